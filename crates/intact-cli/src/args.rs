@@ -1,0 +1,149 @@
+//! The command line, and the pipeline that it stands for.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, ValueEnum};
+use intact::{Consistency, Error, IfExists, Mapping, Names, Pipeline, Query, Result, Rule, Settings};
+
+const DEFAULT_FILE: &str = "intact.toml";
+
+/// Copies tables between PostgreSQL, MySQL, SQLite and Parquet with every value intact.
+#[derive(Parser)]
+#[command(name = "intact", version)]
+#[command(after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused with nothing created.")]
+pub enum Command {
+    /// Show what would happen, and change nothing
+    #[command(after_help = "Example:\n  intact plan mysql://app@db/shop postgres")]
+    Plan(Options),
+    /// Create the missing tables, empty
+    #[command(after_help = "Example:\n  intact prepare shop.db postgres://dw/shop --names snake")]
+    Prepare(Options),
+    /// Plan, create the missing tables, and load
+    #[command(after_help = "Example:\n  intact copy postgres://db/shop parquet:out --table 'sales.*'")]
+    Copy(Options),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:FILE or parquet:PATH
+    #[arg(requires = "target", conflicts_with = "file")]
+    source: Option<String>,
+    /// One or more, of the same forms; for `plan` also ENGINE[@VERSION]
+    target: Vec<String>,
+    /// A pipeline file in place of SOURCE and TARGET; flags win over it [default: intact.toml]
+    #[arg(long, short, value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+
+    /// Copy only these tables: TABLE or SCHEMA.TABLE, with * and ?
+    #[arg(long, value_name = "GLOB", help_heading = "Selection")]
+    table: Vec<String>,
+    /// Leave these tables out
+    #[arg(long, value_name = "GLOB", help_heading = "Selection")]
+    skip_table: Vec<String>,
+    /// Leave these columns out
+    #[arg(long, value_name = "TABLE.COLUMN", help_heading = "Selection")]
+    skip_column: Vec<String>,
+    /// Copy a query's rows in place of tables
+    #[arg(long, value_name = "SQL", requires = "as_table", allow_hyphen_values = true, help_heading = "Selection")]
+    query: Option<String>,
+    /// The table that the query's rows become
+    #[arg(long = "as", value_name = "TABLE", requires = "query", help_heading = "Selection")]
+    as_table: Option<String>,
+
+    /// How target types are chosen [default: exact]
+    #[arg(long, value_name = "exact|general|classic", help_heading = "Types")]
+    mapping: Option<Mapping>,
+    /// Choose a column's target type; values are checked against it
+    #[arg(long, value_name = "TABLE.COLUMN=TYPE", value_parser = Settings::split, help_heading = "Types")]
+    cast: Vec<(String, String)>,
+    /// Choose the target type for a source type
+    #[arg(long, value_name = "FROM=TO", value_parser = Settings::split, help_heading = "Types")]
+    cast_type: Vec<(String, String)>,
+    /// Accept a loss, and count it: round, utc, truncate, null or replace
+    #[arg(long, value_name = "TABLE.COLUMN=RULE", value_parser = accepted, help_heading = "Types")]
+    accept: Vec<(String, Rule)>,
+    /// Stop at any value that a loss would change
+    #[arg(long, help_heading = "Types")]
+    strict: bool,
+
+    /// How target names are spelled [default: keep]
+    #[arg(long, value_name = "keep|lower|snake", help_heading = "Target")]
+    names: Option<Names>,
+    /// The schema for every table, or the database on MySQL
+    #[arg(long, value_name = "NAME", help_heading = "Target")]
+    target_schema: Option<String>,
+    /// Where the _intact_* tables live [default: the target schema]
+    #[arg(long, value_name = "NAME", help_heading = "Target")]
+    state_schema: Option<String>,
+    /// What to do with a table that has rows [default: stop]
+    #[arg(long, value_name = "stop|append|replace", help_heading = "Target")]
+    if_exists: Option<IfExists>,
+
+    /// Which moment of the source the copy shows [default: snapshot]
+    #[arg(long, value_name = "snapshot|lock|none", help_heading = "Resources")]
+    consistency: Option<Consistency>,
+    /// Tables or ranges at once [default: one for each core, up to 8]
+    #[arg(long, short, value_name = "N", help_heading = "Resources")]
+    jobs: Option<usize>,
+    /// Memory for rows in flight [default: 128MiB]
+    #[arg(long, value_name = "SIZE", value_parser = intact::parse_size, help_heading = "Resources")]
+    memory: Option<u64>,
+}
+
+fn accepted(text: &str) -> Result<(String, Rule)> {
+    let (selector, rule) = Settings::split(text)?;
+    Ok((selector, rule.parse()?))
+}
+
+impl Options {
+    pub fn pipeline_file(&self) -> Option<&Path> {
+        let default = Some(Path::new(DEFAULT_FILE)).filter(|path| self.source.is_none() && path.exists());
+        self.file.as_deref().or(default)
+    }
+
+    pub fn pipeline(&self) -> Result<Pipeline> {
+        let mut pipeline = match (self.pipeline_file(), &self.source) {
+            (Some(path), _) => Pipeline::from_file(path)?,
+            (None, Some(source)) => Pipeline::new(source, &self.target),
+            (None, None) => {
+                return Err(Error::usage(format!("there is no SOURCE and TARGET, and no {DEFAULT_FILE} here"))
+                    .with_help("give them, or name a pipeline file with --file"));
+            }
+        };
+        if !self.table.is_empty() {
+            pipeline.tables.clone_from(&self.table);
+        }
+        pipeline.skip_tables.extend_from_slice(&self.skip_table);
+        pipeline.skip_columns.extend_from_slice(&self.skip_column);
+        let query = self.query.clone().zip(self.as_table.clone()).map(|(sql, table)| Query { sql, table });
+        pipeline.query = query.or(pipeline.query);
+        pipeline.consistency = self.consistency.unwrap_or(pipeline.consistency);
+        pipeline.jobs = self.jobs.or(pipeline.jobs);
+        pipeline.memory = self.memory.or(pipeline.memory);
+        pipeline.targets.iter_mut().for_each(|target| target.settings.merge(self.settings()));
+        Ok(pipeline)
+    }
+
+    fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        settings.mapping = self.mapping;
+        settings.strict = self.strict.then_some(true);
+        settings.names = self.names;
+        settings.schema.clone_from(&self.target_schema);
+        settings.state_schema.clone_from(&self.state_schema);
+        settings.if_exists = self.if_exists;
+        settings.casts.clone_from(&self.cast);
+        settings.cast_types.clone_from(&self.cast_type);
+        settings.accepts.clone_from(&self.accept);
+        settings
+    }
+}

@@ -1,0 +1,96 @@
+//! The `intact` command.
+
+mod args;
+mod output;
+mod plan_text;
+mod progress;
+mod summary_text;
+
+use std::process::ExitCode;
+
+use args::{Command, Format, Options};
+use clap::Parser;
+use intact::{Cancel, Error, ErrorKind, Result, Run};
+use output::{print, say};
+
+// The MySQL driver allocates for every row and string.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const FAILED: u8 = 1;
+const USAGE: u8 = 2;
+const REFUSED: u8 = 3;
+
+fn main() -> ExitCode {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(help) if !help.use_stderr() => return if help.print().is_ok() { ExitCode::SUCCESS } else { FAILED.into() },
+        Err(error) => {
+            // It quotes the arguments, and so may hold a password.
+            say(Error::usage(error).to_string().trim_end());
+            return USAGE.into();
+        }
+    };
+    // The library turns a panic in a file's decoder, or in a worker, into an error of its own.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::env::var_os("RUST_BACKTRACE").is_some_and(|wanted| wanted == "full") {
+            report_panic(panic);
+        }
+    }));
+    let outcome = std::panic::catch_unwind(|| execute(&command));
+    let bug =
+        || Err(Error::failed("internal error").with_help("please report it, with what RUST_BACKTRACE=full prints"));
+    outcome.unwrap_or_else(|_| bug()).unwrap_or_else(|error| {
+        say(&format!("error: {error}"));
+        error.help().into_iter().for_each(|help| say(&format!("help: {}", help.replace('\n', "\n      "))));
+        match error.kind() {
+            ErrorKind::Usage => USAGE.into(),
+            ErrorKind::Refused => REFUSED.into(),
+            _ => FAILED.into(),
+        }
+    })
+}
+
+fn execute(command: &Command) -> Result<ExitCode> {
+    let (Command::Plan(options) | Command::Prepare(options) | Command::Copy(options)) = command;
+    let run = Run::open(&options.pipeline()?, &cancel_on_signal()?)?;
+    let (plan, as_toml) = (run.plan(), options.pipeline_file().is_some());
+    let stops = !plan.is_runnable() || matches!(command, Command::Copy(_)) && plan.tables().any(|table| table.occupied);
+    if stops || matches!(command, Command::Plan(_)) {
+        report(options, plan, || plan_text::render(plan, as_toml))?;
+    } else {
+        plan_text::warnings(plan).iter().for_each(|warning| say(warning));
+    }
+    let (summary, verb) = match command {
+        Command::Plan(_) => return Ok(if stops { REFUSED.into() } else { ExitCode::SUCCESS }),
+        Command::Prepare(_) => (run.prepare()?, summary_text::prepared as fn(&_) -> _),
+        Command::Copy(_) => {
+            let display = progress::Display::default();
+            (run.copy(&|event| display.show(event))?, summary_text::copied as _)
+        }
+    };
+    report(options, &summary, || verb(&summary)).map(|()| ExitCode::SUCCESS)
+}
+
+fn report(options: &Options, result: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<()> {
+    match options.format {
+        Format::Text => print(&output::printable(&text())),
+        Format::Json => print(&(serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n")),
+    }
+}
+
+/// The first Ctrl-C or SIGTERM stops the run and clears up. The second does not wait for that.
+fn cancel_on_signal() -> Result<Cancel> {
+    let cancel = Cancel::default();
+    let handle = cancel.clone();
+    let stop = move || {
+        if handle.is_cancelled() {
+            say("error: interrupted; the next run clears up");
+            std::process::exit(FAILED.into());
+        }
+        handle.cancel();
+    };
+    ctrlc::set_handler(stop).map_err(Error::failed)?;
+    Ok(cancel)
+}

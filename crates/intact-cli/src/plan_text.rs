@@ -1,0 +1,248 @@
+//! The plan as text: first what needs a decision, then what to know, and the exact columns in a line.
+
+use std::collections::BTreeMap;
+
+use intact::{ColumnPlan, Fidelity, Finding, Plan, Remedy, TablePlan, TableState, TargetPlan};
+
+use crate::output::counted;
+
+const WIDTH: usize = 110;
+
+type Placed<'a> = (&'a TablePlan, &'a ColumnPlan);
+
+/// With `as_toml`, remedies are lines for the pipeline file and not flags.
+pub fn render(plan: &Plan, as_toml: bool) -> String {
+    let several_schemas =
+        plan.tables().any(|table| Some(&table.source.schema) != plan.tables().next().map(|first| &first.source.schema));
+    let mut page = Page { lines: Vec::new(), as_toml, several_schemas };
+    for target in &plan.targets {
+        page.target(&plan.source.endpoint, target);
+    }
+    page.lines.push(format!("Reading: {}.", plan.source.consistency));
+    if !plan.source.views_left_out.is_empty() {
+        page.lines.push("Views and the like are copied only when --table names them:".to_owned());
+        page.list(2, plan.source.views_left_out.iter().map(ToString::to_string));
+    }
+    page.lines.join("\n") + "\n"
+}
+
+/// What a run says before it starts, since the user may not have read the plan: losses, new names and notes.
+pub fn warnings(plan: &Plan) -> Vec<String> {
+    let mut lines = Vec::new();
+    for table in plan.tables() {
+        lines.extend(table.findings.iter().map(|finding| format!("note: {}: {}", table.source, finding.reason)));
+        for column in &table.columns {
+            for finding in column
+                .findings
+                .iter()
+                .filter(|finding| finding.fidelity == Fidelity::Lossy || finding.code == "renamed")
+            {
+                let kind = if finding.fidelity == Fidelity::Lossy { "lossy" } else { "note" };
+                lines.push(format!("{kind}: {}.{}: {}", table.source, column.source, finding.reason));
+            }
+        }
+    }
+    lines
+}
+
+struct Page {
+    lines: Vec<String>,
+    as_toml: bool,
+    several_schemas: bool,
+}
+
+impl Page {
+    fn target(&mut self, source: &str, target: &TargetPlan) {
+        let columns: Vec<Placed<'_>> =
+            target.tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column))).collect();
+        let having =
+            |fidelity| columns.iter().copied().filter(|(_, column)| column.fidelity == fidelity).collect::<Vec<_>>();
+        let refused = having(Fidelity::Refused);
+        let refuses = |table: &&TablePlan| table.findings.iter().any(|finding| finding.fidelity == Fidelity::Refused);
+        let refused_tables: Vec<&TablePlan> = target.tables.iter().filter(refuses).collect();
+        let blocked: Vec<&TablePlan> = target
+            .tables
+            .iter()
+            .filter(|table| !refuses(table) && (table.state == TableState::Differs || table.occupied))
+            .collect();
+        let decisions = refused.len() + refused_tables.len() + blocked.len();
+        let verdict = match (decisions, refused.len() + refused_tables.len()) {
+            (0, _) => "ready".to_owned(),
+            (_, 0) => format!("{} to make", counted(decisions, "decision")),
+            (_, refusals) => format!("{} to make, {refusals} refused", counted(decisions, "decision")),
+        };
+        self.lines.push(format!("{source} -> {}: {verdict}", target.endpoint));
+
+        self.heading(
+            !refused.is_empty() || !refused_tables.is_empty(),
+            "Refused. Nothing is created until each is settled:",
+        );
+        for table in refused_tables {
+            self.lines.push(format!("  {}", self.table_name(table)));
+            table
+                .findings
+                .iter()
+                .filter(|finding| finding.fidelity == Fidelity::Refused)
+                .for_each(|finding| self.finding(finding));
+        }
+        refused.iter().for_each(|placed| self.column_in_full(*placed));
+        self.heading(!blocked.is_empty(), "Tables that are in the way:");
+        blocked.into_iter().for_each(|table| self.blocked_table(table));
+
+        let lossy = having(Fidelity::Lossy);
+        let effect =
+            if target.strict { "A value that would change stops the run" } else { "Changed values are counted" };
+        self.heading(!lossy.is_empty(), &format!("Lossy: {}. {effect}:", counted(lossy.len(), "column")));
+        lossy.iter().for_each(|placed| self.column_in_full(*placed));
+        let checked = having(Fidelity::Checked);
+        self.grouped(&checked, "Checked", "A value that does not fit stops the run");
+        self.legend(&checked);
+        self.grouped(&having(Fidelity::Text), "As text", "Every value is kept");
+        self.notes(target, &columns);
+
+        let exact = having(Fidelity::Exact).len();
+        self.lines.push(format!("\nExact: {exact} of {}.", counted(columns.len(), "column")));
+        let states = [
+            (TableState::Missing, "to create"),
+            (TableState::Matches, "existing"),
+            (TableState::Differs, "not matching"),
+            (TableState::Unknown, "planned without a server"),
+        ];
+        for (state, words) in states {
+            let names: Vec<String> = target
+                .tables
+                .iter()
+                .filter(|table| table.state == state)
+                .map(|table| table.target.to_string())
+                .collect();
+            if !names.is_empty() {
+                self.lines.push(format!("{} {words}:", counted(names.len(), "table")));
+                self.list(2, names);
+            }
+        }
+        self.lines.push(String::new());
+    }
+
+    fn heading(&mut self, needed: bool, text: &str) {
+        self.lines.extend(needed.then(|| format!("\n{text}")));
+    }
+
+    fn table_name(&self, table: &TablePlan) -> String {
+        if self.several_schemas { table.source.to_string() } else { table.source.name.clone() }
+    }
+
+    fn column_name(&self, (table, column): Placed<'_>) -> String {
+        format!("{}.{}", self.table_name(table), column.source)
+    }
+
+    fn blocked_table(&mut self, table: &TablePlan) {
+        let why = if table.state == TableState::Differs { "does not match" } else { "has rows already" };
+        self.lines.push(format!("  {} {why}", table.target));
+        self.lines.extend(table.differences.iter().map(|difference| format!("    {difference}")));
+        self.remedies(&table.remedies);
+    }
+
+    fn column_in_full(&mut self, placed @ (_, column): Placed<'_>) {
+        self.lines.push(format!("  {}  {}", self.column_name(placed), types(column)));
+        column
+            .findings
+            .iter()
+            .filter(|finding| finding.fidelity >= Fidelity::Checked)
+            .for_each(|finding| self.finding(finding));
+    }
+
+    fn finding(&mut self, finding: &Finding) {
+        self.lines.push(format!("    {}", finding.reason));
+        self.remedies(&finding.remedies);
+    }
+
+    fn remedies<'a>(&mut self, remedies: impl IntoIterator<Item = &'a Remedy>) {
+        for remedy in remedies {
+            match if self.as_toml { &remedy.toml } else { &remedy.flag } {
+                Some(text) if self.as_toml => {
+                    self.lines.push(format!("      # {}\n      {}", remedy.summary, text.replace('\n', "\n      ")))
+                }
+                Some(flag) => self.lines.push(format!("      {}:  {flag}", remedy.summary)),
+                None => self.lines.push(format!("      {}", remedy.summary)),
+            }
+        }
+    }
+
+    /// Columns with the same types and findings are listed together.
+    fn grouped(&mut self, columns: &[Placed<'_>], title: &str, meaning: &str) {
+        self.heading(!columns.is_empty(), &format!("{title}: {}. {meaning}:", counted(columns.len(), "column")));
+        let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for placed @ (_, column) in columns {
+            let checks: Vec<&str> = checks(column).map(|finding| finding.code).collect();
+            let checks = if checks.is_empty() { String::new() } else { format!("  [{}]", checks.join(", ")) };
+            groups.entry(types(column) + &checks).or_default().push(self.column_name(*placed));
+        }
+        for (types, names) in groups {
+            self.lines.push(format!("  {types}"));
+            self.list(6, names);
+        }
+    }
+
+    /// Explains each check once, with its remedies for one of the columns.
+    fn legend(&mut self, columns: &[Placed<'_>]) {
+        let mut examples: BTreeMap<&str, &Finding> = BTreeMap::new();
+        for finding in columns.iter().flat_map(|(_, column)| checks(column)) {
+            let example = examples.entry(finding.code).or_insert(finding);
+            if finding.remedies.len() > example.remedies.len() {
+                *example = finding;
+            }
+        }
+        self.heading(!examples.is_empty(), "  The checks, and what to add if a column has such values:");
+        for (code, finding) in examples {
+            self.lines.push(format!("  {code}: {}", finding.reason));
+            let flags: Vec<&str> = finding.remedies.iter().filter_map(|remedy| remedy.flag.as_deref()).collect();
+            if self.as_toml {
+                self.remedies(finding.remedies.first());
+            } else if !flags.is_empty() {
+                self.lines.push(format!("      {}", flags.join("  or  ")));
+            }
+        }
+    }
+
+    fn notes(&mut self, target: &TargetPlan, columns: &[Placed<'_>]) {
+        let is_note = |finding: &&Finding| finding.fidelity <= Fidelity::Text && finding.code != "as-text";
+        let mut notes: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for table in &target.tables {
+            for finding in table.findings.iter().filter(is_note) {
+                notes.entry(&finding.reason).or_default().push(self.table_name(table));
+            }
+        }
+        for placed @ (_, column) in columns {
+            for finding in column.findings.iter().filter(is_note) {
+                notes.entry(&finding.reason).or_default().push(self.column_name(*placed));
+            }
+        }
+        self.heading(!notes.is_empty(), "Notes:");
+        for (note, names) in notes {
+            self.lines.push(format!("  {note}"));
+            self.list(6, names);
+        }
+    }
+
+    /// Items with commas between them, wrapped.
+    fn list(&mut self, indent: usize, items: impl IntoIterator<Item = String>) {
+        let mut line = String::new();
+        for item in items {
+            if !line.is_empty() && line.len() + item.len() > WIDTH {
+                self.lines.push(std::mem::take(&mut line) + ",");
+            }
+            line = if line.is_empty() { format!("{:indent$}{item}", "") } else { format!("{line}, {item}") };
+        }
+        self.lines.push(line);
+    }
+}
+
+fn types(column: &ColumnPlan) -> String {
+    let named = |name: &str| if name.is_empty() { "no type".to_owned() } else { name.to_owned() };
+    let target = column.target_type.as_deref().filter(|target| *target != column.source_type);
+    named(&column.source_type) + &target.map(|target| format!(" -> {}", named(target))).unwrap_or_default()
+}
+
+fn checks(column: &ColumnPlan) -> impl Iterator<Item = &Finding> {
+    column.findings.iter().filter(|finding| finding.fidelity == Fidelity::Checked)
+}

@@ -1,0 +1,61 @@
+//! The summary of a run, as text.
+
+use indicatif::HumanCount;
+use intact::{Summary, TargetSummary};
+
+use crate::output::counted;
+
+pub fn prepared(summary: &Summary) -> String {
+    let target = |target: &TargetSummary| {
+        let created: Vec<String> =
+            target.tables.iter().filter(|table| table.created).map(|table| format!("  {}\n", table.target)).collect();
+        let there = target.tables.len() - created.len();
+        format!(
+            "Created {} in {}; {there} existed already.\n{}",
+            counted(created.len(), "table"),
+            target.endpoint,
+            created.concat()
+        )
+    };
+    summary.targets.iter().map(target).collect()
+}
+
+pub fn copied(summary: &Summary) -> String {
+    let mut lines = Vec::new();
+    for target in &summary.targets {
+        let width = target.tables.iter().map(|table| table.target.to_string().chars().count()).fold(5, usize::max);
+        let row = |name: &str, rows: &str, time: &str, changed: &str| {
+            format!("  {name:width$}  {rows:>13}  {time:>9}  {changed}")
+        };
+        lines.extend([String::new(), row("table", "rows", "time", "changed values")]);
+        for table in &target.tables {
+            let columns: Vec<String> = table
+                .changed_columns
+                .iter()
+                .map(|changed| format!("{} {}", changed.column, HumanCount(changed.values)))
+                .collect();
+            let changed = if columns.is_empty() {
+                "0".to_owned()
+            } else {
+                format!("{} ({})", HumanCount(table.changed), columns.join(", "))
+            };
+            lines.push(row(
+                &table.target.to_string(),
+                &HumanCount(table.rows).to_string(),
+                &format!("{:.1} s", table.seconds),
+                &changed,
+            ));
+        }
+        let total = |part: fn(&intact::TableSummary) -> u64| target.tables.iter().map(part).sum::<u64>();
+        let changed = match total(|table| table.changed) {
+            0 => "No value changed".to_owned(),
+            changed => format!("{} changed, as the plan says", counted(changed, "value")),
+        };
+        let (rows, tables) = (counted(total(|table| table.rows), "row"), counted(target.tables.len(), "table"));
+        lines.push(format!(
+            "\nCopied {rows} in {tables} to {} in {:.1} s. {changed}.",
+            target.endpoint, summary.seconds
+        ));
+    }
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,99 @@
+//! From the text that names a source or a target to its connector.
+
+use std::path::Path;
+
+use intact_core::dialect::{self, Dialect, Engine};
+use intact_core::{Error, Result};
+
+use crate::Cancel;
+use crate::source::Source;
+use crate::target::{Target, TargetOptions};
+
+/// An engine and where to find it. Parsing one touches no server.
+pub(crate) trait Connector {
+    /// Where it is, without any password.
+    fn label(&self) -> String;
+
+    fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>>;
+
+    fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>>;
+}
+
+pub struct Endpoint(Box<dyn Connector>);
+
+impl Endpoint {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (engine, location) = identify(text.trim())?;
+        Ok(Self(match engine {
+            #[cfg(feature = "postgres")]
+            Engine::Postgres => Box::new(crate::postgres::Settings::parse(location)?),
+            #[cfg(feature = "mysql")]
+            Engine::Mysql => Box::new(crate::mysql::Settings::parse(location)?),
+            #[cfg(feature = "sqlite")]
+            Engine::Sqlite => Box::new(crate::sqlite::Database::new(location)),
+            #[cfg(feature = "parquet")]
+            Engine::Parquet => Box::new(crate::parquet::Location::new(location)),
+            _ => {
+                return Err(Error::usage(format!("this build cannot reach {engine}"))
+                    .with_help(format!("build it with the feature `{engine}`")));
+            }
+        }))
+    }
+
+    /// The dialect, if the text is `ENGINE[@VERSION]` and so names no server.
+    pub fn offline(text: &str) -> Result<Option<Box<dyn Dialect>>> {
+        dialect::offline(text.trim()).transpose()
+    }
+
+    pub fn label(&self) -> String {
+        self.0.label()
+    }
+
+    pub fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
+        self.0.source(cancel).map_err(|error| error.context(format!("cannot read {}", self.label())))
+    }
+
+    pub fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
+        self.0.target(options, cancel).map_err(|error| error.context(format!("cannot open {}", self.label())))
+    }
+}
+
+/// The engine, and the path or the part of the URL after `://`.
+fn identify(text: &str) -> Result<(Engine, &str)> {
+    let (scheme, rest) = text.split_once(':').unwrap_or_default();
+    let extension = Path::new(text).extension().map(|extension| extension.to_string_lossy().to_lowercase());
+    let found = match (scheme.to_lowercase().as_str(), rest.strip_prefix("//"), extension.as_deref()) {
+        ("postgres" | "postgresql", Some(url), _) => Some((Engine::Postgres, url)),
+        ("mysql" | "mariadb", Some(url), _) => Some((Engine::Mysql, url)),
+        ("sqlite", path, _) => Some((Engine::Sqlite, path.unwrap_or(rest))),
+        ("parquet", path, _) => Some((Engine::Parquet, path.unwrap_or(rest))),
+        (_, None, Some("db" | "sqlite" | "sqlite3")) => Some((Engine::Sqlite, text)),
+        (_, None, Some("parquet")) => Some((Engine::Parquet, text)),
+        _ => None,
+    };
+    let is_file = |engine| matches!(engine, Engine::Sqlite | Engine::Parquet);
+    found.filter(|(engine, place)| !is_file(*engine) || !(place.is_empty() || place.contains("://"))).ok_or_else(|| {
+        // What is not a URL may still be a mistyped one, with a password that no rule can find.
+        let shown = if text.contains(['@', '=']) {
+            format!("{}...", scheme.chars().take_while(|c| c.is_alphanumeric()).collect::<String>())
+        } else {
+            text.to_owned()
+        };
+        Error::usage(format!("`{shown}` is not a source or target that Intact knows")).with_help(
+            "use postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:FILE or parquet:PATH; \
+             an engine's name alone is a target for `plan` only",
+        )
+    })
+}
+
+/// A path in a form that is the same however it is reached, whether or not it exists yet.
+#[cfg(any(feature = "sqlite", feature = "parquet"))]
+pub(crate) fn canonical(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolved = path.ancestors().find_map(|known| {
+        let mut real = known.canonicalize().ok()?;
+        real.extend(path.strip_prefix(known).ok()?);
+        Some(real)
+    });
+    resolved.unwrap_or(path).display().to_string()
+}

@@ -1,0 +1,29 @@
+//! Intact's readers and writers: one module for each engine, behind the traits of [`source`] and [`target`].
+//!
+//! A connector moves values and never decides a type. This crate is internal; the `intact` crate is the public library.
+
+mod cancel;
+mod endpoint;
+#[cfg(feature = "mysql")]
+mod mysql;
+#[cfg(feature = "parquet")]
+mod parquet;
+#[cfg(feature = "postgres")]
+mod postgres;
+pub mod source;
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
+mod sql;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+pub mod target;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+mod url;
+
+pub use cancel::Cancel;
+pub use endpoint::Endpoint;
+
+/// A wire format. Where reader and writer name the same one, rows pass through without being decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wire {
+    PostgresBinary,
+}

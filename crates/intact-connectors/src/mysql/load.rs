@@ -1,0 +1,180 @@
+//! Sending batches: by LOAD DATA LOCAL, or by prepared inserts where the server has that off.
+//!
+//! LOAD DATA LOCAL turns errors into warnings and skips duplicate keys, so any warning or short count is a failure.
+//! Each batch is one statement, which makes the server's row numbers the batch's.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use intact_core::dialect::SqlDialect;
+use intact_core::dialect::mysql::{MySql, charset_name};
+use intact_core::domain::{Domain, IntForm, TextForm};
+use intact_core::plan::{Load, LoadColumn};
+use intact_core::schema::TableName;
+use intact_core::value::calendar::Style;
+use intact_core::value::{self, Cell, number};
+use intact_core::{Error, Result};
+use mysql::prelude::Queryable;
+use mysql::{LocalInfileHandler, Params, Value};
+use parking_lot::Mutex;
+
+use super::client::{Client, failure};
+use super::probe::Probes;
+use crate::sql::escape_field;
+use crate::target::{Rows, WriteError, expect_rows};
+
+const MAX_PARAMETERS: usize = 65_535;
+
+pub(super) struct Loader<'a> {
+    client: &'a mut Client,
+    load: &'a Load,
+    probes: Probes,
+    way: Way,
+}
+
+enum Way {
+    /// The handler serves `data` whatever file the server names.
+    Infile {
+        statement: String,
+        data: Arc<Mutex<Vec<u8>>>,
+    },
+    Inserts {
+        head: String,
+        row: String,
+    },
+}
+
+/// How the server must be told to read a column's bytes, if it would not read them rightly by itself.
+fn wrapped(column: &LoadColumn, bytes: &str) -> Option<String> {
+    match &column.domain {
+        // As text, a bit field would take the digits' own bits, and the year 0 would become 2000.
+        Domain::Bool => Some(format!("CAST({bytes} AS UNSIGNED)")),
+        Domain::Int(int) if int.form != IntForm::Plain => Some(format!("CAST({bytes} AS UNSIGNED)")),
+        Domain::Text(text) if text.form == TextForm::Free && charset_name(&column.ty.attributes) == "utf8mb4" => None,
+        Domain::Text(_) | Domain::Json(_) | Domain::Uuid | Domain::Opaque(_) => {
+            Some(format!("CONVERT({bytes} USING utf8mb4)"))
+        }
+        _ => None,
+    }
+}
+
+#[inline]
+fn write_value(domain: &Domain, cell: Cell<'_>, out: &mut Vec<u8>) {
+    match cell {
+        Cell::Bytes(bytes) if !matches!(domain, Domain::Uuid) => out.extend_from_slice(bytes),
+        // The server reads a double and narrows it, so a single's own shortest text could round twice.
+        Cell::Float(float) => number::write_float(float, false, out),
+        _ => value::write_text(domain, cell, Style::MySql, out),
+    }
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(client: &'a mut Client, dialect: &MySql, stage: &TableName, load: &'a Load, infile: bool) -> Self {
+        let table = dialect.qualified(stage);
+        let way = if infile {
+            let (mut fields, mut sets) = (Vec::new(), Vec::new());
+            for (index, column) in load.columns.iter().enumerate() {
+                let (name, variable) = (dialect.quote(&column.name), format!("@field{index}"));
+                let set = wrapped(column, &variable).map(|value| format!("{name} = {value}"));
+                fields.push(if set.is_some() { variable } else { name });
+                sets.extend(set);
+            }
+            let sets = if sets.is_empty() { String::new() } else { format!(" SET {}", sets.join(", ")) };
+            let statement = format!(
+                "LOAD DATA LOCAL INFILE 'intact' INTO TABLE {table} CHARACTER SET binary ({}){sets}",
+                fields.join(", ")
+            );
+            let data = Arc::new(Mutex::new(Vec::new()));
+            let served = data.clone();
+            client
+                .driver
+                .set_local_infile_handler(Some(LocalInfileHandler::new(move |_, out| out.write_all(&served.lock()))));
+            Way::Infile { statement, data }
+        } else {
+            // A bare parameter takes its column's type, by looser rules than a string does.
+            let bytes = "CAST(? AS BINARY)";
+            let values: Vec<String> =
+                load.columns.iter().map(|column| wrapped(column, bytes).unwrap_or_else(|| bytes.to_owned())).collect();
+            let head = format!("INSERT INTO {table} ({}) VALUES ", dialect.name_list(load.column_names()));
+            Way::Inserts { head, row: format!("({})", values.join(", ")) }
+        };
+        Self { client, load, probes: Probes::default(), way }
+    }
+
+    /// Says how many rows the server took.
+    pub fn write(&mut self, rows: &Rows<'_>) -> Result<u64, WriteError> {
+        self.probes.check(self.client, self.load, rows)?;
+        let mut done = 0;
+        while done < rows.len {
+            let (sent, result) = match &self.way {
+                Way::Infile { statement, data } => {
+                    encode(self.load, rows, &mut data.lock());
+                    (rows.len, self.client.driver.query_drop(statement))
+                }
+                Way::Inserts { head, row } => {
+                    // Powers of two keep the number of statements to prepare small.
+                    let count =
+                        1 << (rows.len - done).min(MAX_PARAMETERS / self.load.columns.len().max(1)).min(1024).ilog2();
+                    let statement = head.clone() + &vec![row.as_str(); count].join(", ");
+                    (count, self.client.driver.exec_drop(statement, parameters(self.load, rows, done..done + count)))
+                }
+            };
+            result.map_err(|error| self.locate(failure(error), done..done + sent))?;
+            let taken = self.client.driver.affected_rows();
+            if let Some((_, warning)) = self.client.warnings()?.into_iter().next() {
+                return Err(self.locate(Error::failed(warning), done..done + sent));
+            }
+            expect_rows(sent as u64, taken)?;
+            done += sent;
+        }
+        Ok(done as u64)
+    }
+
+    /// Finds the row and column in a message that ends like `for column 'price' at row 3`.
+    fn locate(&self, error: Error, sent: Range<usize>) -> WriteError {
+        let text = error.to_string();
+        let place = text
+            .rsplit_once(" at row ")
+            .and_then(|(reason, row)| Some((reason, sent.clone().nth(row.parse::<usize>().ok()?.checked_sub(1)?)?)));
+        let Some((reason, row)) = place else { return error.into() };
+        let named = |column: &LoadColumn| {
+            ['\'', '`'].iter().any(|quote| reason.ends_with(&format!("{quote}{}{quote}", column.name)))
+        };
+        WriteError::Row { row, column: self.load.columns.iter().position(named), reason: reason.to_owned() }
+    }
+}
+
+fn encode(load: &Load, rows: &Rows<'_>, out: &mut Vec<u8>) {
+    out.clear();
+    for row in 0..rows.len {
+        for (column, values) in load.columns.iter().zip(&rows.columns) {
+            let start = out.len();
+            match values.get(row) {
+                None => out.extend_from_slice(b"\\N"),
+                Some(cell) => {
+                    write_value(&column.domain, cell, out);
+                    if matches!(cell, Cell::Bytes(_)) {
+                        escape_field(out, start);
+                    }
+                }
+            }
+            out.push(b'\t');
+        }
+        out.pop();
+        out.push(b'\n');
+    }
+}
+
+fn parameters(load: &Load, rows: &Rows<'_>, range: Range<usize>) -> Params {
+    let value = |row, (column, values): (&LoadColumn, &&intact_core::batch::Vector)| {
+        values.get(row).map_or(Value::NULL, |cell| {
+            let mut bytes = Vec::new();
+            write_value(&column.domain, cell, &mut bytes);
+            Value::Bytes(bytes)
+        })
+    };
+    Params::Positional(
+        range.flat_map(|row| load.columns.iter().zip(&rows.columns).map(move |column| value(row, column))).collect(),
+    )
+}

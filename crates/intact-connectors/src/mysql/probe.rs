@@ -1,0 +1,107 @@
+//! The two changes that the server makes without a warning: mapping a character to a look-alike, and rounding a
+//! number inside JSON. Only the server knows which it would change, so it is asked before each batch.
+
+use std::collections::{BTreeMap, HashSet};
+
+use intact_core::batch::Vector;
+use intact_core::convert::{Risk, ServerRisk};
+use intact_core::dialect::mysql::charset_name;
+use intact_core::plan::Load;
+use intact_core::value::json::{self, Token};
+use intact_core::value::number::Number;
+use intact_core::{Error, Result};
+use mysql::prelude::Queryable;
+
+use super::client::{Client, failure};
+use crate::target::{Rows, WriteError};
+
+#[derive(Default)]
+pub(super) struct Probes {
+    /// The characters that are known to arrive in each column.
+    faithful: BTreeMap<usize, HashSet<char>>,
+}
+
+impl Probes {
+    pub fn check(&mut self, client: &mut Client, load: &Load, rows: &Rows<'_>) -> Result<(), WriteError> {
+        for (index, (column, values)) in load.columns.iter().zip(&rows.columns).enumerate() {
+            let changed = if column.has_risk(Risk::Server(ServerRisk::Character)) {
+                changed_character(
+                    client,
+                    charset_name(&column.ty.attributes),
+                    values,
+                    self.faithful.entry(index).or_default(),
+                )?
+            } else if column.has_risk(Risk::Server(ServerRisk::JsonNumber)) {
+                changed_number(client, values)?
+            } else {
+                None
+            };
+            if let Some((row, reason)) = changed {
+                return Err(WriteError::Row { row, column: Some(index), reason });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn ask(client: &mut Client, query: &str, text: Vec<u8>) -> Result<String> {
+    let answer: Option<Option<Vec<u8>>> = client.driver.exec_first(query, (text,)).map_err(failure)?;
+    answer
+        .flatten()
+        .and_then(|bytes| String::from_utf8(bytes).ok())
+        .ok_or_else(|| Error::failed("the server could not convert a sample"))
+}
+
+fn changed_character(
+    client: &mut Client,
+    charset: &str,
+    values: &Vector,
+    faithful: &mut HashSet<char>,
+) -> Result<Option<(usize, String)>> {
+    let mut new = Vec::new();
+    for row in 0..values.len() {
+        new.extend(
+            String::from_utf8_lossy(values.bytes(row)).chars().filter(|c| faithful.insert(*c)).map(|c| (row, c)),
+        );
+    }
+    if new.is_empty() {
+        return Ok(None);
+    }
+    let query =
+        format!("SELECT CONVERT(CONVERT(CONVERT(CAST(? AS BINARY) USING utf8mb4) USING {charset}) USING utf8mb4)");
+    let back = ask(client, &query, new.iter().map(|(_, c)| c).collect::<String>().into_bytes())?;
+    let mut back = back.chars();
+    Ok(new
+        .into_iter()
+        .find(|(_, c)| back.next() != Some(*c))
+        .map(|(row, c)| (row, format!("{charset} has no character {c:?}"))))
+}
+
+fn changed_number(client: &mut Client, values: &Vector) -> Result<Option<(usize, String)>> {
+    let numbers = |text| {
+        json::tokens(text).filter_map(|token| if let Token::Number(number) = token { Some(number) } else { None })
+    };
+    let is_small_integer = |number: &[u8]| str::from_utf8(number).is_ok_and(|number| number.parse::<i64>().is_ok());
+    let doubtful: Vec<(usize, &[u8])> = (0..values.len())
+        .flat_map(|row| numbers(values.bytes(row)).map(move |number| (row, number)))
+        .filter(|(_, number)| !is_small_integer(number))
+        .collect();
+    let reason =
+        |number: &[u8], fate: &str| format!("json would {fate} the number {}", String::from_utf8_lossy(number));
+    let too_large = |number: &[u8]| intact_core::value::number::parse_float(number, false).is_none_or(f64::is_infinite);
+    if let Some((row, number)) = doubtful.iter().find(|(_, number)| too_large(number)) {
+        return Ok(Some((*row, reason(number, "refuse"))));
+    }
+    for chunk in doubtful.chunks(10_000) {
+        let list = [b"[", &chunk.iter().map(|(_, number)| *number).collect::<Vec<_>>().join(&b',')[..], b"]"].concat();
+        let back = ask(client, "SELECT CAST(CONVERT(CAST(? AS BINARY) USING utf8mb4) AS JSON)", list)?;
+        let mut back = json::tokens(back.as_bytes());
+        for (row, number) in chunk {
+            let stored = if let Some(Token::Number(stored)) = back.next() { Number::parse(stored) } else { None };
+            if !stored.zip(Number::parse(number)).is_some_and(|(stored, sent)| stored.equals(&sent)) {
+                return Ok(Some((*row, reason(number, "round"))));
+            }
+        }
+    }
+    Ok(None)
+}

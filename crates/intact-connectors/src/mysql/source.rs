@@ -1,0 +1,272 @@
+//! Reading: one snapshot for one reader, or for several if the tables may be locked while they take it.
+
+use std::collections::HashMap;
+
+use intact_core::batch::{Layout, Vector};
+use intact_core::convert::Risk;
+use intact_core::dialect::mysql::{MySql, charset_name};
+use intact_core::dialect::{Engine, SqlDialect};
+use intact_core::domain::{Domain, IntForm};
+use intact_core::schema::{Column, Entry, Table, TableName};
+use intact_core::value::calendar::{self, MICROSECOND, SECOND};
+use intact_core::value::number::{self, Number};
+use intact_core::value::{self, show_bytes};
+use intact_core::{Error, Result};
+use mysql::Value;
+use mysql::prelude::Queryable;
+
+use super::Settings;
+use super::catalog::Server;
+use super::client::{Client, failure};
+use crate::Cancel;
+use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::sql::{self, Connection};
+
+/// The warnings that a result was cut short or turned into NULL for its size.
+const CUT_SHORT: [&str; 2] = ["1260", "1301"];
+
+pub(super) struct MySqlSource {
+    settings: Settings,
+    cancel: Cancel,
+    client: Client,
+    server: Server,
+    /// Each table's estimated rows and bytes.
+    sizes: HashMap<TableName, (Option<u64>, u64)>,
+}
+
+impl MySqlSource {
+    pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
+        let mut client = Client::connect(settings, cancel)?;
+        let server = Server::read(&mut client)?;
+        Ok(Self { settings: settings.clone(), cancel: cancel.clone(), client, server, sizes: HashMap::new() })
+    }
+}
+
+/// The column by whose values a table is cut into ranges.
+fn range_column(table: &Table) -> Option<&Column> {
+    let first = table.key.first()?;
+    table.columns.iter().find(|column| {
+        column.name == *first && matches!(column.ty.domain, Domain::Int(int) if int.form == IntForm::Plain)
+    })
+}
+
+impl Source for MySqlSource {
+    fn engine(&self) -> Engine {
+        Engine::Mysql
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        Some(self.settings.database.clone())
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        self.server.place(table)
+    }
+
+    fn list(&mut self) -> Result<Vec<Entry>> {
+        Server::list(&mut self.client, &self.settings.database)
+    }
+
+    fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
+        let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?;
+        let tables = relations.into_iter().map(|mut relation| {
+            let note =
+                |engine| format!("its engine, {engine}, has no snapshots, so it is read as it is at that moment");
+            relation.table.notes.extend(relation.untransactional.map(note));
+            self.sizes.insert(relation.table.name.clone(), (relation.rows, relation.bytes));
+            relation.table
+        });
+        Ok(tables.collect())
+    }
+
+    fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
+        let statement = self.client.driver.prep(sql::bare_query(query)).map_err(failure)?;
+        let columns =
+            statement.columns().iter().map(|column| self.server.query_column(column)).collect::<Result<_>>()?;
+        sql::query_table(query, name, columns)
+    }
+
+    fn explain(&self, consistency: Consistency) -> &'static str {
+        match consistency {
+            Consistency::Snapshot => {
+                "one reader holds one snapshot; it needs SELECT (--consistency lock allows more readers)"
+            }
+            Consistency::Lock => {
+                "all readers share one snapshot, and writes wait while they take it; it needs SELECT and LOCK TABLES"
+            }
+            Consistency::None => {
+                "each reader takes its own snapshot, so ranges may show different moments; it needs SELECT"
+            }
+        }
+    }
+
+    fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
+        let names: Vec<String> = tables
+            .iter()
+            .filter(|table| table.query.is_none())
+            .map(|table| self.server.dialect.qualified(&table.name))
+            .collect();
+        let count = if consistency == Consistency::Snapshot || names.is_empty() { 1 } else { most };
+        let mut clients =
+            (0..count).map(|_| Client::connect(&self.settings, &self.cancel)).collect::<Result<Vec<_>>>()?;
+        let locks = consistency == Consistency::Lock && count > 1;
+        if locks {
+            self.client.execute(&format!("LOCK TABLES {} READ", names.join(" READ, ")))?;
+        }
+        for client in &mut clients {
+            client.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+            client.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?;
+        }
+        if locks {
+            self.client.execute("UNLOCK TABLES")?;
+        }
+        // This holds off changes to the definitions. It also fails if a column is hidden from this user, and so from the plan.
+        if let Some(client) = clients.first_mut() {
+            names.iter().try_for_each(|name| client.execute(&format!("SELECT * FROM {name} LIMIT 0")).map(drop))?;
+        }
+        Ok(clients.into_iter().map(|client| Box::new(MySqlReader { client }) as Box<dyn Reader>).collect())
+    }
+
+    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+        let (rows, bytes) = self.sizes.get(&table.name).copied().unwrap_or_default();
+        let parts = Split::worth(bytes, most);
+        let Some(column) = range_column(table).filter(|_| parts > 1) else { return Ok(Split::whole(rows)) };
+        let (column, name) = (self.server.dialect.quote(&column.name), self.server.dialect.qualified(&table.name));
+        let [least, greatest] = self.client.row(&format!("SELECT MIN({column}), MAX({column}) FROM {name}"))?;
+        Ok(Split::evenly(least.parse().unwrap_or(0), greatest.parse().unwrap_or(0), parts, rows))
+    }
+}
+
+struct MySqlReader {
+    client: Client,
+}
+
+/// Where a column's value is in a result, and where the server shows it if it does not convert faithfully.
+struct Field<'a> {
+    domain: &'a Domain,
+    value: usize,
+    unfaithful: Option<usize>,
+}
+
+/// The expressions that give a column as UTF-8, if it is text in another character set.
+fn as_utf8(column: &Column, name: &str) -> Option<Vec<String>> {
+    let Domain::Text(text) = &column.ty.domain else { return None };
+    let (charset, converted) = (charset_name(&column.ty.attributes), format!("CONVERT({name} USING utf8mb4)"));
+    let own = format!("CAST(CONCAT({name}) AS BINARY)");
+    let unfaithful =
+        format!("IF(CAST(CONVERT({converted} USING {charset}) AS BINARY) <=> {own}, NULL, LEFT({own}, 64))");
+    (!charset.starts_with("utf8"))
+        .then(|| [converted].into_iter().chain(text.ill_formed.then_some(unfaithful)).collect())
+}
+
+impl Reader for MySqlReader {
+    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+        let dialect = MySql::default();
+        let (mut selected, mut fields, mut converts) = (Vec::new(), Vec::new(), false);
+        for column in &table.columns {
+            let name = dialect.quote(&column.name);
+            let expressions = as_utf8(column, &name).inspect(|_| converts = true).unwrap_or_else(|| vec![name]);
+            let (value, unfaithful) = (selected.len(), (expressions.len() > 1).then_some(selected.len() + 1));
+            fields.push(Field { domain: &column.ty.domain, value, unfaithful });
+            selected.extend(expressions);
+        }
+        let selected = selected.join(", ");
+        let query = match &table.query {
+            // Nesting a query can lose its order, so it is nested only where it must be.
+            Some(query) if !converts => query.clone(),
+            Some(query) => format!("SELECT {selected} FROM (\n{query}\n) AS `query`"),
+            None => {
+                let filter = range_column(table)
+                    .map(|column| sql::part_filter(part, &dialect.quote(&column.name), |key| key.to_string()));
+                format!("SELECT {selected} FROM {}{}", dialect.qualified(&table.name), filter.unwrap_or_default())
+            }
+        };
+        let statement = self.client.driver.prep(&query).map_err(failure)?;
+        if table.query.is_some() && !converts {
+            for (field, column) in fields.iter_mut().zip(&table.columns) {
+                field.value = statement
+                    .columns()
+                    .iter()
+                    .position(|own| own.name_ref() == column.name.as_bytes())
+                    .ok_or_else(|| Error::failed("the query's columns have changed"))?;
+            }
+        }
+        let mut rows = self.client.driver.exec_iter(&statement, ()).map_err(failure)?;
+        let read = rows.try_for_each(|row| {
+            let values = row.map_err(failure)?.unwrap();
+            let bytes = decode_row(&values, &fields, &mut out.batch.columns)
+                .ok_or_else(|| Error::failed("the server sent a value that is not of its column's type"))?;
+            out.added(1, bytes)
+        });
+        if read.is_err() {
+            // Otherwise the driver would read the rest of the table before letting go.
+            (self.client.interrupt)();
+        }
+        drop(rows);
+        read?;
+        let cut = self.client.warnings()?.into_iter().find(|(code, _)| CUT_SHORT.contains(&code.as_str()));
+        cut.map_or(Ok(()), |(_, text)| {
+            Err(Error::failed(text).with_help("raise the server's group_concat_max_len or max_allowed_packet"))
+        })
+    }
+}
+
+/// Says how many bytes of variable length the row has.
+#[inline]
+fn decode_row(values: &[Value], fields: &[Field<'_>], columns: &mut [Vector]) -> Option<usize> {
+    let mut size = 0;
+    for (field, column) in fields.iter().zip(columns) {
+        let clock = |seconds: u32, micros: u32| i128::from(seconds) * SECOND + i128::from(micros) * MICROSECOND;
+        let seconds =
+            |hours: u32, minutes: u8, seconds: u8| hours * 3600 + u32::from(minutes) * 60 + u32::from(seconds);
+        match (values.get(field.value)?, field.domain) {
+            (Value::NULL, _) => column.push_null(),
+            (&Value::Int(int), Domain::Int(_) | Domain::Bool) => column.push_int(int.into()),
+            (&Value::UInt(int), Domain::Int(_) | Domain::Bool) => column.push_int(int.into()),
+            (&Value::Float(float), Domain::Float(_)) => column.push_float(float.into()),
+            (&Value::Double(float), Domain::Float(_)) => column.push_float(float),
+            (&Value::Date(year, month, day, h, m, s, micros), Domain::Temporal(_)) => {
+                let midnight = calendar::lenient_midnight(year.into(), month.into(), day.into());
+                column.push_int(midnight + clock(seconds(h.into(), m, s), micros));
+            }
+            (&Value::Time(negative, days, h, m, s, micros), Domain::Temporal(_)) => {
+                let span = i128::from(days) * calendar::DAY + clock(seconds(h.into(), m, s), micros);
+                column.push_int(if negative { -span } else { span });
+            }
+            (Value::Bytes(bytes), domain) => {
+                size += bytes.len();
+                decode_bytes(bytes, domain, column)?;
+            }
+            _ => return None,
+        }
+        if let Some(Value::Bytes(own)) = field.unfaithful.and_then(|at| values.get(at)) {
+            column.flag_last(Risk::IllFormed, show_bytes(own));
+        }
+    }
+    Some(size)
+}
+
+#[inline]
+fn decode_bytes(bytes: &[u8], domain: &Domain, column: &mut Vector) -> Option<()> {
+    match domain {
+        Domain::Decimal(decimal) => {
+            let scale = decimal.digits?.scale;
+            if column.layout() == Layout::Int {
+                column.push_int(number::parse_scaled(bytes, scale.unsigned_abs())?);
+            } else {
+                // ZEROFILL pads the text.
+                let number = Number::parse(bytes).filter(|number| number.written_scale() <= scale.into())?;
+                column.push_with(|out| number.write_fixed(scale.into(), false, out));
+            }
+        }
+        Domain::Bool | Domain::Int(_) if bytes.len() <= 8 => {
+            let bits = bytes.iter().fold(0, |bits, byte| bits << 8 | i128::from(*byte));
+            column.push_int(Some(bits).filter(|bits| domain.scaled().is_some_and(|range| *bits <= range.max))?);
+        }
+        Domain::Uuid => column.push_bytes(&value::parse_uuid(bytes)?),
+        Domain::Binary(_) | Domain::Spatial(_) => column.push_bytes(bytes),
+        Domain::Text(_) | Domain::Json(_) | Domain::Opaque(_) => column.push_text(bytes),
+        _ => return None,
+    }
+    Some(())
+}

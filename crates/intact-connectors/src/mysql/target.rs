@@ -1,0 +1,186 @@
+//! Writing: the statements of a staged load.
+
+use std::collections::{BTreeSet, HashMap};
+
+use intact_core::dialect::SqlDialect;
+use intact_core::dialect::mysql::MySql;
+use intact_core::plan::{Load, Mode};
+use intact_core::schema::{Existing, OWN_PREFIX, TableName};
+use intact_core::{Error, Result};
+
+use super::catalog::{Relation, Server};
+use super::client::Client;
+use super::load::Loader;
+use super::{Settings, literal};
+use crate::Cancel;
+use crate::sql::{self, Connection, SqlEngine, Swap};
+use crate::target::{Inlet, TargetOptions, WriteError, expect_rows};
+
+/// Strict, but for the dates that a MySQL source can hold; and a zero in an `AUTO_INCREMENT` column stays a zero.
+const SESSION: &str = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', unique_checks = 1";
+
+/// Each keeps a server from adding to a new table's definition. Some servers lack it, or reserve it for administrators.
+const OPTIONAL: [&str; 2] = ["SET explicit_defaults_for_timestamp = 1", "SET sql_generate_invisible_primary_key = 0"];
+
+pub(super) struct MySqlTarget {
+    settings: Settings,
+    server: Server,
+    database: String,
+}
+
+impl MySqlTarget {
+    pub fn open(settings: &Settings, options: &TargetOptions, cancel: &Cancel) -> Result<Self> {
+        let server = Server::read(&mut Client::connect(settings, cancel)?)?;
+        let database = options.schema.clone().unwrap_or_else(|| settings.database.clone());
+        Ok(Self { settings: settings.clone(), server, database })
+    }
+
+    fn existing(
+        &self,
+        client: &mut Client,
+        relation: Relation,
+        probe: bool,
+        triggered: &[[String; 1]],
+    ) -> Result<Existing> {
+        let Relation { mut table, is_view, untransactional, unique_keys, .. } = relation;
+        let no_rollback = |engine| format!("its engine, {engine}, cannot take a failed load back; InnoDB can");
+        let obstacle = is_view.then(|| "it is a view".to_owned()).or(untransactional.map(no_rollback));
+        let has_rows =
+            probe && !is_view && client.any(&format!("SELECT 1 FROM {}", self.dialect().qualified(&table.name)))?;
+        table
+            .notes
+            .extend(triggered.iter().any(|[name]| *name == table.name.name).then(|| sql::TRIGGER_NOTE.to_owned()));
+        Ok(Existing { table, unique_keys, has_rows, obstacle })
+    }
+
+    /// Fails if a foreign key to or from a swapped table has a row without its parent.
+    fn check_foreign_keys(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        let (dialect, database) = (self.dialect(), literal(&self.database));
+        let query = format!(
+            "SELECT CONSTRAINT_NAME, TABLE_SCHEMA, TABLE_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, COLUMN_NAME, \
+             REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_NAME IS NOT NULL \
+             AND {database} IN (TABLE_SCHEMA, REFERENCED_TABLE_SCHEMA)"
+        );
+        let mut keys: HashMap<_, Vec<_>> = HashMap::new();
+        for [name, schema, table, parent_schema, parent, column, parent_column] in client.rows(&query)? {
+            let tables = (name, TableName::new(Some(&schema), &table), TableName::new(Some(&parent_schema), &parent));
+            keys.entry(tables).or_default().push((dialect.quote(&column), dialect.quote(&parent_column)));
+        }
+        let swapped: BTreeSet<String> = swaps.iter().map(|swap| self.place(&swap.load.name)).collect();
+        for ((name, child, parent), columns) in keys {
+            let given: String = columns.iter().map(|(column, _)| format!("c.{column} IS NOT NULL AND ")).collect();
+            let same: String = columns.iter().map(|(column, other)| format!(" AND p.{other} = c.{column}")).collect();
+            let (from, to) = (dialect.qualified(&child), dialect.qualified(&parent));
+            let orphans =
+                format!("SELECT 1 FROM {from} c WHERE {given}NOT EXISTS (SELECT 1 FROM {to} p WHERE TRUE{same})");
+            if [&child, &parent].iter().any(|table| swapped.contains(&self.place(table))) && client.any(&orphans)? {
+                return Err(Error::failed(format!(
+                    "rows of {child} would have no parent in {parent}, against the foreign key {name}"
+                ))
+                .with_help("copy both tables in one run, or drop the foreign key first"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl SqlEngine for MySqlTarget {
+    type Dialect = MySql;
+    type Connection = Client;
+
+    fn dialect(&self) -> &MySql {
+        &self.server.dialect
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        Some(self.database.clone())
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        self.server.place(table)
+    }
+
+    fn connect(&self, cancel: &Cancel) -> Result<Client> {
+        let mut client = Client::connect(&self.settings, cancel)?;
+        client.execute(SESSION)?;
+        OPTIONAL.iter().for_each(|setting| _ = client.execute(setting));
+        Ok(client)
+    }
+
+    fn describe(&self, names: &[TableName], probe: bool, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
+        let mut client = Client::connect(&self.settings, cancel)?;
+        let triggered = client.rows(&format!(
+            "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {} AND EVENT_MANIPULATION <> 'UPDATE'",
+            literal(&self.database)
+        ))?;
+        let relations = self.server.describe(&mut client, names)?.into_iter();
+        relations
+            .map(|found| found.map(|found| self.existing(&mut client, found, probe, &triggered)).transpose())
+            .collect()
+    }
+
+    fn set_up(&self, client: &mut Client, schemas: &BTreeSet<Option<String>>, _loads: &[Load]) -> Result<()> {
+        let mut others = schemas.iter().flatten().filter(|schema| **schema != self.settings.database);
+        others.try_for_each(|schema| {
+            client.execute(&format!("CREATE DATABASE IF NOT EXISTS {}", self.dialect().quote(schema))).map(drop)
+        })
+    }
+
+    fn try_lock(&self, client: &mut Client, run: i64) -> Result<bool> {
+        Ok(client.number::<u8>(&format!("SELECT GET_LOCK('{OWN_PREFIX}{run}', 0)"))? == 1)
+    }
+
+    fn list_sql(&self, schema: Option<&str>) -> String {
+        format!("SHOW TABLES FROM {}", self.dialect().quote(schema.unwrap_or_default()))
+    }
+
+    fn load(
+        &self,
+        client: &mut Client,
+        stage: &TableName,
+        load: &Load,
+        inlet: &mut dyn Inlet,
+    ) -> Result<u64, WriteError> {
+        let mut loader = Loader::new(client, self.dialect(), stage, load, self.server.local_infile);
+        let mut taken = 0;
+        while let Some(rows) = inlet.next()? {
+            taken += loader.write(&rows)?;
+        }
+        Ok(taken)
+    }
+
+    fn publish(&self, client: &mut Client, stage: &TableName, load: &Load) -> Result<()> {
+        client
+            .execute(&format!(
+                "RENAME TABLE {} TO {}",
+                self.dialect().qualified(stage),
+                self.dialect().qualified(&load.name)
+            ))
+            .map(drop)
+    }
+
+    /// TRUNCATE would commit, so rows are deleted. Foreign keys are checked at the end, so that none cascades.
+    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        client.execute("SET foreign_key_checks = 0")?;
+        for swap in swaps {
+            swap.check_still_empty(
+                client,
+                &format!("SELECT 1 FROM (SELECT 1 FROM {} LIMIT 1 FOR UPDATE) AS found", swap.table),
+            )?;
+            if swap.load.mode == Mode::Replace {
+                client.execute(&format!("DELETE FROM {}", swap.table)).map_err(|error| swap.failed(error))?;
+            }
+        }
+        for swap @ Swap { table, stage, columns, .. } in swaps {
+            let mut insert = || {
+                let taken =
+                    client.execute(&format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM {stage}"))?;
+                // 1592 is about the binary log's format, and not about the rows.
+                let warning = client.warnings()?.into_iter().find(|(code, _)| code != "1592");
+                warning.map_or_else(|| expect_rows(swap.rows, taken), |(_, text)| Err(Error::failed(text)))
+            };
+            insert().map_err(|error| swap.failed(error))?;
+        }
+        self.check_foreign_keys(client, swaps)
+    }
+}

@@ -1,0 +1,73 @@
+//! One Parquet file that is open for reading.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::time::SystemTime;
+
+use intact_core::Result;
+use intact_core::schema::{Column, Table, TableName};
+use parquet::file::metadata::{KeyValue, ParquetMetaData};
+use parquet::file::reader::{FileReader, SerializedFileReader};
+
+use super::schema::{self, Field};
+use super::{at, metadata};
+
+/// A file's length and time, by which a change to it shows.
+pub(super) type Stamp = (u64, Option<SystemTime>);
+
+pub(super) fn stamp(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().map(|facts| (facts.len(), facts.modified().ok()))
+}
+
+/// Runs library code that can panic on a damaged file.
+pub(super) fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged(path, "its contents are not valid")))
+}
+
+pub(super) fn damaged(path: &Path, cause: impl std::fmt::Display) -> intact_core::Error {
+    at(path)(format!("it is cut off, damaged, or not a Parquet file ({cause})"))
+        .with_help("write or fetch the file again")
+}
+
+pub(super) struct ParquetFile {
+    pub reader: SerializedFileReader<File>,
+    pub fields: Vec<Field>,
+    pub stamp: Option<Stamp>,
+}
+
+impl ParquetFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let (file, stamp) = (File::open(path).map_err(at(path))?, stamp(path));
+        guarded(path, || {
+            let reader = SerializedFileReader::new(file).map_err(|error| damaged(path, error))?;
+            let fields = schema::read(reader.metadata().file_metadata().schema_descr()).map_err(at(path))?;
+            let mut names = HashSet::new();
+            if let Some(twice) = fields.iter().find(|field| !names.insert(&field.name)) {
+                return Err(at(path)(format!("it has two columns named `{}`", twice.name)));
+            }
+            Ok(Self { reader, fields, stamp })
+        })
+    }
+
+    pub fn metadata(&self) -> &ParquetMetaData {
+        self.reader.metadata()
+    }
+
+    pub fn key_values(&self) -> &[KeyValue] {
+        self.metadata().file_metadata().key_value_metadata().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn table(&self, name: &TableName, path: &Path) -> Result<Table> {
+        let columns = self.fields.iter().map(|field| Column::new(&field.name, field.ty.clone(), field.nullable));
+        let mut table = Table { columns: columns.collect(), ..Table::new(name.clone()) };
+        metadata::restore(self.key_values(), &mut table).map_err(|error| error.context(path.display()))?;
+        if self.key_values().iter().any(|pair| pair.key == "org.apache.spark.legacyDateTime") {
+            table.notes.push(
+                "Spark wrote it in its legacy calendar, so dates before 1900 may read differently there".to_owned(),
+            );
+        }
+        Ok(table)
+    }
+}

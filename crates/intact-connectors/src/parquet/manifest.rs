@@ -1,0 +1,67 @@
+//! The list of the whole files that runs have put in a folder.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use intact_core::{Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::at;
+
+const NAME: &str = "_intact_manifest.json";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Manifest {
+    version: u32,
+    /// By path within the folder.
+    pub files: BTreeMap<String, Listed>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Listed {
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+/// Reads JSON that has a `version`, unless a later release wrote it.
+pub(super) fn read_versioned<T: DeserializeOwned>(text: &str, known: u32) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let damaged = |error| Error::failed(format!("it is damaged ({error})"));
+    match serde_json::from_str(text).map_err(damaged)? {
+        Versioned { version } if version > known => {
+            Err(Error::failed(format!("it has version {version}, from a newer release")).with_help("upgrade Intact"))
+        }
+        _ => serde_json::from_str(text).map_err(damaged),
+    }
+}
+
+impl Manifest {
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(NAME);
+        match fs::read_to_string(&path) {
+            Ok(text) => read_versioned(&text, VERSION)
+                .map_err(|error| error.context(path.display()).with_help("remove it, and a new one is started")),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self { version: VERSION, files: BTreeMap::new() }),
+            Err(error) => Err(at(&path)(error)),
+        }
+    }
+
+    /// The caller holds the folder's lock.
+    pub fn write(mut self, folder: &Path) -> Result<()> {
+        self.files.retain(|name, _| folder.join(name).exists());
+        let (path, temporary) = (folder.join(NAME), folder.join(format!(".{NAME}")));
+        let text = serde_json::to_string_pretty(&self).map_err(Error::failed)? + "\n";
+        let mut file = File::create(&temporary).map_err(at(&path))?;
+        file.write_all(text.as_bytes())
+            .and_then(|()| file.sync_all())
+            .and_then(|()| fs::rename(&temporary, &path))
+            .map_err(at(&path))
+    }
+}

@@ -1,0 +1,146 @@
+//! One blocking connection, with the session settings that make the server's text canonical.
+
+use std::time::Duration;
+
+use intact_core::{Error, Result};
+use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::SimpleQueryMessage;
+use tokio_postgres::error::SqlState;
+
+use super::Settings;
+use crate::Cancel;
+use crate::cancel::Hook;
+use crate::sql::{Connection, Row};
+use crate::url::with_causes;
+
+/// With `row_security` off, a policy that would hide rows is an error and not a shorter table.
+const SESSION: &str = "SET timezone = 'UTC'; SET datestyle = 'ISO, YMD'; SET intervalstyle = postgres; \
+    SET extra_float_digits = 3; SET bytea_output = hex; SET standard_conforming_strings = on; SET array_nulls = on; \
+    SET xmloption = content; SET quote_all_identifiers = off; SET row_security = off; SET synchronize_seqscans = off; \
+    SET jit = off; SELECT pg_catalog.set_config(name, '0', false) FROM unnest(ARRAY['statement_timeout', \
+    'idle_in_transaction_session_timeout', 'idle_session_timeout', 'transaction_timeout']) name \
+    WHERE pg_catalog.current_setting(name, true) IS NOT NULL";
+
+pub(crate) struct Client {
+    pub(super) driver: tokio_postgres::Client,
+    /// After the driver, so that it is dropped after it.
+    pub(super) link: Link,
+    cancel: Cancel,
+    _interrupt: Hook,
+}
+
+/// What moves the connection's bytes, while a call is waiting on it.
+pub(super) struct Link {
+    runtime: Runtime,
+    task: tokio::task::JoinHandle<Result<(), tokio_postgres::Error>>,
+}
+
+impl Link {
+    pub(super) fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // A moment to say goodbye, so that the server logs no broken connection.
+        let _ = self.runtime.block_on(async { tokio::time::timeout(Duration::from_millis(100), &mut self.task).await });
+    }
+}
+
+fn runtime() -> Result<Runtime> {
+    Builder::new_current_thread().enable_all().build().map_err(Error::failed)
+}
+
+impl Client {
+    pub(super) fn connect(settings: &Settings, cancel: &Cancel) -> Result<Self> {
+        let runtime = runtime()?;
+        let mut first_error = None;
+        for config in &settings.attempts {
+            // The driver's own limit covers the socket only, and not a server that never answers.
+            let limit = config.get_connect_timeout().map_or(Duration::MAX, |limit| limit.saturating_mul(4));
+            let attempt =
+                runtime.block_on(async { tokio::time::timeout(limit, config.connect(settings.tls.clone())).await });
+            match attempt.map_err(|_| Error::failed("the server did not answer in time").with_help(CHECK_ADDRESS))? {
+                Ok((driver, connection)) => {
+                    let (token, tls) = (driver.cancel_token(), settings.tls.clone());
+                    let interrupt = cancel
+                        .hook(move || drop(self::runtime().map(|own| own.block_on(token.cancel_query(tls.clone())))));
+                    let link = Link { task: runtime.spawn(connection), runtime };
+                    let mut client = Self { driver, link, cancel: cancel.clone(), _interrupt: interrupt };
+                    client.execute(SESSION)?;
+                    return Ok(client);
+                }
+                Err(error) => {
+                    let about_tls = error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+                        || error.to_string().contains("TLS");
+                    first_error = Some(first_error.filter(|_| about_tls).unwrap_or_else(|| login_failure(&error)));
+                    if !about_tls {
+                        break;
+                    }
+                }
+            }
+        }
+        Err(first_error.unwrap_or_else(|| Error::failed("no way to connect is allowed")))
+    }
+
+    fn run(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
+        self.cancel.check()?;
+        self.link.wait(self.driver.simple_query(sql)).map_err(failure)
+    }
+}
+
+impl Connection for Client {
+    fn execute(&mut self, sql: &str) -> Result<u64> {
+        Ok(if let Some(SimpleQueryMessage::CommandComplete(rows)) = self.run(sql)?.last() { *rows } else { 0 })
+    }
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
+        let row = |message: &SimpleQueryMessage| match message {
+            SimpleQueryMessage::Row(row) => {
+                Some((0..row.len()).map(|at| row.get(at).unwrap_or_default().to_owned()).collect())
+            }
+            _ => None,
+        };
+        Ok(self.run(sql)?.iter().filter_map(row).collect())
+    }
+}
+
+const CHECK_ADDRESS: &str = "check the host and port, and that the server is running";
+
+fn login_failure(error: &tokio_postgres::Error) -> Error {
+    let text = error.as_db_error().map_or_else(|| with_causes(error), |error| error.message().to_owned());
+    let help = match error.code() {
+        Some(&SqlState::INVALID_CATALOG_NAME) => "check the database's name; Intact creates tables, but no database",
+        Some(&SqlState::TOO_MANY_CONNECTIONS) => "use fewer connections with --jobs",
+        _ if text.contains("password") => {
+            "give the password in the URL, in PGPASSWORD, or in a password file with mode 0600"
+        }
+        Some(_) => "check the user, the database and the server's pg_hba.conf",
+        None if text.contains("TLS") => {
+            "check sslmode, the host's name, and that sslrootcert is the server's authority"
+        }
+        None => CHECK_ADDRESS,
+    };
+    Error::failed(text).with_help(help)
+}
+
+pub(super) fn failure(error: tokio_postgres::Error) -> Error {
+    const GONE: &str = "see why the server went away, then run the command again";
+    let Some(refusal) = error.as_db_error() else {
+        return Error::failed(format!("the connection to the server was lost: {}", with_causes(&error)))
+            .with_help(GONE);
+    };
+    let detail = refusal.detail().map(|detail| format!(" ({detail})")).unwrap_or_default();
+    let help = match *refusal.code() {
+        SqlState::INSUFFICIENT_PRIVILEGE => Some("grant this user that right, or connect as one who has it"),
+        SqlState::DISK_FULL => Some("free space on the server, then run the command again"),
+        SqlState::ADMIN_SHUTDOWN | SqlState::CRASH_SHUTDOWN => Some(GONE),
+        // The server's hint is to cascade, which would empty tables that are not being copied.
+        SqlState::FEATURE_NOT_SUPPORTED if refusal.message().contains("truncate") => {
+            Some("replace the tables that refer to it in the same run, or drop their foreign keys first")
+        }
+        _ => refusal.hint(),
+    };
+    help.into_iter().fold(Error::failed(format!("{}{detail}", refusal.message())), Error::with_help)
+}

@@ -1,0 +1,210 @@
+//! From a batch to COPY's rows: binary where every column has an encoder, and text otherwise.
+
+use intact_core::domain::{Domain, JsonForm, TemporalKind, TextForm};
+use intact_core::value::calendar::{self, DAY, MICROSECOND, Style};
+use intact_core::value::interval::Interval;
+use intact_core::value::number::{self, Number};
+use intact_core::value::{self, Cell, INFINITY, NAN, NEGATIVE_INFINITY};
+
+use super::{EPOCH, sign};
+use crate::sql::escape_field;
+use crate::target::{Rows, WriteError};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Encoder {
+    Bool,
+    Int2,
+    Int4,
+    Int8,
+    Oid,
+    Float4,
+    Float8,
+    Scaled(u16),
+    DecimalText,
+    Date,
+    Timestamp,
+    Time,
+    Interval,
+    Jsonb,
+    Bytes,
+}
+
+impl Encoder {
+    /// `None` for a type whose values only the server can parse.
+    pub fn of(domain: &Domain) -> Option<Self> {
+        Some(match domain {
+            Domain::Bool => Self::Bool,
+            Domain::Int(int) if int.min == 0 => Self::Oid,
+            Domain::Int(int) if int.fits_signed(16) => Self::Int2,
+            Domain::Int(int) if int.fits_signed(32) => Self::Int4,
+            Domain::Int(_) => Self::Int8,
+            Domain::Decimal(decimal) if decimal.money => Self::Int8,
+            Domain::Decimal(decimal) => match decimal.scaled() {
+                Some(scaled) => Self::Scaled(scaled.scale.try_into().ok()?),
+                None => Self::DecimalText,
+            },
+            Domain::Float(float) if float.single => Self::Float4,
+            Domain::Float(_) => Self::Float8,
+            Domain::Temporal(temporal) => match temporal.kind {
+                TemporalKind::Date => Self::Date,
+                TemporalKind::Time => Self::Time,
+                TemporalKind::Timestamp | TemporalKind::Instant => Self::Timestamp,
+            },
+            Domain::Interval(_) => Self::Interval,
+            Domain::Json(JsonForm::Decimals) => Self::Jsonb,
+            Domain::Text(text) if matches!(text.form, TextForm::Bits { .. }) => return None,
+            Domain::Text(_) | Domain::Json(_) | Domain::Binary(_) | Domain::Uuid => Self::Bytes,
+            _ => return None,
+        })
+    }
+
+    /// Writes the length and the value. `None` if the value is outside the type, which the plan's checks rule out.
+    #[inline]
+    fn write(self, cell: Cell<'_>, out: &mut Vec<u8>) -> Option<()> {
+        let micros = |nanos| i64::try_from(calendar::whole(nanos, MICROSECOND)).ok();
+        match (self, cell) {
+            (Self::Bool, Cell::Int(int)) => fixed([u8::from(int != 0)], out),
+            (Self::Int2, Cell::Int(int)) => fixed(i16::try_from(int).ok()?.to_be_bytes(), out),
+            (Self::Int4, Cell::Int(int)) => fixed(i32::try_from(int).ok()?.to_be_bytes(), out),
+            (Self::Int8, Cell::Int(int)) => fixed(i64::try_from(int).ok()?.to_be_bytes(), out),
+            (Self::Oid, Cell::Int(int)) => fixed(u32::try_from(int).ok()?.to_be_bytes(), out),
+            (Self::Float4, Cell::Float(float)) => fixed(number::narrow(float).to_be_bytes(), out),
+            (Self::Float8, Cell::Float(float)) => fixed(float.to_be_bytes(), out),
+            (Self::Scaled(scale), Cell::Int(int)) => scaled(int, scale, out),
+            (Self::DecimalText, Cell::Bytes(text)) => decimal_text(text, out),
+            (Self::Date, Cell::Int(INFINITY)) => fixed(i32::MAX.to_be_bytes(), out),
+            (Self::Date, Cell::Int(NEGATIVE_INFINITY)) => fixed(i32::MIN.to_be_bytes(), out),
+            (Self::Date, Cell::Int(nanos)) => {
+                fixed(i32::try_from(calendar::whole(nanos - EPOCH, DAY)).ok()?.to_be_bytes(), out)
+            }
+            (Self::Timestamp, Cell::Int(INFINITY)) => fixed(i64::MAX.to_be_bytes(), out),
+            (Self::Timestamp, Cell::Int(NEGATIVE_INFINITY)) => fixed(i64::MIN.to_be_bytes(), out),
+            (Self::Timestamp, Cell::Int(nanos)) => fixed(micros(nanos - EPOCH)?.to_be_bytes(), out),
+            (Self::Time, Cell::Int(nanos)) => fixed(micros(nanos)?.to_be_bytes(), out),
+            (Self::Interval, Cell::Bytes(text)) => {
+                let Interval { months, days, nanos } = Interval::parse(text)?;
+                field(&[&micros(nanos)?.to_be_bytes(), &days.to_be_bytes(), &months.to_be_bytes()], out)
+            }
+            (Self::Jsonb, Cell::Bytes(text)) => field(&[&[1], text], out),
+            (Self::Bytes, Cell::Bytes(bytes)) => field(&[bytes], out),
+            _ => None,
+        }
+    }
+}
+
+#[inline]
+fn fixed<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) -> Option<()> {
+    field(&[&bytes], out)
+}
+
+#[inline(always)]
+fn field(pieces: &[&[u8]], out: &mut Vec<u8>) -> Option<()> {
+    let length = i32::try_from(pieces.iter().map(|piece| piece.len()).sum::<usize>()).ok()?;
+    out.extend_from_slice(&length.to_be_bytes());
+    pieces.iter().for_each(|piece| out.extend_from_slice(piece));
+    Some(())
+}
+
+/// `groups` are of four digits each, and the first counts `10000^weight`.
+#[inline]
+fn numeric(
+    sign: u16,
+    weight: i16,
+    scale: u16,
+    groups: impl ExactSizeIterator<Item = u16>,
+    out: &mut Vec<u8>,
+) -> Option<()> {
+    let count = u16::try_from(groups.len()).ok()?;
+    out.extend_from_slice(&(8 + 2 * u32::from(count)).to_be_bytes());
+    out.extend_from_slice([count, weight.cast_unsigned(), sign, scale].map(u16::to_be_bytes).as_flattened());
+    groups.for_each(|group| out.extend_from_slice(&group.to_be_bytes()));
+    Some(())
+}
+
+#[inline]
+fn scaled(value: i128, scale: u16, out: &mut Vec<u8>) -> Option<()> {
+    let sign = match value {
+        NAN => return numeric(sign::NAN, 0, 0, [].into_iter(), out),
+        INFINITY => return numeric(sign::INFINITY, 0, 0, [].into_iter(), out),
+        NEGATIVE_INFINITY => return numeric(sign::NEGATIVE_INFINITY, 0, 0, [].into_iter(), out),
+        _ if value < 0 => sign::NEGATIVE,
+        _ => sign::POSITIVE,
+    };
+    let decimal_groups = scale.div_ceil(4);
+    let padding = [1u64, 1000, 100, 10][usize::from(scale % 4)];
+    let Some(mut rest) = u64::try_from(value.unsigned_abs()).ok().and_then(|size| size.checked_mul(padding)) else {
+        return wide_scaled(value, scale, out);
+    };
+    let (mut groups, mut count) = ([0; 5], 0u8);
+    while rest > 0 {
+        groups[usize::from(count)] = u16::try_from(rest % 10_000).ok()?;
+        rest /= 10_000;
+        count += 1;
+    }
+    let weight = i16::from(count) - 1 - decimal_groups.cast_signed();
+    numeric(sign, weight, scale, groups[..count.into()].iter().rev().copied(), out)
+}
+
+/// Dividing 128 bits is no quicker than going by the digits, which are put at the end of `out` for the while.
+fn wide_scaled(value: i128, scale: u16, out: &mut Vec<u8>) -> Option<()> {
+    let start = out.len();
+    number::write_scaled(value, scale.into(), out);
+    let mut text = [0; 48];
+    let text = text.get_mut(..out.len() - start)?;
+    text.copy_from_slice(&out[start..]);
+    out.truncate(start);
+    decimal_text(text, out)
+}
+
+fn decimal_text(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let Some(number) = Number::parse(text) else { return scaled(number::parse_special(text)?, 0, out) };
+    let weight = |power: Option<i64>| i32::try_from(power.unwrap_or(0).div_euclid(4)).ok();
+    let (first, last) = (weight(number.highest())?, weight(number.lowest())?);
+    let group = |weight: i32| {
+        (0..4).rev().fold(0, |sum, place| sum * 10 + u16::from(number.digit(4 * i64::from(weight) + place)))
+    };
+    let sign = if number.negative { sign::NEGATIVE } else { sign::POSITIVE };
+    numeric(
+        sign,
+        first.try_into().ok()?,
+        number.written_scale().try_into().ok()?,
+        (last..first + 1).rev().map(group),
+        out,
+    )
+}
+
+pub(super) fn binary(rows: &Rows<'_>, encoders: &[Encoder], out: &mut Vec<u8>) -> Result<(), WriteError> {
+    // The planner allows 1,600 columns.
+    let count = i16::try_from(encoders.len()).unwrap_or(i16::MAX).to_be_bytes();
+    for row in 0..rows.len {
+        out.extend_from_slice(&count);
+        for (index, (encoder, column)) in encoders.iter().zip(&rows.columns).enumerate() {
+            match column.get(row) {
+                None => out.extend_from_slice(&(-1i32).to_be_bytes()),
+                Some(cell) => encoder.write(cell, out).ok_or_else(|| WriteError::Row {
+                    row,
+                    column: Some(index),
+                    reason: "the value is outside the column's type".to_owned(),
+                })?,
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn text(rows: &Rows<'_>, domains: &[&Domain], out: &mut Vec<u8>) {
+    for row in 0..rows.len {
+        for (index, (domain, column)) in domains.iter().zip(&rows.columns).enumerate() {
+            out.extend((index > 0).then_some(b'\t'));
+            let start = out.len();
+            match column.get(row) {
+                None => out.extend_from_slice(b"\\N"),
+                Some(cell) => {
+                    value::write_text(domain, cell, Style::Postgres, out);
+                    escape_field(out, start);
+                }
+            }
+        }
+        out.push(b'\n');
+    }
+}

@@ -1,0 +1,49 @@
+//! PostgreSQL, by binary COPY in both directions.
+
+mod catalog;
+mod client;
+mod decode;
+mod encode;
+mod settings;
+mod source;
+mod target;
+mod tls;
+
+use intact_core::Result;
+use intact_core::value::calendar::midnight;
+pub(crate) use settings::Settings;
+
+use crate::Cancel;
+use crate::endpoint::Connector;
+use crate::source::Source;
+use crate::sql::SqlTarget;
+use crate::target::{Target, TargetOptions};
+
+const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+const COPY_TRAILER: &[u8] = b"\xff\xff";
+
+/// Dates and times count from here.
+const EPOCH: i128 = midnight(2000, 1, 1);
+
+/// The sign word of a binary `numeric`.
+mod sign {
+    pub const POSITIVE: u16 = 0;
+    pub const NEGATIVE: u16 = 0x4000;
+    pub const NAN: u16 = 0xC000;
+    pub const INFINITY: u16 = 0xD000;
+    pub const NEGATIVE_INFINITY: u16 = 0xF000;
+}
+
+impl Connector for Settings {
+    fn label(&self) -> String {
+        self.label.clone()
+    }
+
+    fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::PostgresSource::open(self, cancel)?))
+    }
+
+    fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
+        Ok(SqlTarget::boxed(target::PostgresTarget::open(self, options, cancel)?, options, cancel))
+    }
+}

@@ -1,0 +1,218 @@
+//! Reading: ranges of pages, side by side, under one exported snapshot.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use intact_core::dialect::postgres::{Postgres, has_portable_binary, literal};
+use intact_core::dialect::{Engine, SqlDialect};
+use intact_core::schema::{Column, Entry, Table, TableName};
+use intact_core::{Error, Result};
+
+use super::catalog::{Facts, Server};
+use super::client::{Client, failure};
+use super::decode::{self, Decoder};
+use super::{COPY_HEADER, COPY_TRAILER, Settings};
+use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::sql::{self, Connection};
+use crate::{Cancel, Wire};
+
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+const PAGE_BYTES: u64 = 8192;
+
+pub(super) struct PostgresSource {
+    settings: Settings,
+    cancel: Cancel,
+    client: Client,
+    server: Server,
+    facts: HashMap<TableName, Facts>,
+    /// Without a snapshot an update can move a row between ranges of pages, so no table is split.
+    has_snapshot: bool,
+}
+
+impl PostgresSource {
+    pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
+        let mut client = Client::connect(settings, cancel)?;
+        let server = Server::read(&mut client)?;
+        Ok(Self {
+            settings: settings.clone(),
+            cancel: cancel.clone(),
+            client,
+            server,
+            facts: HashMap::new(),
+            has_snapshot: false,
+        })
+    }
+}
+
+impl Source for PostgresSource {
+    fn engine(&self) -> Engine {
+        Engine::Postgres
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        Some(self.server.default_schema.clone())
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        self.server.place(table)
+    }
+
+    fn list(&mut self) -> Result<Vec<Entry>> {
+        Server::list(&mut self.client)
+    }
+
+    fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
+        let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?;
+        let tables = relations.into_iter().map(|mut relation| {
+            let note =
+                "only its own rows are copied; the tables that inherit from it are copied as tables of their own";
+            relation.table.notes.extend(relation.facts.inherited.then(|| note.to_owned()));
+            self.facts.insert(relation.table.name.clone(), relation.facts);
+            relation.table
+        });
+        Ok(tables.collect())
+    }
+
+    fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
+        let nested = format!("SELECT * FROM (\n{}\n) AS query", sql::bare_query(query));
+        let statement = self.client.link.wait(self.client.driver.prepare(&nested)).map_err(failure)?;
+        let spell = |column: &tokio_postgres::Column| {
+            format!("format_type({}, {})", column.type_().oid(), column.type_modifier())
+        };
+        let types = self
+            .client
+            .query(&format!("SELECT {}", statement.columns().iter().map(spell).collect::<Vec<_>>().join(", ")))?;
+        let columns = statement.columns().iter().zip(types.iter().flatten());
+        sql::query_table(
+            query,
+            name,
+            columns.map(|(column, ty)| Column::new(column.name(), self.server.dialect.column_type(ty), true)).collect(),
+        )
+    }
+
+    fn explain(&self, consistency: Consistency) -> &'static str {
+        match consistency {
+            Consistency::None => "each table is read at its own moment, by one reader; it needs SELECT",
+            _ => {
+                "all readers share one snapshot; it needs SELECT, and holds off only changes to the tables' definitions"
+            }
+        }
+    }
+
+    fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
+        let relation = |table: &Table| {
+            let facts = self.facts.get(&table.name).filter(|_| table.query.is_none())?;
+            Some((
+                table.name.clone(),
+                (format!("{}{}", facts.only(), self.server.dialect.qualified(&table.name)), facts.kind),
+            ))
+        };
+        let relations: Arc<HashMap<_, _>> = Arc::new(tables.iter().filter_map(relation).collect());
+        // TRUNCATE and a rewrite empty a table even for an older snapshot, so the locks come before it.
+        let lockable =
+            tables.iter().filter_map(|table| relations.get(&table.name)).filter(|(_, kind)| is_lockable(*kind));
+        let locks: String = lockable.map(|(name, _)| format!("; LOCK TABLE {name} IN ACCESS SHARE MODE")).collect();
+        self.client.execute(&format!("{BEGIN}{locks}"))?;
+        let snapshot = match consistency {
+            Consistency::None => None,
+            _ => Some(self.client.row::<1>("SELECT pg_export_snapshot()")?.concat()),
+        };
+        self.has_snapshot = snapshot.is_some();
+        let reader = |_| -> Result<Box<dyn Reader>> {
+            let client = Client::connect(&self.settings, &self.cancel)?;
+            Ok(Box::new(PostgresReader { client, snapshot: snapshot.clone(), relations: relations.clone() }))
+        };
+        (0..most).map(reader).collect()
+    }
+
+    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+        let Some(Facts { leaves, .. }) = self.facts.get(&table.name) else { return Ok(Split::whole(None)) };
+        let rows = leaves.iter().map(|(.., rows)| u64::try_from(*rows).ok()).sum();
+        if !self.has_snapshot || !leaves.iter().all(|(kind, ..)| matches!(kind, 'r' | 'm')) {
+            return Ok(Split::whole(rows));
+        }
+        let pages = || leaves.iter().map(|(_, pages, _)| *pages);
+        Ok(Split::evenly(
+            0,
+            pages().max().unwrap_or(0).into(),
+            Split::worth(pages().sum::<u64>() * PAGE_BYTES, most),
+            rows,
+        ))
+    }
+
+    fn wire(&self, table: &Table) -> Option<Wire> {
+        table.columns.iter().all(|column| has_portable_binary(&column.ty)).then_some(Wire::PostgresBinary)
+    }
+}
+
+fn is_lockable(kind: char) -> bool {
+    matches!(kind, 'r' | 'p' | 'v')
+}
+
+struct PostgresReader {
+    client: Client,
+    snapshot: Option<String>,
+    /// How a statement names each table, and its kind.
+    relations: Arc<HashMap<TableName, (String, char)>>,
+}
+
+impl Reader for PostgresReader {
+    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+        let mut begin = BEGIN.to_owned();
+        begin.extend(self.snapshot.iter().map(|snapshot| format!("; SET TRANSACTION SNAPSHOT {}", literal(snapshot))));
+        let from = match (&table.query, self.relations.get(&table.name)) {
+            (Some(query), _) => format!("(\n{query}\n) AS query"),
+            (None, Some((name, kind))) => {
+                if is_lockable(*kind) {
+                    // Waiting behind someone who waits for our own lock would never end.
+                    begin += &format!(
+                        "; LOCK TABLE {name} IN ACCESS SHARE MODE NOWAIT; SET LOCAL max_parallel_workers_per_gather = 0"
+                    );
+                }
+                name.clone() + &sql::part_filter(part, "ctid", |page| format!("'({page},0)'"))
+            }
+            (None, None) => return Err(Error::failed("the table is not in this run")),
+        };
+        let decoders: Vec<Decoder> = table.columns.iter().map(|column| Decoder::of(&column.ty.domain)).collect();
+        let select = |(column, decoder): (&Column, &Decoder)| match Postgres::default().quote(&column.name) {
+            // A cast to text is not always the type's own output, and a row of NULLs is not NULL.
+            name if *decoder == Decoder::ServerText && !out.raw => {
+                format!("CASE WHEN pg_catalog.num_nulls({name}) = 0 THEN pg_catalog.format('%s', {name}) END")
+            }
+            name => name,
+        };
+        let columns = table.columns.iter().zip(&decoders).map(select).collect::<Vec<_>>().join(", ");
+        self.client.execute(&begin)?;
+        let copy = format!("COPY (SELECT {columns} FROM {from}) TO STDOUT (FORMAT binary)");
+        self.client.link.wait(copy_out(&self.client.driver, &copy, &decoders, out))?;
+        self.client.execute("COMMIT").map(drop)
+    }
+}
+
+/// The server sends each row as one message, with the header before the first.
+async fn copy_out(
+    driver: &tokio_postgres::Client,
+    copy: &str,
+    decoders: &[Decoder],
+    out: &mut Outlet<'_>,
+) -> Result<()> {
+    let garbled = || Error::failed("the server sent a row that is not in the binary COPY format of its columns");
+    let mut messages = pin!(driver.copy_out(copy).await.map_err(failure)?);
+    let (mut header, mut whole) = (COPY_HEADER, false);
+    while let Some(message) = messages.try_next().await.map_err(failure)? {
+        let row = message.strip_prefix(std::mem::take(&mut header)).ok_or_else(garbled)?;
+        whole = row == COPY_TRAILER;
+        if whole {
+            continue;
+        }
+        if out.raw {
+            out.batch.raw.extend_from_slice(row);
+        } else {
+            decode::row(row, decoders, &mut out.batch.columns).ok_or_else(garbled)?;
+        }
+        out.added(1, row.len())?;
+    }
+    whole.then_some(()).ok_or_else(garbled)
+}

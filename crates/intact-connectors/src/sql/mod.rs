@@ -1,0 +1,97 @@
+//! What the SQL engines share.
+
+mod staging;
+
+use std::collections::HashSet;
+
+use intact_core::schema::{Column, Table, TableName};
+use intact_core::{Error, Result};
+pub(crate) use staging::{SqlEngine, SqlTarget, Swap};
+
+/// A result's row as text, with NULL as the empty string.
+pub(crate) type Row = Vec<String>;
+
+pub(crate) trait Connection: Send {
+    /// Runs one statement, and says how many rows it changed.
+    fn execute(&mut self, sql: &str) -> Result<u64>;
+
+    fn query(&mut self, sql: &str) -> Result<Vec<Row>>;
+
+    /// The rows of a query that has `N` columns.
+    fn rows<const N: usize>(&mut self, sql: &str) -> Result<Vec<[String; N]>> {
+        self.query(sql)?.into_iter().map(|row| row.try_into().map_err(|_| odd_answer())).collect()
+    }
+
+    /// The first row of a query that has one.
+    fn row<const N: usize>(&mut self, sql: &str) -> Result<[String; N]> {
+        self.rows(sql)?.into_iter().next().ok_or_else(odd_answer)
+    }
+
+    fn number<T: std::str::FromStr>(&mut self, sql: &str) -> Result<T> {
+        let [text] = self.row(sql)?;
+        text.parse().map_err(|_| odd_answer())
+    }
+
+    /// Whether a query gives any row.
+    fn any(&mut self, sql: &str) -> Result<bool> {
+        Ok(!self.query(&format!("{sql} LIMIT 1"))?.is_empty())
+    }
+}
+
+fn odd_answer() -> Error {
+    Error::failed("the server's answer to a catalog query has an unexpected form")
+}
+
+/// A user's query without the semicolon that would keep it from being nested.
+pub(crate) fn bare_query(query: &str) -> &str {
+    query.trim_end_matches(|c: char| c == ';' || c.is_whitespace())
+}
+
+pub(crate) fn query_table(query: &str, name: TableName, columns: Vec<Column>) -> Result<Table> {
+    let mut seen = HashSet::new();
+    if let Some(twice) = columns.iter().find(|column| !seen.insert(&column.name)) {
+        return Err(
+            Error::usage(format!("the query has two columns named `{}`", twice.name)).with_help("name each with AS")
+        );
+    }
+    if columns.is_empty() {
+        return Err(Error::usage("the query gives no columns").with_help("use a SELECT"));
+    }
+    Ok(Table { columns, query: Some(bare_query(query).to_owned()), ..Table::new(name) })
+}
+
+/// The tables that a catalog found, or an error for the first that it did not.
+pub(crate) fn all_found<T>(names: &[TableName], found: Vec<Option<T>>) -> Result<Vec<T>> {
+    let gone = |name| Error::failed(format!("{name} is no longer in the source")).with_help("run the command again");
+    names.iter().zip(found).map(|(name, table)| table.ok_or_else(|| gone(name))).collect()
+}
+
+/// The condition that picks a part's rows, with its `WHERE`.
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub(crate) fn part_filter(part: crate::source::Part, column: &str, value: impl Fn(i128) -> String) -> String {
+    let bounds = [(">=", part.from), ("<", part.to)].into_iter();
+    let tests = bounds.filter_map(|(test, bound)| Some(format!("{column} {test} {}", value(bound?))));
+    tests.reduce(|both, test| format!("{both} AND {test}")).map(|tests| format!(" WHERE {tests}")).unwrap_or_default()
+}
+
+/// Escapes the text from `start` on, as both COPY and LOAD DATA read a field.
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+#[inline]
+pub(crate) fn escape_field(out: &mut Vec<u8>, start: usize) {
+    let special = |byte: &u8| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r');
+    if !out[start..].iter().fold(false, |any, byte| any | special(byte)) {
+        return;
+    }
+    for byte in out.split_off(start) {
+        match byte {
+            b'\\' => out.extend_from_slice(b"\\\\"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            _ => out.push(byte),
+        }
+    }
+}
+
+pub(crate) const TRIGGER_NOTE: &str =
+    "the target table has triggers, which fire for the copied rows and may change them";

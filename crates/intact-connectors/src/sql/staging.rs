@@ -1,0 +1,299 @@
+//! Staged loads into an SQL engine, so that a failed run never leaves a table that looks whole.
+//!
+//! A run's tables are named `_intact_<run>_<number>` and `_intact_<run>_progress`. The run holds a lock on its id for
+//! as long as it lives, which is how the next run tells a killed run's tables from a live one's.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
+
+use intact_core::dialect::{Dialect, SqlDialect};
+use intact_core::plan::{Load, Mode};
+use intact_core::schema::{Existing, OWN_PREFIX, TableName};
+use intact_core::{Error, Result};
+use parking_lot::Mutex;
+
+use super::Connection;
+use crate::target::{Inlet, Session, Staged, Target, TargetOptions, WriteError, expect_rows};
+use crate::{Cancel, Wire};
+
+/// The version of the progress table's layout.
+const FORMAT: u32 = 1;
+
+/// The parts of a staged load that differ by engine.
+pub(crate) trait SqlEngine: Send + Sync {
+    type Dialect: SqlDialect;
+    type Connection: Connection;
+
+    const MAX_SESSIONS: usize = usize::MAX;
+    const BEGIN: &str = "BEGIN";
+
+    fn dialect(&self) -> &Self::Dialect;
+
+    fn default_schema(&self) -> Option<String>;
+
+    fn place(&self, table: &TableName) -> String;
+
+    fn connect(&self, cancel: &Cancel) -> Result<Self::Connection>;
+
+    /// `has_rows` is looked up only with `probe`, since it needs the right to read.
+    fn describe(&self, names: &[TableName], probe: bool, cancel: &Cancel) -> Result<Vec<Option<Existing>>>;
+
+    fn wire(&self, _load: &Load) -> Option<Wire> {
+        None
+    }
+
+    /// Creates the schemas that are missing, and the types that the loads need.
+    fn set_up(
+        &self,
+        connection: &mut Self::Connection,
+        schemas: &BTreeSet<Option<String>>,
+        loads: &[Load],
+    ) -> Result<()>;
+
+    /// Takes a run's lock until the connection closes, unless someone has it.
+    fn try_lock(&self, connection: &mut Self::Connection, run: i64) -> Result<bool>;
+
+    /// A query for the names of a schema's tables.
+    fn list_sql(&self, schema: Option<&str>) -> String;
+
+    fn stage_sql(&self, stage: &TableName, load: &Load) -> String {
+        self.dialect().create_table(stage, load, true)
+    }
+
+    /// Loads rows within the open transaction, and says how many the server took.
+    fn load(
+        &self,
+        connection: &mut Self::Connection,
+        stage: &TableName,
+        load: &Load,
+        inlet: &mut dyn Inlet,
+    ) -> Result<u64, WriteError>;
+
+    /// Gives a new table its name, and its key if it has none yet.
+    fn publish(&self, connection: &mut Self::Connection, stage: &TableName, load: &Load) -> Result<()>;
+
+    /// Moves the staged rows into their tables, within the open transaction.
+    fn swap(&self, connection: &mut Self::Connection, swaps: &[Swap<'_>]) -> Result<()>;
+}
+
+/// Staged rows for a table that exists. The names are SQL.
+pub(crate) struct Swap<'a> {
+    pub load: &'a Load,
+    pub rows: u64,
+    pub table: String,
+    pub stage: String,
+    pub columns: String,
+}
+
+impl Swap<'_> {
+    pub fn failed(&self, error: Error) -> Error {
+        error.context(format!("table {}", self.load.name))
+    }
+
+    /// Fails if the table was empty in the plan and `query` now finds a row.
+    pub fn check_still_empty(&self, connection: &mut impl Connection, query: &str) -> Result<()> {
+        if self.load.mode == Mode::Fill && connection.any(query)? {
+            let error = Error::failed("someone added rows to it during the copy");
+            return Err(self.failed(error).with_help("choose --if-exists append or --if-exists replace"));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct SqlTarget<E: SqlEngine> {
+    engine: E,
+    options: TargetOptions,
+    cancel: Cancel,
+    run: i64,
+    /// Holds the run's lock.
+    keeper: Mutex<Option<E::Connection>>,
+    /// Each table's number and staging name.
+    stages: OnceLock<HashMap<TableName, (usize, TableName)>>,
+    /// The tables that the run must drop.
+    made: Mutex<BTreeSet<TableName>>,
+}
+
+impl<E: SqlEngine + 'static> SqlTarget<E> {
+    pub fn boxed(engine: E, options: &TargetOptions, cancel: &Cancel) -> Box<dyn Target> {
+        Box::new(Self {
+            engine,
+            options: options.clone(),
+            cancel: cancel.clone(),
+            run: fastrand::i64(0..),
+            keeper: Mutex::default(),
+            stages: OnceLock::new(),
+            made: Mutex::default(),
+        })
+    }
+}
+
+impl<E: SqlEngine> SqlTarget<E> {
+    fn own_table(&self, schema: Option<String>, suffix: impl std::fmt::Display) -> TableName {
+        TableName { schema, name: format!("{OWN_PREFIX}{:016x}_{suffix}", self.run) }
+    }
+
+    fn state_schema(&self) -> Option<String> {
+        self.engine.default_schema().map(|default| self.options.state_schema.clone().unwrap_or(default))
+    }
+
+    fn progress(&self) -> TableName {
+        self.own_table(self.state_schema(), "progress")
+    }
+
+    fn stage(&self, load: &Load) -> Result<&(usize, TableName)> {
+        self.stages
+            .get()
+            .and_then(|stages| stages.get(&load.name))
+            .ok_or_else(|| Error::failed("the table is not in this run"))
+    }
+
+    fn sql(&self, table: &TableName) -> String {
+        self.engine.dialect().qualified(table)
+    }
+
+    fn drop_killed_runs(&self, connection: &mut E::Connection, schema: Option<&str>) -> Result<()> {
+        for [name] in connection.rows(&self.engine.list_sql(schema))? {
+            let run =
+                name.strip_prefix(OWN_PREFIX).and_then(|rest| rest.split_once('_')).filter(|(run, _)| run.len() == 16);
+            if let Some(run) = run.and_then(|(run, _)| i64::from_str_radix(run, 16).ok())
+                && self.engine.try_lock(connection, run)?
+            {
+                // Another user's table is theirs to drop.
+                let _ = connection.execute(&format!("DROP TABLE {}", self.sql(&TableName::new(schema, &name))));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<E: SqlEngine> Target for SqlTarget<E> {
+    fn dialect(&self) -> &dyn Dialect {
+        self.engine.dialect()
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        self.engine.default_schema()
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        self.engine.place(table)
+    }
+
+    fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>> {
+        self.engine.describe(names, self.options.if_exists == intact_core::plan::IfExists::Stop, &self.cancel)
+    }
+
+    fn max_sessions(&self) -> usize {
+        E::MAX_SESSIONS
+    }
+
+    fn wire(&self, load: &Load) -> Option<Wire> {
+        self.engine.wire(load)
+    }
+
+    fn begin(&self, loads: &[Load]) -> Result<()> {
+        // A new table is staged where it will live, so that it gets that schema's default grants.
+        let stage = |(number, load): (usize, &Load)| {
+            let schema = if load.mode == Mode::Create { load.name.schema.clone() } else { self.state_schema() };
+            (load.name.clone(), (number, self.own_table(schema, number)))
+        };
+        let stages = self.stages.get_or_init(|| loads.iter().enumerate().map(stage).collect());
+        let schemas = stages.values().map(|(_, stage)| stage.schema.clone()).chain([self.state_schema()]).collect();
+
+        let mut keeper = self.keeper.lock();
+        let connection = keeper.insert(self.engine.connect(&self.cancel)?);
+        if !self.engine.try_lock(connection, self.run)? {
+            return Err(Error::failed("another run is writing to it").with_help("wait until that run has ended"));
+        }
+        self.engine.set_up(connection, &schemas, loads)?;
+        schemas.iter().try_for_each(|schema| self.drop_killed_runs(connection, schema.as_deref()))?;
+        let progress = self.progress();
+        let columns = "format int NOT NULL, stage int NOT NULL, part int NOT NULL, row_count bigint NOT NULL";
+        let create = format!("CREATE TABLE {} ({columns}, PRIMARY KEY (stage, part))", self.sql(&progress));
+        self.made.lock().insert(progress);
+        connection.execute(&create).map(drop).map_err(|error| error.context("cannot create the progress table"))
+    }
+
+    fn session(&self, _memory: usize) -> Result<Box<dyn Session + '_>> {
+        Ok(Box::new(SqlSession { target: self, connection: self.engine.connect(&self.cancel)? }))
+    }
+
+    fn commit(&self, loads: &[Staged<'_>]) -> Result<()> {
+        let mut swaps = Vec::new();
+        for &Staged { load, rows } in loads {
+            let columns = self.engine.dialect().name_list(load.column_names());
+            swaps.push(Swap {
+                load,
+                rows,
+                table: self.sql(&load.name),
+                stage: self.sql(&self.stage(load)?.1),
+                columns,
+            });
+        }
+        let mut connection = self.engine.connect(&self.cancel)?;
+        connection.execute(E::BEGIN)?;
+        self.engine.swap(&mut connection, &swaps)?;
+        connection.execute("COMMIT").map(drop)
+    }
+
+    fn end(&self) -> Result<()> {
+        let (_lock, made) = (self.keeper.lock().take(), std::mem::take(&mut *self.made.lock()));
+        if made.is_empty() {
+            return Ok(());
+        }
+        // The run's own connections may be cancelled or dead.
+        let mut connection = self.engine.connect(&Cancel::default())?;
+        made.iter()
+            .try_for_each(|table| connection.execute(&format!("DROP TABLE IF EXISTS {}", self.sql(table))).map(drop))
+    }
+}
+
+struct SqlSession<'a, E: SqlEngine> {
+    target: &'a SqlTarget<E>,
+    connection: E::Connection,
+}
+
+/// Servers name the staging table in their messages, which means nothing to the user.
+fn in_users_terms(error: &Error, stage: &TableName, load: &Load) -> Error {
+    let renamed = Error::new(error.kind(), error.to_string().replace(&stage.name, &load.name.name));
+    error.help().into_iter().fold(renamed, Error::with_help)
+}
+
+impl<E: SqlEngine> Session for SqlSession<'_, E> {
+    fn stage(&mut self, load: &Load) -> Result<()> {
+        let (_, stage) = self.target.stage(load)?;
+        self.target.made.lock().insert(stage.clone());
+        let created = self.connection.execute(&self.target.engine.stage_sql(stage, load));
+        created.map(drop).map_err(|error| in_users_terms(&error, stage, load))
+    }
+
+    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<u64, WriteError> {
+        let (number, stage) = self.target.stage(load)?;
+        self.connection.execute(E::BEGIN)?;
+        let rows = self.target.engine.load(&mut self.connection, stage, load, inlet).map_err(|error| match error {
+            WriteError::Other(error) => in_users_terms(&error, stage, load).into(),
+            WriteError::Row { row, column, reason } => {
+                WriteError::Row { row, column, reason: reason.replace(&stage.name, &load.name.name) }
+            }
+        })?;
+        let progress = self.target.sql(&self.target.progress());
+        self.connection.execute(&format!("INSERT INTO {progress} VALUES ({FORMAT}, {number}, {part}, {rows})"))?;
+        self.connection.execute("COMMIT")?;
+        Ok(rows)
+    }
+
+    fn finish(&mut self, Staged { load, rows }: Staged<'_>) -> Result<()> {
+        let (number, stage) = self.target.stage(load)?;
+        let progress = self.target.sql(&self.target.progress());
+        let recorded = format!("SELECT coalesce(sum(row_count), 0) FROM {progress} WHERE stage = {number}");
+        expect_rows(rows, self.connection.number(&recorded)?)?;
+        if load.mode == Mode::Create {
+            self.target
+                .engine
+                .publish(&mut self.connection, stage, load)
+                .map_err(|error| in_users_terms(&error, stage, load))?;
+            self.target.made.lock().remove(stage);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,184 @@
+//! Writing: prepared inserts, with each value bound in the storage class that it is to keep.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, TryLockError};
+use std::path::PathBuf;
+
+use intact_core::dialect::SqlDialect;
+use intact_core::dialect::sqlite::{Affinity, Sqlite};
+use intact_core::domain::Domain;
+use intact_core::plan::{Load, Mode};
+use intact_core::schema::{Existing, Table, TableName};
+use intact_core::value::Cell;
+use intact_core::value::packed::Stored;
+use intact_core::{Error, Result};
+use rusqlite::types::ValueRef;
+use rusqlite::{ErrorCode, OpenFlags};
+
+use super::catalog::{self, literal};
+use super::{Client, Database, failure};
+use crate::Cancel;
+use crate::sql::{self, Connection, SqlEngine, Swap};
+use crate::target::{Inlet, WriteError, expect_rows};
+
+/// A lock on a file beside the database. SQLite takes one writer, so one run at a time holds it.
+pub(super) struct RunLock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Drop for RunLock {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn existing(client: &mut Client, (mut table, ordinary): (Table, bool), probe: bool) -> Result<Existing> {
+    let name = literal(&table.name.name);
+    let mut indexes = BTreeMap::from([(String::new(), table.key.clone())]);
+    let query = format!(
+        "SELECT i.name, c.name FROM pragma_index_list({name}) i, pragma_index_info(i.name) c WHERE i.\"unique\" AND NOT i.partial"
+    );
+    client.rows(&query)?.into_iter().for_each(|[index, column]| indexes.entry(index).or_default().push(column));
+    let triggers = client
+        .any(&format!("SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = {name} COLLATE NOCASE"))?;
+    table.notes.extend(triggers.then(|| sql::TRIGGER_NOTE.to_owned()));
+    let has_rows = probe && ordinary && client.any(&format!("SELECT 1 FROM {}", Sqlite.qualified(&table.name)))?;
+    let obstacle = (!ordinary).then(|| "it is a view or a virtual table".to_owned());
+    Ok(Existing { table, unique_keys: indexes.into_values().collect(), has_rows, obstacle })
+}
+
+impl SqlEngine for Database {
+    type Dialect = Sqlite;
+    type Connection = Client;
+
+    const MAX_SESSIONS: usize = 1;
+    const BEGIN: &str = "BEGIN IMMEDIATE";
+
+    fn dialect(&self) -> &Sqlite {
+        &Sqlite
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        None
+    }
+
+    fn place(&self, _table: &TableName) -> String {
+        Database::place(self)
+    }
+
+    fn connect(&self, cancel: &Cancel) -> Result<Client> {
+        self.path.parent().map(fs::create_dir_all).transpose().map_err(Error::failed)?;
+        let mut client = self.open(OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, cancel)?;
+        // No delete may cascade, and a rename must not depend on every view in the file being valid.
+        client.execute("PRAGMA foreign_keys = OFF")?;
+        client.execute("PRAGMA legacy_alter_table = ON")?;
+        Ok(client)
+    }
+
+    fn describe(&self, names: &[TableName], probe: bool, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
+        if !self.path.exists() {
+            return Ok(vec![None; names.len()]);
+        }
+        // Read-only, it could not roll back the journal of a run that was killed.
+        let client = &mut self.open(OpenFlags::SQLITE_OPEN_READ_WRITE, cancel)?;
+        names
+            .iter()
+            .map(|name| catalog::describe(client, name)?.map(|found| existing(client, found, probe)).transpose())
+            .collect()
+    }
+
+    fn set_up(&self, _client: &mut Client, _schemas: &BTreeSet<Option<String>>, _loads: &[Load]) -> Result<()> {
+        Ok(())
+    }
+
+    fn try_lock(&self, client: &mut Client, _run: i64) -> Result<bool> {
+        if client.run_lock.is_none() {
+            let path = PathBuf::from(Database::place(self) + "-intact-lock");
+            let file = File::create(&path).map_err(|error| Error::failed(format!("{}: {error}", path.display())))?;
+            match file.try_lock() {
+                Ok(()) => client.run_lock = Some(RunLock { path, _file: file }),
+                Err(TryLockError::WouldBlock) => return Ok(false),
+                Err(TryLockError::Error(error)) => return Err(Error::failed(error)),
+            }
+        }
+        Ok(true)
+    }
+
+    fn list_sql(&self, _schema: Option<&str>) -> String {
+        "SELECT name FROM sqlite_schema WHERE type = 'table'".to_owned()
+    }
+
+    fn load(
+        &self,
+        client: &mut Client,
+        stage: &TableName,
+        load: &Load,
+        inlet: &mut dyn Inlet,
+    ) -> Result<u64, WriteError> {
+        let insert =
+            format!("INSERT INTO {} VALUES ({})", Sqlite.qualified(stage), vec!["?"; load.columns.len()].join(", "));
+        let mut statement = client.driver.prepare(&insert).map_err(failure)?;
+        let affinities: Vec<Affinity> = load.columns.iter().map(|column| Affinity::of(&column.ty.name)).collect();
+        let mut taken = 0;
+        while let Some(rows) = inlet.next()? {
+            for row in 0..rows.len {
+                for (index, (column, values)) in load.columns.iter().zip(&rows.columns).enumerate() {
+                    let refused = |reason: String| WriteError::Row { row, column: Some(index), reason };
+                    let value = match values.get(row) {
+                        None => ValueRef::Null,
+                        Some(cell) => bound(&column.domain, cell, affinities[index])
+                            .ok_or_else(|| refused(format!("{} would store it as another type", column.ty.name)))?,
+                    };
+                    statement.raw_bind_parameter(index + 1, value).map_err(|error| refused(error.to_string()))?;
+                }
+                taken += statement.raw_execute().map_err(|error| match error.sqlite_error_code() {
+                    Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig) => {
+                        WriteError::Row { row, column: None, reason: error.to_string() }
+                    }
+                    _ => failure(error).into(),
+                })? as u64;
+            }
+        }
+        Ok(taken)
+    }
+
+    fn publish(&self, client: &mut Client, stage: &TableName, load: &Load) -> Result<()> {
+        client
+            .execute(&format!("ALTER TABLE {} RENAME TO {}", Sqlite.qualified(stage), Sqlite.qualified(&load.name)))
+            .map(drop)
+    }
+
+    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        for swap @ Swap { table, stage, columns, .. } in swaps {
+            swap.check_still_empty(client, &format!("SELECT 1 FROM {table}"))?;
+            if swap.load.mode == Mode::Replace {
+                client.execute(&format!("DELETE FROM {table}")).map_err(|error| swap.failed(error))?;
+            }
+            // OR ABORT overrides a table's own ON CONFLICT, which would drop or replace rows unseen.
+            let taken =
+                client.execute(&format!("INSERT OR ABORT INTO {table} ({columns}) SELECT {columns} FROM {stage}"));
+            taken.and_then(|taken| expect_rows(swap.rows, taken)).map_err(|error| swap.failed(error))?;
+        }
+        Ok(())
+    }
+}
+
+/// `None` if the column would not keep the value as it is.
+fn bound<'a>(domain: &Domain, cell: Cell<'a>, affinity: Affinity) -> Option<ValueRef<'a>> {
+    let stored = match (domain, cell) {
+        (_, Cell::Int(int)) => Stored::Integer(int.try_into().ok()?),
+        (_, Cell::Float(float)) => Stored::Real(float),
+        (Domain::Dynamic(_), Cell::Bytes(bytes)) => {
+            Some(Stored::unpack(bytes)).filter(|stored| affinity.keeps(*stored))?
+        }
+        (Domain::Binary(_), Cell::Bytes(bytes)) => Stored::Blob(bytes),
+        (_, Cell::Bytes(text)) => Stored::Text(text),
+    };
+    Some(match stored {
+        Stored::Integer(int) => ValueRef::Integer(int),
+        Stored::Real(real) => ValueRef::Real(real),
+        Stored::Text(text) => ValueRef::Text(text),
+        Stored::Blob(bytes) => ValueRef::Blob(bytes),
+    })
+}

@@ -1,0 +1,116 @@
+//! What a connector offers as a target.
+//!
+//! A run calls [`Target::begin`]; then, for each table, [`Session::stage`], [`Session::write`] for each part and
+//! [`Session::finish`]; then [`Target::commit`]; and, however it went, [`Target::end`].
+
+use intact_core::batch::Vector;
+use intact_core::dialect::Dialect;
+use intact_core::plan::{IfExists, Load};
+use intact_core::schema::{Existing, TableName};
+use intact_core::{Error, Result};
+
+use crate::Wire;
+
+#[derive(Clone, Debug, Default)]
+pub struct TargetOptions {
+    /// In place of the default schema.
+    pub schema: Option<String>,
+    /// Where Intact's own tables live.
+    pub state_schema: Option<String>,
+    pub if_exists: IfExists,
+}
+
+pub trait Target: Send + Sync {
+    fn dialect(&self) -> &dyn Dialect;
+
+    fn default_schema(&self) -> Option<String>;
+
+    /// See [`crate::source::Source::place`].
+    fn place(&self, table: &TableName) -> String;
+
+    /// An item for each name. It changes nothing.
+    fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>>;
+
+    /// How many sessions can write at once.
+    fn max_sessions(&self) -> usize {
+        usize::MAX
+    }
+
+    /// The format in which the load can take rows undecoded.
+    fn wire(&self, _load: &Load) -> Option<Wire> {
+        None
+    }
+
+    /// Creates what the loads rest on, and clears away what killed runs left.
+    fn begin(&self, loads: &[Load]) -> Result<()>;
+
+    /// A session may hold `memory` bytes of rows back.
+    fn session(&self, memory: usize) -> Result<Box<dyn Session + '_>>;
+
+    /// Puts the staged rows into the tables that existed before the run.
+    fn commit(&self, loads: &[Staged<'_>]) -> Result<()>;
+
+    /// Removes whatever is still staged.
+    fn end(&self) -> Result<()>;
+}
+
+/// A load whose rows are all staged.
+#[derive(Clone, Copy, Debug)]
+pub struct Staged<'a> {
+    pub load: &'a Load,
+    pub rows: u64,
+}
+
+pub trait Session: Send {
+    /// Makes the place that the rows go to, under a name that nobody takes for the table.
+    fn stage(&mut self, load: &Load) -> Result<()>;
+
+    /// Writes one part, all or nothing, and says how many rows the target took.
+    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<u64, WriteError>;
+
+    /// Checks that the table is whole. A new table then gets its key and its name.
+    fn finish(&mut self, staged: Staged<'_>) -> Result<()>;
+}
+
+/// Where a writer gets rows.
+pub trait Inlet {
+    /// Whether the rows come in the format that [`Target::wire`] named.
+    fn is_raw(&self) -> bool;
+
+    /// `None` only once the reader has read the whole part.
+    fn next(&mut self) -> Result<Option<Rows<'_>>>;
+}
+
+/// A batch whose values all fit their columns' domains.
+#[derive(Debug)]
+pub struct Rows<'a> {
+    pub columns: Vec<&'a Vector>,
+    pub raw: &'a [u8],
+    pub len: usize,
+}
+
+#[derive(Debug)]
+pub enum WriteError {
+    /// The target turned down a row of the latest batch.
+    Row {
+        row: usize,
+        column: Option<usize>,
+        reason: String,
+    },
+    Other(Error),
+}
+
+impl From<Error> for WriteError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// Fails unless the target holds as many rows as it was given.
+pub fn expect_rows(given: u64, held: u64) -> Result<()> {
+    if given == held {
+        Ok(())
+    } else {
+        Err(Error::failed(format!("the target was given {given} rows and took {held}")))
+    }
+}

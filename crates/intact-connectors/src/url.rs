@@ -1,0 +1,58 @@
+//! The parts of a database URL. Unlike a web URL, it may name several hosts, or none.
+
+use intact_core::{Error, Result, nearest};
+use percent_encoding::percent_decode_str;
+
+/// The settings in `user:password@host:port,host:port/database?name=value`, in order, under libpq's names.
+///
+/// No error quotes the text: in a URL that does not parse, any part may be a piece of the password.
+pub(crate) fn settings(url: &str) -> Result<Vec<(String, String)>> {
+    let (place, query) = url.split_once('?').unwrap_or((url, ""));
+    let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+    let (login, servers) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    if database.contains('@') {
+        return Err(malformed("it has an @ after the host"));
+    }
+    let (mut hosts, mut ports) = (Vec::new(), Vec::new());
+    for server in servers.split(',') {
+        let (host, port) = server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, ""));
+        if !port.is_empty() && port.parse::<u16>().is_err() {
+            return Err(malformed("its port is not a number from 0 to 65535"));
+        }
+        hosts.push(host.trim_start_matches('[').trim_end_matches(']'));
+        ports.push(port);
+    }
+    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let mut parts =
+        vec![("user", user), ("password", password), ("host", &hosts), ("port", &ports), ("dbname", database)];
+    parts.retain(|(_, value)| !value.is_empty());
+    for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+        let pair = parameter.split_once('=').filter(|(name, _)| !name.contains('@'));
+        parts.push(pair.ok_or_else(|| malformed("a parameter is not NAME=VALUE"))?);
+    }
+    let decode = |text| percent_decode_str(text).decode_utf8().map_err(|_| malformed("an escape in it is not UTF-8"));
+    parts.into_iter().map(|(name, value)| Ok((name.to_owned(), decode(value)?.into_owned()))).collect()
+}
+
+fn malformed(why: &str) -> Error {
+    Error::usage(format!("the database URL is malformed: {why}"))
+        .with_help("the form is SCHEME://USER:PASSWORD@HOST:PORT/DATABASE; in a password write / as %2F and ? as %3F")
+}
+
+pub(crate) fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    let error = Error::usage(format!("the database URL has the unknown parameter `{name}`"));
+    match nearest(name, known) {
+        Some(known) => error.with_help(format!("did you mean `{known}`?")),
+        None => error,
+    }
+}
+
+/// An error with each of its causes.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes
+        .map(ToString::to_string)
+        .reduce(|all, cause| if all.contains(&cause) { all } else { format!("{all}: {cause}") })
+        .unwrap_or_default()
+}

@@ -1,0 +1,205 @@
+//! Rows in flight, held by column in buffers that are reused.
+
+use crate::convert::Risk;
+use crate::domain::Domain;
+use crate::value::Cell;
+
+/// How a domain's values are held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Booleans, integers, scaled decimals and nanoseconds, with the sentinels of [`crate::value`].
+    Int,
+    /// A single float is widened, which changes no value.
+    Float,
+    Bytes,
+}
+
+/// A value that the source holds but that is outside its own domain. The vector holds its nearest stand-in.
+#[derive(Clone, Debug)]
+pub struct Flaw {
+    pub row: usize,
+    pub risk: Risk,
+    /// The value as the source has it, for a message.
+    pub shown: String,
+}
+
+/// One column of a batch.
+#[derive(Debug)]
+pub struct Vector {
+    layout: Layout,
+    valid: Vec<bool>,
+    ints: Vec<i128>,
+    floats: Vec<f64>,
+    /// Starts with 0; row `n` is `bytes[offsets[n]..offsets[n + 1]]`.
+    offsets: Vec<usize>,
+    bytes: Vec<u8>,
+    flaws: Vec<Flaw>,
+}
+
+impl Vector {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            valid: Vec::new(),
+            ints: Vec::new(),
+            floats: Vec::new(),
+            offsets: vec![0],
+            bytes: Vec::new(),
+            flaws: Vec::new(),
+        }
+    }
+
+    pub fn clear(&mut self) {
+        // One huge value must not keep its room in every buffer that it passed through.
+        self.bytes.shrink_to(self.bytes.len().max(1 << 16) * 2);
+        self.valid.clear();
+        self.ints.clear();
+        self.floats.clear();
+        self.offsets.truncate(1);
+        self.bytes.clear();
+        self.flaws.clear();
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub fn len(&self) -> usize {
+        self.valid.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.valid.is_empty()
+    }
+
+    #[inline]
+    pub fn push_null(&mut self) {
+        self.valid.push(false);
+        match self.layout {
+            Layout::Int => self.ints.push(0),
+            Layout::Float => self.floats.push(0.0),
+            Layout::Bytes => self.offsets.push(self.bytes.len()),
+        }
+    }
+
+    #[inline]
+    pub fn push_int(&mut self, value: i128) {
+        self.valid.push(true);
+        self.ints.push(value);
+    }
+
+    #[inline]
+    pub fn push_float(&mut self, value: f64) {
+        self.valid.push(true);
+        self.floats.push(value);
+    }
+
+    #[inline]
+    pub fn push_bytes(&mut self, value: &[u8]) {
+        self.push_with(|bytes| bytes.extend_from_slice(value));
+    }
+
+    /// Adds the value that `write` appends.
+    #[inline]
+    pub fn push_with<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let result = write(&mut self.bytes);
+        self.valid.push(true);
+        self.offsets.push(self.bytes.len());
+        result
+    }
+
+    /// Adds text that ought to be UTF-8, and marks it as flawed if it is not.
+    #[inline]
+    pub fn push_text(&mut self, value: &[u8]) {
+        if value.is_ascii() || simdutf8::basic::from_utf8(value).is_ok() {
+            self.push_bytes(value);
+        } else {
+            self.push_bytes(String::from_utf8_lossy(value).as_bytes());
+            self.flag_last(Risk::IllFormed, crate::value::show_bytes(value));
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, cell: Cell<'_>) {
+        match cell {
+            Cell::Int(value) => self.push_int(value),
+            Cell::Float(value) => self.push_float(value),
+            Cell::Bytes(value) => self.push_bytes(value),
+        }
+    }
+
+    /// Marks the value that was added last as flawed.
+    pub fn flag_last(&mut self, risk: Risk, shown: String) {
+        self.flaws.push(Flaw { row: self.len().saturating_sub(1), risk, shown });
+    }
+
+    /// In row order.
+    pub fn flaws(&self) -> &[Flaw] {
+        &self.flaws
+    }
+
+    /// `None` is NULL.
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<Cell<'_>> {
+        self.valid[row].then(|| match self.layout {
+            Layout::Int => Cell::Int(self.ints[row]),
+            Layout::Float => Cell::Float(self.floats[row]),
+            Layout::Bytes => Cell::Bytes(self.bytes(row)),
+        })
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = Option<Cell<'_>>> {
+        (0..self.len()).map(|row| self.get(row))
+    }
+
+    #[inline]
+    pub fn valid(&self) -> &[bool] {
+        &self.valid
+    }
+
+    /// One for each row, with 0 for NULL.
+    #[inline]
+    pub fn ints(&self) -> &[i128] {
+        &self.ints
+    }
+
+    #[inline]
+    pub fn bytes(&self, row: usize) -> &[u8] {
+        &self.bytes[self.offsets[row]..self.offsets[row + 1]]
+    }
+
+    /// Every row's bytes, end to end.
+    pub fn all_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// Some rows of one table: decoded into columns, or left as `raw` where both ends share a wire format.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub columns: Vec<Vector>,
+    pub raw: Vec<u8>,
+    pub rows: usize,
+    /// About what the rows take in memory.
+    pub size: usize,
+}
+
+impl Batch {
+    pub fn new<'a>(domains: impl IntoIterator<Item = &'a Domain>) -> Self {
+        Self { columns: domains.into_iter().map(|domain| Vector::new(domain.layout())).collect(), ..Self::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.columns.iter_mut().for_each(Vector::clear);
+        self.raw.clear();
+        self.rows = 0;
+        self.size = 0;
+    }
+
+    /// Counts rows that were added to every column, with `bytes` of variable-length data among them.
+    #[inline]
+    pub fn count(&mut self, rows: usize, bytes: usize) {
+        self.rows += rows;
+        self.size += bytes + rows * self.columns.len() * size_of::<i128>();
+    }
+}

@@ -1,0 +1,200 @@
+//! Tests of a value that is already in the target's layout, and the mending of one that fails.
+
+use std::sync::Arc;
+
+use super::{Risk, Rule, Slot};
+use crate::batch::Vector;
+use crate::domain::{Charset, FloatDomain, Grain, JsonForm};
+use crate::value::calendar::{self, DAY};
+use crate::value::interval::Interval;
+use crate::value::number::{self, Number};
+use crate::value::{self, Cell, json};
+
+#[derive(Clone, Debug)]
+pub(super) enum Check {
+    Range {
+        min: i128,
+        max: i128,
+        nan: bool,
+        infinity: bool,
+        irregular: bool,
+    },
+    Year,
+    /// Comes before the range, to name the fault better.
+    RegularDate,
+    /// A multiple of `unit` nanoseconds. A span rounds away from zero, a moment to the later time.
+    Unit {
+        unit: i128,
+        span: bool,
+    },
+    Float(FloatDomain),
+    Utf8,
+    Nul {
+        replacement: char,
+    },
+    Charset(Charset),
+    /// Trailing blanks of a `padded` value can go without loss.
+    Chars {
+        max: usize,
+        padded: bool,
+    },
+    Bytes {
+        max: usize,
+        text: bool,
+    },
+    Width(usize),
+    TrailingBlank,
+    Labels(Arc<[String]>),
+    Members(Arc<[String]>),
+    BitDigits,
+    NotNumeric,
+    Interval(Grain),
+    Json(JsonForm),
+}
+
+impl Check {
+    pub(super) fn passes(&self, column: &Vector) -> bool {
+        let quickly = match self {
+            Self::Range { min, max, .. } => column.ints().iter().all(|value| (min..=max).contains(&value)),
+            Self::RegularDate => !column.ints().iter().any(|nanos| calendar::is_irregular(*nanos)),
+            Self::Nul { .. } => memchr::memchr(0, column.all_bytes()).is_none(),
+            Self::Charset(_) => column.all_bytes().is_ascii(),
+            _ => false,
+        };
+        quickly || column.cells().flatten().all(|cell| self.test(cell).is_none())
+    }
+
+    #[inline]
+    pub(super) fn test(&self, cell: Cell<'_>) -> Option<Risk> {
+        match (self, cell) {
+            (&Self::Range { min, max, nan, infinity, irregular }, Cell::Int(int)) => match int {
+                _ if (min..=max).contains(&int) => None,
+                value::NAN => (!nan).then_some(Risk::Nan),
+                value::INFINITY | value::NEGATIVE_INFINITY => (!infinity).then_some(Risk::Infinity),
+                _ if irregular && calendar::is_irregular(int) => None,
+                _ => Some(Risk::Range),
+            },
+            (Self::RegularDate, Cell::Int(nanos)) => calendar::is_irregular(nanos).then_some(Risk::ZeroDate),
+            (Self::Year, Cell::Int(year)) => (1..=1900).contains(&year).then_some(Risk::Range),
+            (&Self::Unit { unit, .. }, Cell::Int(nanos)) => (value::is_finite(nanos)
+                && calendar::whole(nanos, unit) * unit != nanos)
+                .then_some(if unit == DAY { Risk::TimeOfDay } else { Risk::Fraction }),
+            (Self::Float(domain), Cell::Float(float)) => test_float(domain, float),
+            (_, Cell::Bytes(bytes)) => self.test_bytes(bytes),
+            _ => Some(Risk::StorageClass),
+        }
+    }
+
+    fn test_bytes(&self, bytes: &[u8]) -> Option<Risk> {
+        let (fits, risk) = match self {
+            Self::Utf8 => (simdutf8::basic::from_utf8(bytes).is_ok(), Risk::IllFormed),
+            Self::Nul { .. } => (!bytes.contains(&0), Risk::Nul),
+            Self::Charset(charset) => {
+                (String::from_utf8_lossy(bytes).chars().all(|c| charset.holds(c)), Risk::Character)
+            }
+            Self::Chars { max, .. } => (bytes.len() <= *max || char_start(bytes, *max).is_none(), Risk::Length),
+            Self::Bytes { max, .. } => (bytes.len() <= *max, Risk::Length),
+            Self::Width(width) => (bytes.len() == *width, Risk::Width),
+            Self::TrailingBlank => (!bytes.ends_with(b" "), Risk::TrailingBlank),
+            Self::Labels(labels) => (labels.iter().any(|label| label.as_bytes() == bytes), Risk::Label),
+            Self::Members(members) => {
+                let mut rest = members.iter();
+                let known = |part: &[u8]| rest.any(|member| member.as_bytes() == part);
+                (bytes.is_empty() || bytes.split(|byte| *byte == b',').all(known), Risk::Label)
+            }
+            Self::BitDigits => (bytes.iter().all(|digit| matches!(digit, b'0' | b'1')), Risk::Syntax),
+            Self::NotNumeric => (!number::looks_numeric(bytes), Risk::LooksNumeric),
+            Self::Interval(grain) => match Interval::parse(bytes) {
+                Some(interval) => (interval.fits(*grain), Risk::IntervalPart),
+                None => (false, Risk::Syntax),
+            },
+            Self::Json(_) if !json::is_valid(bytes) => (false, Risk::Syntax),
+            Self::Json(JsonForm::Verbatim | JsonForm::Rendered) => return None,
+            Self::Json(JsonForm::Decimals) if json::has_nul(bytes) => (false, Risk::JsonNul),
+            Self::Json(_) => (!json::has_repeated_name(bytes), Risk::RepeatedName),
+            Self::Range { .. } | Self::Year | Self::RegularDate | Self::Unit { .. } | Self::Float(_) => {
+                (false, Risk::StorageClass)
+            }
+        };
+        (!fits).then_some(risk)
+    }
+
+    /// Makes a value that failed with `risk` fit, if a rule accepts that.
+    pub(super) fn mend(&self, risk: Risk, slot: &mut Slot, accepted: &[Rule]) -> Result<(), Risk> {
+        if let Self::Chars { padded: true, .. } = self {
+            trim_blanks(&mut slot.bytes);
+            if self.test_bytes(&slot.bytes).is_none() {
+                return Ok(());
+            }
+        }
+        let rule = slot.lose(risk, accepted)?;
+        match self {
+            &Self::Unit { unit, span } => {
+                let sign = if span { slot.int.signum() } else { 1 };
+                let half = if rule == Rule::Round { unit / 2 } else { 0 };
+                slot.int = sign * (sign * slot.int + half).div_euclid(unit) * unit;
+            }
+            Self::Float(domain) => {
+                let rounded = if domain.single { number::narrow(slot.float).into() } else { slot.float };
+                slot.float = if rounded == 0.0 && !domain.negative_zero { 0.0 } else { rounded };
+                return test_float(domain, slot.float).map_or(Ok(()), Err);
+            }
+            Self::Utf8 => replace_chars(slot, |_| true, char::REPLACEMENT_CHARACTER),
+            Self::Nul { replacement } => replace_chars(slot, |c| c != '\0', *replacement),
+            Self::Charset(charset) => replace_chars(slot, |c| charset.holds(c), replacement(charset)),
+            Self::Chars { max, .. } => slot.bytes.truncate(char_start(&slot.bytes, *max).unwrap_or(usize::MAX)),
+            &Self::Bytes { max, text } => {
+                let end = (0..=max).rev().find(|end| !text || starts_char(slot.bytes[*end]));
+                slot.bytes.truncate(end.unwrap_or(0));
+            }
+            Self::TrailingBlank => trim_blanks(&mut slot.bytes),
+            _ => return Err(risk),
+        }
+        Ok(())
+    }
+}
+
+/// What stands in for a character that does not fit.
+pub(super) fn replacement(charset: &Charset) -> char {
+    if matches!(charset, Charset::Unicode | Charset::Bmp) { char::REPLACEMENT_CHARACTER } else { '?' }
+}
+
+fn test_float(domain: &FloatDomain, float: f64) -> Option<Risk> {
+    let nearest = if domain.single { number::narrow(float).into() } else { float };
+    match float {
+        _ if float.is_nan() => (!domain.nan).then_some(Risk::Nan),
+        _ if float.is_infinite() => (!domain.infinity).then_some(Risk::Infinity),
+        _ if nearest.is_infinite() || (domain.unsigned && float < 0.0) => Some(Risk::Range),
+        _ if nearest != float => Some(Risk::FloatDigits),
+        _ if float == 0.0 && float.is_sign_negative() && !domain.negative_zero => Some(Risk::NegativeZero),
+        _ => {
+            let digits = domain.digits?;
+            let mut text = Vec::new();
+            number::write_float(float, domain.single, &mut text);
+            let number = Number::parse(&text)?;
+            // These digits are no rule's to round: the engine does it in binary, in its own way.
+            (number.highest()? >= digits.whole() || number.lowest()? < -i64::from(digits.scale)).then_some(Risk::Range)
+        }
+    }
+}
+
+fn starts_char(byte: u8) -> bool {
+    byte & 0xC0 != 0x80
+}
+
+/// Where character `index` of UTF-8 text starts, if it has that many.
+fn char_start(text: &[u8], index: usize) -> Option<usize> {
+    text.iter().enumerate().filter(|(_, byte)| starts_char(**byte)).nth(index).map(|(at, _)| at)
+}
+
+fn trim_blanks(text: &mut Vec<u8>) {
+    while text.pop_if(|byte| *byte == b' ').is_some() {}
+}
+
+fn replace_chars(slot: &mut Slot, keep: impl Fn(char) -> bool, replacement: char) {
+    slot.rewrite(|slot, out| {
+        for c in String::from_utf8_lossy(&slot.bytes).chars() {
+            out.extend_from_slice(if keep(c) { c } else { replacement }.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+    });
+}

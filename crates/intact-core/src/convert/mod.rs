@@ -1,0 +1,206 @@
+//! Carrying values from one domain to another. What the first can hold and the second cannot is what gets checked.
+
+mod check;
+mod risk;
+mod route;
+#[cfg(test)]
+mod tests;
+mod transform;
+
+pub use risk::{Risk, Rule, ServerRisk};
+
+use crate::batch::{Layout, Vector};
+use crate::domain::Domain;
+use crate::value::Cell;
+use check::Check;
+use transform::Transform;
+
+/// The work for one column, decided once. Between domains that agree there is none.
+#[derive(Clone, Debug)]
+pub struct Conversion {
+    transforms: Vec<Transform>,
+    checks: Vec<Check>,
+    layout: Layout,
+    risks: Vec<Risk>,
+    textual: bool,
+    accepted: Vec<Rule>,
+    nullable: bool,
+}
+
+/// The value that stops a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Misfit {
+    pub row: usize,
+    pub risk: Risk,
+}
+
+/// One value on its way through the steps. Which field holds it depends on the step.
+#[derive(Debug, Default)]
+struct Slot {
+    int: i128,
+    float: f64,
+    bytes: Vec<u8>,
+    spare: Vec<u8>,
+    /// An accepted loss was applied.
+    changed: bool,
+    /// The slot for a list's elements.
+    inner: Option<Box<Slot>>,
+}
+
+impl Slot {
+    #[inline]
+    fn load(&mut self, cell: Cell<'_>) {
+        match cell {
+            Cell::Int(value) => self.int = value,
+            Cell::Float(value) => self.float = value,
+            Cell::Bytes(value) => {
+                self.bytes.clear();
+                self.bytes.extend_from_slice(value);
+            }
+        }
+    }
+
+    #[inline]
+    fn cell(&self, layout: Layout) -> Cell<'_> {
+        match layout {
+            Layout::Int => Cell::Int(self.int),
+            Layout::Float => Cell::Float(self.float),
+            Layout::Bytes => Cell::Bytes(&self.bytes),
+        }
+    }
+
+    /// Replaces the bytes with what `write` makes of the slot.
+    fn rewrite<T>(&mut self, write: impl FnOnce(&Self, &mut Vec<u8>) -> T) -> T {
+        let mut out = std::mem::take(&mut self.spare);
+        out.clear();
+        let result = write(self, &mut out);
+        self.spare = std::mem::replace(&mut self.bytes, out);
+        result
+    }
+
+    /// Notes a loss, if a rule that mends the value accepts it.
+    fn lose(&mut self, risk: Risk, accepted: &[Rule]) -> Result<Rule, Risk> {
+        let rule = risk.settled_by(accepted).filter(|rule| *rule != Rule::Null).ok_or(risk)?;
+        self.changed = true;
+        Ok(rule)
+    }
+}
+
+impl Conversion {
+    /// `None` if values of the one kind have no meaning as the other.
+    pub fn between(source: &Domain, target: &Domain) -> Option<Self> {
+        route::between(source, target)
+    }
+
+    fn none(layout: Layout) -> Self {
+        Self {
+            transforms: Vec::new(),
+            checks: Vec::new(),
+            layout,
+            risks: Vec::new(),
+            textual: false,
+            accepted: Vec::new(),
+            nullable: true,
+        }
+    }
+
+    /// Everything that can go wrong with a value, each once.
+    pub fn risks(&self) -> &[Risk] {
+        &self.risks
+    }
+
+    pub fn add_risk(&mut self, risk: Risk) {
+        if !self.risks.contains(&risk) {
+            self.risks.push(risk);
+        }
+    }
+
+    /// Whether values that are not text arrive as their canonical text.
+    pub fn is_textual(&self) -> bool {
+        self.textual
+    }
+
+    pub fn accept(&mut self, rules: &[Rule]) {
+        self.accepted = rules.to_vec();
+    }
+
+    pub fn forbid_null(&mut self) {
+        self.nullable = false;
+        self.add_risk(Risk::Null);
+    }
+
+    /// Whether every value is right for the target just as it was read.
+    pub fn is_identity(&self) -> bool {
+        self.transforms.is_empty() && self.checks.is_empty() && self.nullable
+    }
+
+    fn run(&self, slot: &mut Slot, accepted: &[Rule]) -> Result<(), Risk> {
+        for transform in &self.transforms {
+            transform.apply(slot, accepted)?;
+        }
+        for check in &self.checks {
+            if let Some(risk) = check.test(slot.cell(self.layout)) {
+                check.mend(risk, slot, accepted)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A conversion with the buffers that it reuses from batch to batch.
+#[derive(Debug)]
+pub struct Converter<'a> {
+    conversion: &'a Conversion,
+    slot: Slot,
+    output: Vector,
+    changed: u64,
+}
+
+impl<'a> Converter<'a> {
+    pub fn new(conversion: &'a Conversion) -> Self {
+        Self { conversion, slot: Slot::default(), output: Vector::new(conversion.layout), changed: 0 }
+    }
+
+    /// The values that accepted losses have changed so far.
+    pub fn changed(&self) -> u64 {
+        self.changed
+    }
+
+    /// The column as the target needs it, which is `input` itself if every value already fits.
+    pub fn convert<'v>(&'v mut self, input: &'v Vector) -> Result<&'v Vector, Misfit> {
+        let conversion = self.conversion;
+        if !conversion.nullable
+            && let Some(row) = input.valid().iter().position(|valid| !valid)
+        {
+            return Err(Misfit { row, risk: Risk::Null });
+        }
+        if conversion.transforms.is_empty()
+            && input.flaws().is_empty()
+            && conversion.checks.iter().all(|check| check.passes(input))
+        {
+            return Ok(input);
+        }
+        self.output.clear();
+        let accepted = &conversion.accepted;
+        let mut flaws = input.flaws().iter().peekable();
+        for (row, cell) in input.cells().enumerate() {
+            let Some(cell) = cell else {
+                self.output.push_null();
+                continue;
+            };
+            self.slot.load(cell);
+            self.slot.changed = false;
+            let flaw = flaws.next_if(|flaw| flaw.row == row).map(|flaw| self.slot.lose(flaw.risk, accepted));
+            match flaw.transpose().and_then(|_| conversion.run(&mut self.slot, accepted)) {
+                Ok(()) => self.output.push(self.slot.cell(conversion.layout)),
+                Err(_) if accepted.contains(&Rule::Null) => {
+                    self.slot.changed = true;
+                    self.output.push_null();
+                }
+                Err(risk) => return Err(Misfit { row, risk }),
+            }
+            self.changed += u64::from(self.slot.changed);
+        }
+        Ok(&self.output)
+    }
+}

@@ -1,0 +1,82 @@
+//! What the user can decide about one target.
+
+use std::str::FromStr;
+
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+
+use crate::Error;
+use crate::convert::Rule;
+use crate::selector::Selector;
+
+/// How target types are chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Mapping {
+    /// Keep length, precision and scale.
+    #[default]
+    Exact,
+    /// One target type for each kind of value.
+    General,
+    /// `exact` from SQL Server and Oracle to the targets that have a fixed mapping, and `general` elsewhere.
+    Classic,
+}
+
+/// How target names are spelled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Names {
+    /// As in the source.
+    #[default]
+    Keep,
+    /// `OrderID` becomes `orderid`.
+    Lower,
+    /// `OrderID` becomes `order_id`.
+    Snake,
+}
+
+/// What to do with a target table that has rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum IfExists {
+    /// Copy nothing.
+    #[default]
+    Stop,
+    /// Add the new rows to the old.
+    Append,
+    /// Swap the old rows for the new, once those are whole.
+    Replace,
+}
+
+macro_rules! parse_by_name {
+    ($($choice:ty),*) => {$(
+        impl FromStr for $choice {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self, Error> {
+                Self::deserialize(text.into_deserializer())
+                    .map_err(|error: serde::de::value::Error| Error::usage(error.to_string().replace("variant", "value")))
+            }
+        }
+    )*};
+}
+
+parse_by_name!(Mapping, Names, IfExists);
+
+/// Where two entries of a list pick the same thing, the later one wins.
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    pub mapping: Mapping,
+    pub strict: bool,
+    pub names: Names,
+    pub schema: Option<String>,
+    pub if_exists: IfExists,
+    pub casts: Vec<(Selector, String)>,
+    pub cast_types: Vec<(String, String)>,
+    pub accepts: Vec<(Selector, Rule)>,
+    pub table_names: Vec<(Selector, String)>,
+    pub column_names: Vec<(Selector, String)>,
+}

@@ -1,0 +1,133 @@
+//! Target names: kept where the target can, and otherwise replaced by ones that are distinct and stable.
+
+use std::collections::{HashMap, HashSet};
+
+use super::selection::matching_tables;
+use super::{Choices, Names, SourceTables};
+use crate::dialect::{Dialect, NameKind};
+use crate::schema::{OWN_PREFIX, TableName};
+use crate::{Error, Result};
+
+/// A name that is asked for.
+pub(super) struct Wish {
+    /// The source's name, from which any replacement derives.
+    pub original: String,
+    pub wanted: String,
+    /// The user typed it, so it is used as it is or not at all.
+    pub explicit: bool,
+}
+
+impl Names {
+    pub(super) fn apply(self, name: &str) -> String {
+        match self {
+            Self::Keep => name.to_owned(),
+            Self::Lower => name.to_lowercase(),
+            Self::Snake => Some(snake_case(name)).filter(|snake| !snake.is_empty()).unwrap_or_else(|| name.to_owned()),
+        }
+    }
+}
+
+fn snake_case(name: &str) -> String {
+    let chars: Vec<char> = name.chars().collect();
+    let mut snake = String::new();
+    for (at, c) in chars.iter().enumerate() {
+        let (before, after) = (at.checked_sub(1).map(|at| chars[at]), chars.get(at + 1));
+        let separates = c.is_whitespace() || (c.is_ascii_punctuation() && *c != '_');
+        let starts_word = c.is_uppercase()
+            && before.is_some_and(|b| b.is_lowercase() || b.is_numeric() || after.is_some_and(|a| a.is_lowercase()));
+        if (separates || starts_word) && !snake.is_empty() && !snake.ends_with('_') {
+            snake.push('_');
+        }
+        if !separates {
+            snake.extend(c.to_lowercase());
+        }
+    }
+    if !name.ends_with('_') && snake.ends_with('_') {
+        snake.pop();
+    }
+    snake
+}
+
+/// One name for each wish. A name that needs no change is never the one to give way.
+pub(super) fn distinct(dialect: &dyn Dialect, kind: NameKind, wishes: &[Wish]) -> Result<Vec<String>> {
+    let accepts =
+        |name: &str| dialect.accepts_name(name, kind) && !(kind == NameKind::Table && name.starts_with(OWN_PREFIX));
+    let mut taken = HashSet::new();
+    let mut claim = |name: &str| accepts(name) && taken.insert(dialect.name_key(name, kind));
+    let mut order: Vec<usize> = (0..wishes.len()).collect();
+    order.sort_by_key(|index| (!wishes[*index].explicit, wishes[*index].wanted != wishes[*index].original));
+    order.retain(|index| !claim(&wishes[*index].wanted));
+    let mut names: Vec<String> = wishes.iter().map(|wish| wish.wanted.clone()).collect();
+    for index in order {
+        let Wish { original, wanted, explicit } = &wishes[index];
+        if *explicit {
+            return Err(Error::usage(format!("{original} cannot be named `{wanted}` on {}", dialect.engine()))
+                .with_help("choose a name that is shorter, plainer and not in use"));
+        }
+        let mut stem: String =
+            wanted.chars().map(|c| if accepts(&format!("x{c}x")) { c } else { '_' }).take(200).collect();
+        if !accepts(&format!("{}x", stem.chars().take(9).collect::<String>())) {
+            stem.insert(0, 'x');
+        }
+        let mut hash = fnv(original);
+        names[index] = loop {
+            let name = format!("{stem}_{hash:08x}");
+            if claim(&name) {
+                break name;
+            }
+            if accepts(&name) || stem.pop().is_none() {
+                hash = hash.wrapping_add(1);
+            }
+        };
+    }
+    Ok(names)
+}
+
+/// FNV-1a. Replacement names are stored in users' databases, so this must never change.
+fn fnv(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+/// The target name of each selected table.
+pub(super) fn table_names(
+    source: &SourceTables,
+    dialect: &dyn Dialect,
+    default_schema: Option<&str>,
+    choices: &Choices,
+) -> Result<Vec<TableName>> {
+    let mut explicit = HashMap::new();
+    for (selector, name) in &choices.table_names {
+        explicit.extend(matching_tables(selector, source.entries.iter())?.into_iter().map(|table| (table, name)));
+    }
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    source.entries.iter().for_each(|entry| *uses.entry(&entry.name.name).or_default() += 1);
+
+    let mut by_schema: HashMap<Option<String>, (Vec<&TableName>, Vec<Wish>)> = HashMap::new();
+    for table in source.entries.iter().map(|entry| &entry.name) {
+        let other = table.schema.as_deref().filter(|schema| Some(*schema) != source.default_schema.as_deref());
+        let (schema, prefix) = match other {
+            Some(other) if dialect.default_schema().is_none() => (default_schema.map(str::to_owned), Some(other)),
+            Some(other) if choices.schema.is_none() => {
+                let wish = Wish { original: other.to_owned(), wanted: choices.names.apply(other), explicit: false };
+                (distinct(dialect, NameKind::Schema, &[wish])?.pop(), None)
+            }
+            _ => (default_schema.map(str::to_owned), other.filter(|_| uses[table.name.as_str()] > 1)),
+        };
+        let prefix = prefix.map(|prefix| choices.names.apply(prefix) + "_").unwrap_or_default();
+        let original = other.map_or_else(|| table.name.clone(), |_| table.to_string());
+        let wanted =
+            explicit.get(table).map_or_else(|| prefix + &choices.names.apply(&table.name), |name| (*name).clone());
+        let (tables, wishes) = by_schema.entry(schema).or_default();
+        tables.push(table);
+        wishes.push(Wish { original, wanted, explicit: explicit.contains_key(table) });
+    }
+
+    let mut names = HashMap::new();
+    for (schema, (tables, wishes)) in by_schema {
+        let targets = distinct(dialect, NameKind::Table, &wishes)?
+            .into_iter()
+            .map(|name| TableName { schema: schema.clone(), name });
+        names.extend(tables.into_iter().zip(targets));
+    }
+    Ok(source.tables.iter().map(|table| names.remove(&table.name).unwrap_or_else(|| table.name.clone())).collect())
+}

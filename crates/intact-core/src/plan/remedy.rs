@@ -1,0 +1,88 @@
+//! Ways on, each as a flag and as lines for the pipeline file.
+
+use super::Remedy;
+use crate::convert::Rule;
+use crate::selector;
+
+/// Writes the remedies for one table.
+pub(super) struct Remedies {
+    /// A selector that picks the table alone.
+    table: String,
+    /// With several targets, a type or a rule belongs under one of them.
+    several_targets: bool,
+}
+
+impl Remedies {
+    pub fn new(schema: Option<&str>, table: &str, several_targets: bool) -> Self {
+        let schema = schema.map(|schema| selector::quote(schema) + ".").unwrap_or_default();
+        Self { table: schema + &selector::quote(table), several_targets }
+    }
+
+    pub fn cast(&self, column: &str, ty: &str, summary: String) -> Remedy {
+        self.setting(summary, "cast", column, ty)
+    }
+
+    pub fn accept(&self, column: &str, rule: Rule) -> Remedy {
+        let summary = match rule {
+            Rule::Round => "round such values, and count them",
+            Rule::Utc => "move such values to UTC, and count them",
+            Rule::Truncate => "cut such values, and count them",
+            Rule::Null => "write NULL for such values, and count them",
+            Rule::Replace => "replace such characters, and count the values",
+        };
+        self.setting(summary.to_owned(), "accept", column, &rule.to_string())
+    }
+
+    fn setting(&self, summary: String, name: &str, column: &str, value: &str) -> Remedy {
+        let flag = format!("--{name} {}", shell_word(&format!("{}.{}={value}", self.table, selector::quote(column))));
+        let scope = if self.several_targets { "targets." } else { "" };
+        let toml = format!("[{scope}{}]\n{name} = {}", self.column_path(column), toml_string(value));
+        Remedy { summary, flag: Some(flag), toml: Some(toml) }
+    }
+
+    pub fn skip_column(&self, column: &str) -> Remedy {
+        Remedy {
+            summary: "leave the column out".to_owned(),
+            flag: Some(format!("--skip-column {}", shell_word(&format!("{}.{}", self.table, selector::quote(column))))),
+            toml: Some(format!("[{}]\nskip = true", self.column_path(column))),
+        }
+    }
+
+    pub fn skip_table(&self) -> Remedy {
+        Remedy {
+            summary: "leave the table out".to_owned(),
+            flag: Some(format!("--skip-table {}", shell_word(&self.table))),
+            toml: Some(format!("[tables.{}]\nskip = true", toml_string(&self.table))),
+        }
+    }
+
+    fn column_path(&self, column: &str) -> String {
+        format!("tables.{}.columns.{}", toml_string(&self.table), toml_string(&selector::quote(column)))
+    }
+}
+
+pub(super) fn if_exists(choice: &str, summary: &str) -> Remedy {
+    Remedy {
+        summary: summary.to_owned(),
+        flag: Some(format!("--if-exists {choice}")),
+        toml: Some(format!("if_exists = \"{choice}\"")),
+    }
+}
+
+/// Something to do outside Intact.
+pub(super) fn by_hand(summary: impl Into<String>) -> Remedy {
+    Remedy { summary: summary.into(), flag: None, toml: None }
+}
+
+fn shell_word(text: &str) -> String {
+    if !text.starts_with('=') && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.=".contains(c)) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
+    }
+}
+
+/// JSON's escapes are all valid in a TOML string.
+fn toml_string(text: &str) -> String {
+    serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
+}

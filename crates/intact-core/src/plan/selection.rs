@@ -1,0 +1,130 @@
+//! Which tables and columns a run covers.
+
+use std::collections::BTreeSet;
+
+use super::SourcePlan;
+use crate::dialect::Engine;
+use crate::schema::{Entry, EntryKind, Table, TableName};
+use crate::selector::Selector;
+use crate::{Error, Result, nearest};
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Every table, if empty.
+    pub tables: Vec<Selector>,
+    pub skip_tables: Vec<Selector>,
+    pub skip_columns: Vec<Selector>,
+}
+
+impl Selection {
+    pub fn pick_tables(&self, entries: &[Entry]) -> Result<Vec<TableName>> {
+        let mut picked = BTreeSet::new();
+        if self.tables.is_empty() {
+            picked.extend(entries.iter().filter(|entry| entry.kind == EntryKind::Table).map(|entry| &entry.name));
+        }
+        for selector in &self.tables {
+            let offered = entries.iter().filter(|entry| entry.kind == EntryKind::Table || selector.names_one_table());
+            picked.extend(matching_tables(selector, offered)?);
+        }
+        for selector in &self.skip_tables {
+            for name in matching_tables(selector, entries.iter())? {
+                let partition = entries.iter().any(|entry| entry.name == *name && entry.kind == EntryKind::Partition);
+                if !picked.remove(name) && partition && selector.names_one_table() {
+                    return Err(Error::usage(format!("{name} is a partition, and its rows come with its parent's"))
+                        .with_help("name the partitions to copy with --table, or filter the rows with --query"));
+                }
+            }
+        }
+        if picked.is_empty() {
+            let why = if self.skip_tables.is_empty() { "the source has no tables" } else { "every table is skipped" };
+            return Err(Error::usage(format!("there is nothing to copy: {why}")));
+        }
+        Ok(picked.into_iter().cloned().collect())
+    }
+}
+
+pub(super) fn matching_tables<'a>(
+    selector: &Selector,
+    entries: impl Iterator<Item = &'a Entry> + Clone,
+) -> Result<Vec<&'a TableName>> {
+    let picked = selector.pick(entries.clone().map(|entry| &entry.name), |name| (*name, None));
+    if picked.is_empty() {
+        return Err(matches_nothing(selector, "table", entries.map(|entry| entry.name.name.as_str())));
+    }
+    Ok(picked)
+}
+
+fn matches_nothing<'a>(selector: &Selector, what: &str, names: impl Iterator<Item = &'a str>) -> Error {
+    let text = selector.to_string();
+    let help = match nearest(text.rsplit('.').next().unwrap_or_default(), names) {
+        Some(name) => format!("did you mean the {what} `{name}`?"),
+        None => format!("check the name, and that this user may read the {what}"),
+    };
+    Error::usage(format!("`{text}` matches no {what} of the source")).with_help(help)
+}
+
+/// The source as the planner sees it.
+#[derive(Clone, Debug)]
+pub struct SourceTables {
+    pub engine: Engine,
+    pub default_schema: Option<String>,
+    /// Everything that it offers, selected or not, so that a table's target name does not depend on the selection.
+    pub entries: Vec<Entry>,
+    /// The selected tables as the catalog has them.
+    pub described: Vec<Table>,
+    /// The same, without the skipped columns.
+    pub tables: Vec<Table>,
+}
+
+impl SourceTables {
+    pub fn new(
+        engine: Engine,
+        default_schema: Option<String>,
+        entries: Vec<Entry>,
+        described: Vec<Table>,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let mut source = Self { engine, default_schema, entries, described, tables: Vec::new() };
+        let mut tables = source.described.clone();
+        for selector in &selection.skip_columns {
+            for (table, name) in source.matching_columns(selector)? {
+                let table = &mut tables[table];
+                if table.key.iter().any(|key| key == name) {
+                    return Err(Error::usage(format!("{}.{name} is in the key, so it cannot be left out", table.name))
+                        .with_help("leave the table out, or cast the column"));
+                }
+                table.columns.retain(|column| column.name != name);
+                if table.columns.is_empty() {
+                    return Err(Error::usage(format!("every column of {} is skipped", table.name))
+                        .with_help("leave the table out with --skip-table"));
+                }
+            }
+        }
+        source.tables = tables;
+        Ok(source)
+    }
+
+    /// Each as a table's index and a column's name. A selector for a table outside this run picks none.
+    pub(super) fn matching_columns(&self, selector: &Selector) -> Result<Vec<(usize, &str)>> {
+        let offered = matching_tables(&selector.without_column(), self.entries.iter())?;
+        let offered: BTreeSet<&TableName> = offered.into_iter().collect();
+        let tables = self.described.iter().enumerate().filter(|(_, table)| offered.contains(&table.name));
+        let columns =
+            tables.flat_map(|(index, table)| table.columns.iter().map(move |column| (index, column.name.as_str())));
+        let picked = selector.pick(columns.clone(), |(table, column)| (&self.described[*table].name, Some(*column)));
+        if picked.is_empty() && columns.clone().next().is_some() {
+            return Err(matches_nothing(selector, "column", columns.map(|(_, name)| name)));
+        }
+        Ok(picked)
+    }
+
+    pub fn report(&self, endpoint: String, consistency: String, selection: &Selection) -> SourcePlan {
+        let views = self.entries.iter().filter(|entry| entry.kind == EntryKind::View && selection.tables.is_empty());
+        SourcePlan {
+            engine: self.engine,
+            endpoint,
+            consistency,
+            views_left_out: views.map(|view| view.name.clone()).collect(),
+        }
+    }
+}

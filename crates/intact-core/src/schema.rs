@@ -1,0 +1,184 @@
+//! Tables as a catalog describes them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::dialect::Engine;
+use crate::domain::Domain;
+
+/// The prefix of the tables and files that Intact keeps for itself.
+pub const OWN_PREFIX: &str = "_intact_";
+
+/// A table's name, and its schema where the engine has schemas.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct TableName {
+    /// The schema, or the database on MySQL.
+    pub schema: Option<String>,
+    /// The table's own name.
+    pub name: String,
+}
+
+impl TableName {
+    /// A name from its parts.
+    pub fn new(schema: Option<&str>, name: &str) -> Self {
+        Self { schema: schema.map(str::to_owned), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.schema {
+            Some(schema) => write!(f, "{schema}.{}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+/// Something with rows that a source offers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub name: TableName,
+    pub kind: EntryKind,
+}
+
+/// Only a table is copied without being named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    Table,
+    /// Its rows arrive with its parent's.
+    Partition,
+    /// A view, or a table whose rows are kept by something else.
+    View,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Table {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// The names of the primary key's columns, in order.
+    pub key: Vec<String>,
+    /// Set when the rows are a query's.
+    pub query: Option<String>,
+    /// What the user should know about the table.
+    pub notes: Vec<String>,
+}
+
+impl Table {
+    pub fn new(name: TableName) -> Self {
+        Self { name, columns: Vec::new(), key: Vec::new(), query: None, notes: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub name: String,
+    pub ty: ColumnType,
+    pub nullable: bool,
+    pub filled: Filled,
+    /// What the column was before it went into a file.
+    pub origin: Option<Declaration>,
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, ty: ColumnType, nullable: bool) -> Self {
+        Self { name: name.into(), ty, nullable, filled: Filled::Never, origin: None }
+    }
+}
+
+/// When the server supplies a column's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filled {
+    Never,
+    ByDefault,
+    Always,
+}
+
+/// A table that a target already has.
+#[derive(Clone, Debug)]
+pub struct Existing {
+    pub table: Table,
+    /// The columns of the primary key and of each unique index.
+    pub unique_keys: Vec<Vec<String>>,
+    pub has_rows: bool,
+    /// Why no load can go into it.
+    pub obstacle: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnType {
+    /// The bare type, in a spelling that the dialect built and so is safe in its SQL.
+    pub name: String,
+    pub attributes: Attributes,
+    pub domain: Domain,
+    /// The user-defined types that it rests on, each after those that it needs.
+    pub needs: Vec<UserType>,
+}
+
+impl ColumnType {
+    pub fn new(name: impl Into<String>, domain: Domain) -> Self {
+        Self { name: name.into(), attributes: Attributes::default(), domain, needs: Vec::new() }
+    }
+
+    pub fn declaration(&self, engine: Engine) -> Declaration {
+        Declaration { engine, name: self.name.clone(), attributes: self.attributes.clone(), needs: self.needs.clone() }
+    }
+}
+
+// Everything below is stored in Parquet metadata: a change to it is a change of that format.
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attributes {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charset: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub srid: Option<u32>,
+}
+
+/// A type as its engine declared it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Declaration {
+    pub engine: Engine,
+    #[serde(rename = "type")]
+    pub name: String,
+    #[serde(flatten)]
+    pub attributes: Attributes,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<UserType>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserType {
+    /// As SQL, with its schema unless that is the default one.
+    pub name: String,
+    #[serde(flatten)]
+    pub definition: Definition,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Definition {
+    Enum {
+        labels: Vec<String>,
+    },
+    Domain {
+        base: String,
+        not_null: bool,
+        checks: Vec<String>,
+    },
+    /// Each field's name and type.
+    Composite {
+        fields: Vec<(String, String)>,
+    },
+    Range {
+        subtype: String,
+        multirange: String,
+    },
+    Multirange {
+        range: String,
+    },
+    /// An extension's type or a table's row type, which only the user can create.
+    External,
+}

@@ -1,0 +1,90 @@
+//! Single values, and the canonical text of each.
+
+pub mod array;
+pub mod calendar;
+pub mod interval;
+pub mod json;
+pub mod number;
+pub mod packed;
+
+use crate::domain::Domain;
+use calendar::Style;
+
+/// Integers far outside every domain's range stand for the values that are not numbers.
+pub const NAN: i128 = i128::MIN;
+pub const NEGATIVE_INFINITY: i128 = i128::MIN + 1;
+pub const INFINITY: i128 = i128::MAX;
+
+#[inline]
+pub fn is_finite(value: i128) -> bool {
+    value > NEGATIVE_INFINITY && value < INFINITY
+}
+
+/// A value that is not NULL. Its domain says what it means.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell<'a> {
+    Int(i128),
+    Float(f64),
+    Bytes(&'a [u8]),
+}
+
+/// Appends the text that parses back to the value.
+#[inline]
+pub fn write_text(domain: &Domain, cell: Cell<'_>, style: Style, out: &mut Vec<u8>) {
+    match (domain, cell) {
+        (Domain::Bool, Cell::Int(value)) => out.extend_from_slice(style.boolean(value != 0).as_bytes()),
+        (Domain::Temporal(temporal), Cell::Int(value)) => calendar::write(temporal.kind, value, style, out),
+        (Domain::Decimal(decimal), Cell::Int(value)) => {
+            number::write_scaled(value, decimal.digits.map_or(0, |digits| digits.scale.unsigned_abs()), out);
+        }
+        (_, Cell::Int(value)) => number::write_scaled(value, 0, out),
+        (_, Cell::Float(value)) => {
+            number::write_float(value, matches!(domain, Domain::Float(float) if float.single), out);
+        }
+        (Domain::Uuid, Cell::Bytes(bytes)) => match uuid::Uuid::from_slice(bytes) {
+            Ok(id) => out.extend_from_slice(id.hyphenated().encode_lower(&mut [0; 36]).as_bytes()),
+            Err(_) => write_hex(bytes, out),
+        },
+        (Domain::Binary(_) | Domain::Spatial(_), Cell::Bytes(bytes)) => {
+            out.extend_from_slice(b"\\x");
+            write_hex(bytes, out);
+        }
+        (Domain::List(element), Cell::Bytes(bytes)) => json::write_list(element, bytes, out),
+        (Domain::Dynamic(_), Cell::Bytes(bytes)) => packed::Stored::unpack(bytes).write_literal(out),
+        (_, Cell::Bytes(bytes)) => out.extend_from_slice(bytes),
+    }
+}
+
+pub fn parse_uuid(text: &[u8]) -> Option<[u8; 16]> {
+    uuid::Uuid::try_parse_ascii(text).ok().map(uuid::Uuid::into_bytes)
+}
+
+fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    out.extend(bytes.iter().flat_map(|byte| [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]]));
+}
+
+const SHOWN_CHARS: usize = 120;
+
+/// The value for a message: on one line, and cut if it is long.
+pub fn show(domain: &Domain, cell: Option<Cell<'_>>) -> String {
+    let Some(cell) = cell else { return "NULL".to_owned() };
+    let mut text = Vec::new();
+    write_text(domain, cell, Style::Iso, &mut text);
+    let quoted = matches!(domain, Domain::Text(_));
+    let mut shown = String::from(if quoted { "'" } else { "" });
+    let text = String::from_utf8_lossy(&text);
+    for c in text.chars().take(SHOWN_CHARS) {
+        if c.is_control() { shown.extend(c.escape_debug()) } else { shown.push(c) }
+    }
+    shown.extend(quoted.then_some('\''));
+    match text.chars().count() {
+        length if length > SHOWN_CHARS => format!("{shown}... ({length} characters)"),
+        _ => shown,
+    }
+}
+
+/// Bytes that are not text, for a message.
+pub fn show_bytes(bytes: &[u8]) -> String {
+    show(&Domain::binary(u64::MAX), Some(Cell::Bytes(bytes)))
+}

@@ -1,0 +1,261 @@
+//! The pipeline file, `intact.toml`.
+
+use std::path::Path;
+
+use intact_connectors::source::Consistency;
+use intact_core::convert::Rule;
+use intact_core::plan::{IfExists, Mapping, Names};
+use intact_core::{Error, Result, nearest};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::{Table, Value};
+
+use crate::{Pipeline, Query, Settings, Target, parse_size};
+
+const VERSION: i64 = 1;
+/// Far above any real file. It turns away a database that was named by mistake.
+const MAX_BYTES: u64 = 64 << 20;
+const RUN_KEYS: [&str; 6] = ["version", "source", "targets", "consistency", "jobs", "memory"];
+
+#[derive(Deserialize)]
+struct RunKeys {
+    source: Option<SourceKeys>,
+    #[serde(default)]
+    targets: Vec<Table>,
+    #[serde(default)]
+    consistency: Consistency,
+    jobs: Option<usize>,
+    memory: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct SourceKeys {
+    url: String,
+    query: Option<String>,
+    #[serde(rename = "as")]
+    table: Option<String>,
+    tables: Vec<String>,
+    skip_tables: Vec<String>,
+    skip_columns: Vec<String>,
+}
+
+/// At the top of the file for every target, or under one. The tables keep the file's order.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct SettingKeys {
+    mapping: Option<Mapping>,
+    strict: Option<bool>,
+    names: Option<Names>,
+    #[serde(alias = "target_schema")]
+    schema: Option<String>,
+    state_schema: Option<String>,
+    if_exists: Option<IfExists>,
+    cast_types: Table,
+    casts: Table,
+    accept: Table,
+    tables: Table,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct TableKeys {
+    name: Option<String>,
+    skip: bool,
+    skip_columns: Vec<String>,
+    columns: Table,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ColumnKeys {
+    name: Option<String>,
+    skip: bool,
+    cast: Option<String>,
+    accept: Option<Value>,
+}
+
+impl Pipeline {
+    /// Reads a pipeline file. `${NAME}` in any of its strings reads the environment.
+    ///
+    /// # Errors
+    /// Of the kind [`Usage`](crate::ErrorKind::Usage), naming the line or the key.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let read = || {
+            if path.metadata().map_err(Error::usage)?.len() > MAX_BYTES {
+                return Err(Error::usage("it is over 64 MiB, which no pipeline file is"));
+            }
+            let bytes = std::fs::read(path).map_err(Error::usage)?;
+            Self::from_toml(
+                str::from_utf8(&bytes)
+                    .map_err(|_| Error::usage("it is not UTF-8 text").with_help("save it as UTF-8"))?,
+            )
+        };
+        read().map_err(|error| error.context(path.display()))
+    }
+
+    /// Reads the text of a pipeline file.
+    ///
+    /// # Errors
+    /// As [`from_file`](Self::from_file).
+    pub fn from_toml(text: &str) -> Result<Self> {
+        let mut top: Table = text.parse().map_err(|error| syntax_error(text, &error))?;
+        top.iter_mut().try_for_each(|(_, value)| expand(value))?;
+        let run: Table = RUN_KEYS.iter().filter_map(|key| top.remove_entry(*key)).collect();
+        let keys = read(top.into(), "the top of the file", &RUN_KEYS)?;
+        match run.get("version").and_then(Value::as_integer) {
+            Some(VERSION) => {}
+            Some(later @ 2..) => {
+                return Err(
+                    Error::usage(format!("it has version {later}, from a newer release")).with_help("upgrade Intact")
+                );
+            }
+            _ => {
+                return Err(Error::usage("it does not say its version").with_help("start it with the line: version = 1"));
+            }
+        }
+        let run: RunKeys = read(run.into(), "the top of the file", &[])?;
+        let source = run
+            .source
+            .filter(|source| !source.url.is_empty())
+            .ok_or_else(|| Error::usage("it has no `url` under [source]"))?;
+        let query = match (source.query, source.table) {
+            (Some(sql), Some(table)) => Some(Query { sql, table }),
+            (None, None) => None,
+            _ => return Err(Error::usage("under [source], `query` and `as` go together")),
+        };
+        let mut pipeline = Self {
+            source: source.url,
+            query,
+            tables: source.tables,
+            skip_tables: source.skip_tables,
+            skip_columns: source.skip_columns,
+            targets: Vec::new(),
+            consistency: run.consistency,
+            jobs: run.jobs,
+            memory: run.memory.as_deref().map(parse_size).transpose()?,
+        };
+        let shared = settings(keys, Some(&mut pipeline))?;
+        for mut keys in run.targets {
+            let url = keys.remove("url");
+            let mut merged = shared.clone();
+            merged.merge(settings(read(keys.into(), "[[targets]]", &["url"])?, None)?);
+            let Some(Value::String(url)) = url else { return Err(Error::usage("one of its [[targets]] has no `url`")) };
+            pipeline.targets.push(Target { url, settings: merged });
+        }
+        Ok(pipeline)
+    }
+}
+
+/// Names the place without quoting the line, which may hold a password.
+fn syntax_error(text: &str, error: &toml::de::Error) -> Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let line = before.matches('\n').count();
+    let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
+    let error = Error::usage(format!("line {}, column {}: {}", line + 1, column + 1, error.message()));
+    match text.lines().nth(line) {
+        Some(line) if line.contains(['“', '”', '‘', '’', '\u{a0}']) => {
+            error.with_help("the line has curly quotes or a no-break space; type plain ones")
+        }
+        Some(line) if line.contains('\\') => error.with_help("put a path with backslashes in single quotes"),
+        _ => error,
+    }
+}
+
+/// Reads keys into `T`. `also` are the keys that may stand beside its own.
+fn read<T: DeserializeOwned>(value: Value, place: &str, also: &[&str]) -> Result<T> {
+    value.try_into().map_err(|error: toml::de::Error| {
+        let text = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        let Some((key, rest)) = text.strip_prefix("unknown field `").and_then(|rest| rest.split_once('`')) else {
+            return Error::usage(format!("{place}: {}", text.replace("variant", "value")));
+        };
+        let (expected, place) = rest
+            .rsplit_once(" in `")
+            .map_or((rest, place.to_owned()), |(rest, inner)| (rest, format!("[{}]", inner.trim_end_matches('`'))));
+        let known: Vec<&str> = expected.split('`').skip(1).step_by(2).chain(also.iter().copied()).collect();
+        let help = nearest(key, known.iter().copied()).map(|near| format!("did you mean `{near}`?"));
+        Error::usage(format!("{place} has the unknown key `{key}`"))
+            .with_help(help.unwrap_or_else(|| format!("the keys there are {}", known.join(", "))))
+    })
+}
+
+/// Replaces `${NAME}` after parsing, so that no variable's text is ever read as TOML. `$${` stands for `${`.
+fn expand(value: &mut Value) -> Result<()> {
+    match value {
+        Value::Array(items) => items.iter_mut().try_for_each(expand)?,
+        Value::Table(table) => table.iter_mut().try_for_each(|(_, value)| expand(value))?,
+        Value::String(text) => {
+            let (mut done, mut rest) = (String::new(), text.as_str());
+            while let Some((before, after)) = rest.split_once("${") {
+                done += before;
+                rest = after;
+                if before.ends_with('$') {
+                    done.push('{');
+                    continue;
+                }
+                let (name, after) = after
+                    .split_once('}')
+                    .ok_or_else(|| Error::usage("a `${` is never closed").with_help("write $${ for a plain ${"))?;
+                done += &std::env::var(name)
+                    .map_err(|_| Error::usage(format!("it reads the variable {name}, which is not set")))?;
+                rest = after;
+            }
+            *text = done + rest;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn rules(selector: &str, value: Value) -> Result<Vec<(String, Rule)>> {
+    let list = if value.is_array() { value } else { Value::Array(vec![value]) };
+    Ok(read::<Vec<Rule>>(list, &format!("`accept` for {selector}"), &[])?
+        .into_iter()
+        .map(|rule| (selector.to_owned(), rule))
+        .collect())
+}
+
+/// `selection` takes what is skipped, which only the top of the file can say.
+fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Settings> {
+    let pairs = |table: Table, place| {
+        table.into_iter().map(|(key, value)| Ok((key, read(value, place, &[])?))).collect::<Result<_>>()
+    };
+    let mut settings = Settings {
+        mapping: keys.mapping,
+        strict: keys.strict,
+        names: keys.names,
+        schema: keys.schema,
+        state_schema: keys.state_schema,
+        if_exists: keys.if_exists,
+        casts: pairs(keys.casts, "`casts`")?,
+        cast_types: pairs(keys.cast_types, "`cast_types`")?,
+        ..Settings::default()
+    };
+    for (selector, value) in keys.accept {
+        settings.accepts.extend(rules(&selector, value)?);
+    }
+    let (mut skip_tables, mut skip_columns) = (Vec::new(), Vec::new());
+    for (table, value) in keys.tables {
+        let keys: TableKeys = read(value, &format!("the table {table}"), &[])?;
+        settings.table_names.extend(keys.name.map(|name| (table.clone(), name)));
+        skip_tables.extend(keys.skip.then(|| table.clone()));
+        skip_columns.extend(keys.skip_columns.iter().map(|column| format!("{table}.{column}")));
+        for (column, value) in keys.columns {
+            let selector = format!("{table}.{column}");
+            let keys: ColumnKeys = read(value, &format!("the column {selector}"), &[])?;
+            settings.column_names.extend(keys.name.map(|name| (selector.clone(), name)));
+            settings.casts.extend(keys.cast.map(|ty| (selector.clone(), ty)));
+            settings.accepts.extend(keys.accept.map(|value| rules(&selector, value)).transpose()?.unwrap_or_default());
+            skip_columns.extend(keys.skip.then_some(selector));
+        }
+    }
+    if let Some(pipeline) = selection {
+        pipeline.skip_tables.extend(skip_tables);
+        pipeline.skip_columns.extend(skip_columns);
+    } else if !skip_tables.is_empty() || !skip_columns.is_empty() {
+        return Err(Error::usage("a table or column is skipped for one target only")
+            .with_help("every target gets the same ones; skip it under [tables]"));
+    }
+    Ok(settings)
+}

@@ -1,0 +1,43 @@
+//! Copies tables between database engines with every value intact.
+//!
+//! A value arrives exactly; or the [`Plan`] says beforehand what it loses; or the column is refused before anything is
+//! created; or the run stops and names the table, column, key and value.
+//!
+//! ```
+//! use intact::{Cancel, Pipeline, Run};
+//!
+//! # let out = std::env::temp_dir().join(format!("intact-example-{}", std::process::id()));
+//! # let shop = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/shop.db");
+//! let mut pipeline = Pipeline::new(shop, [format!("parquet:{}", out.display())]);
+//! pipeline.tables.push("products".to_owned());
+//!
+//! let run = Run::open(&pipeline, &Cancel::default())?;
+//! assert!(run.plan().is_runnable());
+//! let summary = run.copy(&|_progress| {})?;
+//! assert_eq!(summary.targets[0].tables[0].rows, 5);
+//! # std::fs::remove_dir_all(out)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod copy;
+mod feed;
+mod file;
+mod pipeline;
+mod run;
+mod summary;
+
+pub use intact_connectors::Cancel;
+pub use intact_connectors::source::Consistency;
+pub use intact_core::convert::Rule;
+pub use intact_core::dialect::Engine;
+pub use intact_core::plan::{
+    ColumnPlan, Fidelity, Finding, IfExists, Mapping, Names, Plan, Remedy, SourcePlan, TablePlan, TableState,
+    TargetPlan,
+};
+pub use intact_core::schema::TableName;
+pub use intact_core::{Error, ErrorKind, Result};
+pub use pipeline::{Pipeline, Query, Settings, Target, parse_size};
+pub use run::Run;
+pub use summary::{Changed, Progress, Summary, TableSummary, TargetSummary};

@@ -1,0 +1,183 @@
+//! Everything that a run can be told, whether by flags, a pipeline file or code.
+
+use intact_connectors::source::Consistency;
+use intact_connectors::target::TargetOptions;
+use intact_core::convert::Rule;
+use intact_core::plan::{Choices, IfExists, Mapping, Names, Selection};
+use intact_core::selector::{Selector, split_assignment};
+use intact_core::{Error, Result};
+
+const DEFAULT_MEMORY: u64 = 128 << 20;
+const LEAST_MEMORY: u64 = 1_000_000;
+const MOST_JOBS: usize = 256;
+/// More by default would take a large share of a server's connections.
+const MOST_DEFAULT_JOBS: usize = 8;
+
+/// A source, its targets, and how to copy. It has no `Debug`, since URLs hold passwords.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Pipeline {
+    /// The source's URL or path.
+    pub source: String,
+    /// A query to copy in place of tables.
+    pub query: Option<Query>,
+    /// Selectors of the tables to copy; all of them, if empty.
+    pub tables: Vec<String>,
+    /// Selectors of tables to leave out.
+    pub skip_tables: Vec<String>,
+    /// Selectors of columns to leave out.
+    pub skip_columns: Vec<String>,
+    /// Each gets every selected table.
+    pub targets: Vec<Target>,
+    /// Which moment of the source the copy shows.
+    pub consistency: Consistency,
+    /// How many tables or ranges are copied at once; by default one for each core, up to 8.
+    pub jobs: Option<usize>,
+    /// The bytes that rows in flight may take; by default 128 MiB.
+    pub memory: Option<u64>,
+}
+
+/// A query as the source.
+#[derive(Clone, Debug)]
+pub struct Query {
+    /// In the source's dialect.
+    pub sql: String,
+    /// The name of the table that its rows become.
+    pub table: String,
+}
+
+/// One place that the tables go to.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Target {
+    /// Its URL or path; or `ENGINE[@VERSION]`, to plan without a server.
+    pub url: String,
+    /// Its types and names.
+    pub settings: Settings,
+}
+
+/// What can differ by target. In each list, a later entry wins over an earlier one.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How types are chosen.
+    pub mapping: Option<Mapping>,
+    /// Whether a value that an accepted loss would change stops the run.
+    pub strict: Option<bool>,
+    /// How names are spelled.
+    pub names: Option<Names>,
+    /// The schema for every table.
+    pub schema: Option<String>,
+    /// The schema for Intact's own tables.
+    pub state_schema: Option<String>,
+    /// What to do with a table that has rows.
+    pub if_exists: Option<IfExists>,
+    /// Column selectors, each with a target type.
+    pub casts: Vec<(String, String)>,
+    /// Source types, each with a target type.
+    pub cast_types: Vec<(String, String)>,
+    /// Column selectors, each with a loss to accept.
+    pub accepts: Vec<(String, Rule)>,
+    /// Table selectors, each with a target name.
+    pub table_names: Vec<(String, String)>,
+    /// Column selectors, each with a target name.
+    pub column_names: Vec<(String, String)>,
+}
+
+impl Pipeline {
+    /// Copies every table, with the default settings.
+    pub fn new(source: impl Into<String>, targets: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let targets = targets.into_iter().map(|url| Target { url: url.into(), ..Target::default() }).collect();
+        Self { source: source.into(), targets, ..Self::default() }
+    }
+
+    pub(crate) fn selection(&self) -> Result<Selection> {
+        if self.query.is_some() && !(self.tables.is_empty() && self.skip_tables.is_empty()) {
+            return Err(Error::usage("a query is copied alone, so tables cannot be chosen or skipped with it"));
+        }
+        let parse = |texts: &[String], parse: fn(&str) -> Result<Selector>| {
+            texts.iter().map(|text| parse(text)).collect::<Result<_>>()
+        };
+        Ok(Selection {
+            tables: parse(&self.tables, Selector::table)?,
+            skip_tables: parse(&self.skip_tables, Selector::table)?,
+            skip_columns: parse(&self.skip_columns, Selector::column)?,
+        })
+    }
+
+    pub(crate) fn limits(&self) -> Result<Limits> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_DEFAULT_JOBS);
+        match (self.jobs.unwrap_or_else(cores), self.memory.unwrap_or(DEFAULT_MEMORY)) {
+            (jobs @ 1..=MOST_JOBS, memory @ LEAST_MEMORY..) => {
+                Ok(Limits { jobs, memory: memory.try_into().unwrap_or(usize::MAX) })
+            }
+            (1..=MOST_JOBS, memory) => Err(Error::usage(format!("{memory} bytes of memory is too little"))
+                .with_help("give at least 1MB, with its unit")),
+            (jobs, _) => Err(Error::usage(format!("jobs must be from 1 to {MOST_JOBS}, and is {jobs}"))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub jobs: usize,
+    pub memory: usize,
+}
+
+impl Settings {
+    /// Lays `other` over these settings.
+    pub fn merge(&mut self, other: Self) {
+        self.mapping = other.mapping.or(self.mapping);
+        self.strict = other.strict.or(self.strict);
+        self.names = other.names.or(self.names);
+        self.schema = other.schema.or(self.schema.take());
+        self.state_schema = other.state_schema.or(self.state_schema.take());
+        self.if_exists = other.if_exists.or(self.if_exists);
+        self.casts.extend(other.casts);
+        self.cast_types.extend(other.cast_types);
+        self.accepts.extend(other.accepts);
+        self.table_names.extend(other.table_names);
+        self.column_names.extend(other.column_names);
+    }
+
+    /// Splits a flag's `SELECTOR=VALUE`, where the selector may hold a `=` in double quotes.
+    ///
+    /// # Errors
+    /// If there is no `=`.
+    pub fn split(text: &str) -> Result<(String, String)> {
+        let (selector, value) = split_assignment(text).ok_or_else(|| Error::usage("it needs an = and a value"))?;
+        Ok((selector.to_owned(), value.to_owned()))
+    }
+
+    pub(crate) fn choices(&self) -> Result<Choices> {
+        fn selected<T: Clone>(list: &[(String, T)], parse: fn(&str) -> Result<Selector>) -> Result<Vec<(Selector, T)>> {
+            list.iter().map(|(text, value)| Ok((parse(text)?, value.clone()))).collect()
+        }
+        Ok(Choices {
+            mapping: self.mapping.unwrap_or_default(),
+            strict: self.strict.unwrap_or_default(),
+            names: self.names.unwrap_or_default(),
+            schema: self.schema.clone(),
+            if_exists: self.if_exists.unwrap_or_default(),
+            casts: selected(&self.casts, Selector::column)?,
+            cast_types: self.cast_types.clone(),
+            accepts: selected(&self.accepts, Selector::column)?,
+            table_names: selected(&self.table_names, Selector::table)?,
+            column_names: selected(&self.column_names, Selector::column)?,
+        })
+    }
+
+    pub(crate) fn target_options(&self) -> TargetOptions {
+        let if_exists = self.if_exists.unwrap_or_default();
+        TargetOptions { schema: self.schema.clone(), state_schema: self.state_schema.clone(), if_exists }
+    }
+}
+
+/// Reads a size such as `64MB` or `1GiB`, in bytes.
+///
+/// # Errors
+/// If the text is no size.
+pub fn parse_size(text: &str) -> Result<u64> {
+    let size: Result<bytesize::ByteSize, _> = text.trim().parse();
+    size.map(|size| size.as_u64()).map_err(|_| Error::usage(format!("`{text}` is not a size such as 64MB or 1GiB")))
+}

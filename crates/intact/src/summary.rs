@@ -1,0 +1,91 @@
+//! What a run reports, while it goes and when it is done.
+
+use intact_core::dialect::Engine;
+use intact_core::schema::TableName;
+use serde::Serialize;
+
+/// Something that has just happened to a source table. Events come from several threads.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// It waits for its turn. Every table is announced before any is started.
+    Queued {
+        /// The table.
+        table: &'a TableName,
+        /// The source's estimate, if it has one.
+        rows: Option<u64>,
+    },
+    /// Its copy begins.
+    Started {
+        /// The table.
+        table: &'a TableName,
+    },
+    /// More of its rows were read.
+    Read {
+        /// The table.
+        table: &'a TableName,
+        /// How many more.
+        rows: u64,
+    },
+    /// Every target has all its rows. A table that existed gets them at the end of the run.
+    Finished {
+        /// The table.
+        table: &'a TableName,
+        /// How many in all.
+        rows: u64,
+    },
+}
+
+/// What a run did. Serialised, it is the JSON that `copy` and `prepare` print.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The version of this format.
+    pub version: u32,
+    /// The time that it took, after planning.
+    pub seconds: f64,
+    /// In the plan's order.
+    pub targets: Vec<TargetSummary>,
+}
+
+/// What one target got.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TargetSummary {
+    /// Its engine.
+    pub engine: Engine,
+    /// Where it is, without any password.
+    pub endpoint: String,
+    /// In the plan's order.
+    pub tables: Vec<TableSummary>,
+}
+
+/// What one table got.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TableSummary {
+    /// Its name in the source.
+    pub source: TableName,
+    /// Its name in the target.
+    pub target: TableName,
+    /// Whether this run created it.
+    pub created: bool,
+    /// The rows that were copied.
+    pub rows: u64,
+    /// From its first row until it was whole.
+    pub seconds: f64,
+    /// The values that accepted losses changed.
+    pub changed: u64,
+    /// The columns in which they did.
+    pub changed_columns: Vec<Changed>,
+}
+
+/// The values that accepted losses changed in one column.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Changed {
+    /// The column's name in the source.
+    pub column: String,
+    /// How many.
+    pub values: u64,
+}
