@@ -2,7 +2,8 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Weak, mpsc};
+use std::time::Duration;
 
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
@@ -18,6 +19,8 @@ pub struct Cancel(Arc<State>);
 struct State {
     cancelled: AtomicBool,
     hooks: Mutex<Vec<Weak<dyn Fn() + Send + Sync>>>,
+    /// Closes when the last hook has ended.
+    running: Mutex<Option<mpsc::Receiver<()>>>,
     /// What ties a child to its parent.
     tie: Mutex<Option<Hook>>,
 }
@@ -25,11 +28,22 @@ struct State {
 impl Cancel {
     /// Asks the run to stop, and interrupts the statements that it is waiting for.
     pub fn cancel(&self) {
+        let mut running = self.0.running.lock();
         if !self.0.cancelled.swap(true, Ordering::SeqCst) {
+            let (alive, all_ended) = mpsc::channel();
+            *running = Some(all_ended);
             let hooks: Vec<Hook> = self.0.hooks.lock().iter().filter_map(Weak::upgrade).collect();
-            // A hook may have to reach a server that has gone, and nothing should wait for that.
-            hooks.into_iter().for_each(|hook| drop(std::thread::spawn(move || hook())));
+            // A hook may have to reach a server that has gone, which must not hold up the others.
+            for (hook, alive) in hooks.into_iter().zip(std::iter::repeat(alive)) {
+                std::thread::spawn(move || (hook(), drop(alive)));
+            }
         }
+    }
+
+    /// Waits a while for the interruptions to be delivered. A process that exits during a TLS handshake can abort.
+    #[doc(hidden)]
+    pub fn settle(&self) {
+        let _ = self.0.running.lock().take().map(|all_ended| all_ended.recv_timeout(Duration::from_secs(5)));
     }
 
     /// Whether [`cancel`](Self::cancel) has been called.

@@ -45,7 +45,11 @@ pub trait Source: Send {
     /// The same text for the same table, by whatever URL or path it is reached, as source or as target.
     fn place(&self, table: &TableName) -> String;
 
-    /// In order of name.
+    /// The place that reading anything locks as a whole, if there is one.
+    fn file(&self) -> Option<String> {
+        None
+    }
+
     fn list(&mut self) -> Result<Vec<Entry>>;
 
     fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>>;

@@ -25,9 +25,23 @@ pub struct Run {
     planned: Planned,
     consistency: Consistency,
     limits: Limits,
-    /// The caller's, and the run's own, which a failure cancels too.
+    stop: Stop,
+}
+
+#[derive(Clone)]
+struct Stop {
+    /// The caller's token.
     asked: Cancel,
-    cancel: Cancel,
+    /// The run's own, which a failure cancels too.
+    own: Cancel,
+}
+
+impl Stop {
+    /// Whatever failed after the caller asked to stop, failed because of that.
+    fn conclude(&self, error: Error) -> Error {
+        self.own.settle();
+        if self.asked.is_cancelled() { Error::interrupted() } else { error }
+    }
 }
 
 enum Place {
@@ -41,11 +55,11 @@ impl Run {
     /// # Errors
     /// If a setting is wrong, or an endpoint cannot be read. A plan with refusals is no error: see [`Plan::is_runnable`].
     pub fn open(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
-        Self::plan_for(pipeline, cancel)
-            .map_err(|error| if cancel.is_cancelled() { Error::interrupted() } else { error })
+        let stop = Stop { asked: cancel.clone(), own: cancel.child() };
+        Self::plan_for(pipeline, stop.clone()).map_err(|error| stop.conclude(error))
     }
 
-    fn plan_for(pipeline: &Pipeline, asked: &Cancel) -> Result<Self> {
+    fn plan_for(pipeline: &Pipeline, stop: Stop) -> Result<Self> {
         // Whatever can be wrong without a server is found before any is asked.
         let (selection, limits) = (pipeline.selection()?, pipeline.limits()?);
         let endpoint = Endpoint::parse(&pipeline.source)?;
@@ -61,14 +75,14 @@ impl Run {
             return Err(Error::usage("there is no target"));
         }
 
-        let cancel = asked.child();
-        let mut source = endpoint.source(&cancel)?;
+        let mut source = endpoint.source(&stop.own)?;
         let tables = read_catalog(&mut *source, pipeline.query.as_ref(), &selection);
         let tables = tables.map_err(|error| in_context(error, format!("cannot read {}", endpoint.label())))?;
         let mut planned =
             Planned::new(tables.report(endpoint.label(), source.explain(pipeline.consistency).to_owned(), &selection));
+        // Each table that the run touches, with the target that writes it.
         let mut used: HashMap<String, Option<usize>> =
-            tables.tables.iter().map(|table| (source.place(&table.name), None)).collect();
+            read_places(&mut *source, &tables)?.into_iter().map(|place| (place, None)).collect();
         let (mut targets, several) = (Vec::new(), places.len() > 1);
         for (index, ((place, choices), given)) in places.iter().zip(&pipeline.targets).enumerate() {
             let endpoint = match place {
@@ -83,7 +97,7 @@ impl Run {
                     continue;
                 }
             };
-            let target = endpoint.target(&given.settings.target_options(), &cancel)?;
+            let target = endpoint.target(&given.settings.target_options(), &stop.own)?;
             let mut planner =
                 TargetPlanner::new(&tables, target.dialect(), target.default_schema().as_deref(), choices, several)?;
             let existing = target
@@ -103,7 +117,7 @@ impl Run {
             targets.push(target);
         }
         let (query, consistency) = (pipeline.query.clone(), pipeline.consistency);
-        Ok(Self { source, tables, query, targets, planned, consistency, limits, asked: asked.clone(), cancel })
+        Ok(Self { source, tables, query, targets, planned, consistency, limits, stop })
     }
 
     /// What the run would do.
@@ -125,13 +139,13 @@ impl Run {
             destination.target.begin(&loads).map_err(|error| destination.failed(error))?;
             let mut session = destination.target.session(0).map_err(|error| destination.failed(error))?;
             loads.iter().try_for_each(|load| {
-                self.cancel.check()?;
+                self.stop.own.check()?;
                 let created = session.stage(load).and_then(|()| session.finish(Staged { load, rows: 0 }));
                 created.map_err(|error| destination.failed(error.context(format!("table {}", load.name))))
             })
         };
         let created = destinations.iter().try_for_each(create);
-        end(&destinations, &self.asked, created)?;
+        end(&destinations, &self.stop, created)?;
         let nothing: Vec<Copied> = self.tables.tables.iter().map(|_| Copied::default()).collect();
         Ok(summary(self.plan(), &destinations, &nothing, started))
     }
@@ -144,7 +158,7 @@ impl Run {
     /// Of the kind [`Refused`](ErrorKind::Refused), with nothing created, unless the plan is runnable and no table is
     /// [occupied](crate::TablePlan::occupied). Of the kind [`Failed`](ErrorKind::Failed) for a value that does not fit.
     pub fn copy(self, progress: &(dyn Fn(Progress<'_>) + Sync)) -> Result<Summary> {
-        let Self { mut source, tables, query, targets, planned, consistency, limits, asked, cancel } = self;
+        let Self { mut source, tables, query, targets, planned, consistency, limits, stop } = self;
         let (started, destinations) = (Instant::now(), approved(&planned, &targets)?);
         if let Some(table) = planned.plan().tables().find(|table| table.occupied) {
             let error = Error::new(
@@ -161,7 +175,7 @@ impl Run {
             let jobs = copy::jobs(&mut *source, &tables.tables, &destinations, readers.len()).map_err(reading)?;
             destinations.iter().try_for_each(|to| to.target.begin(to.loads).map_err(|error| to.failed(error)))?;
             let copied =
-                copy::run(jobs, readers, &destinations, Limits { jobs: workers, ..limits }, &cancel, progress)?;
+                copy::run(jobs, readers, &destinations, Limits { jobs: workers, ..limits }, &stop.own, progress)?;
             // The source's locks must go first: a query may have read the very table that is now replaced.
             drop(source);
             for destination in &destinations {
@@ -169,13 +183,13 @@ impl Run {
                     destination.loads.iter().zip(&copied).map(|(load, copied)| Staged { load, rows: copied.rows });
                 let existing: Vec<Staged<'_>> = staged.filter(|staged| staged.load.mode != Mode::Create).collect();
                 if !existing.is_empty() {
-                    cancel.check()?;
+                    stop.own.check()?;
                     destination.target.commit(&existing).map_err(|error| destination.failed(error))?;
                 }
             }
             Ok(copied)
         };
-        let copied = end(&destinations, &asked, load())?;
+        let copied = end(&destinations, &stop, load())?;
         Ok(summary(planned.plan(), &destinations, &copied, started))
     }
 }
@@ -212,6 +226,17 @@ fn describe(source: &mut dyn Source, query: Option<&Query>, names: &[TableName])
     }
 }
 
+/// What no target may be. A query is taken to read the table that it is named after, if there is one.
+fn read_places(source: &mut dyn Source, tables: &SourceTables) -> Result<Vec<String>> {
+    let mut places = Vec::from_iter(source.file());
+    for table in &tables.tables {
+        if table.query.is_none() || source.list()?.iter().any(|entry| entry.name == table.name) {
+            places.push(source.place(&table.name));
+        }
+    }
+    Ok(places)
+}
+
 /// The plan was made before the snapshot, and its types decide how bytes are read.
 fn check_unchanged(source: &mut dyn Source, query: Option<&Query>, planned: &[Table]) -> Result<()> {
     let names: Vec<TableName> = planned.iter().map(|table| table.name.clone()).collect();
@@ -239,12 +264,12 @@ fn approved<'a>(planned: &'a Planned, targets: &'a [Box<dyn Target>]) -> Result<
 }
 
 /// Clears up on every target. The run's own error counts for more than any from that.
-fn end<T>(destinations: &[Destination<'_>], asked: &Cancel, result: Result<T>) -> Result<T> {
+fn end<T>(destinations: &[Destination<'_>], stop: &Stop, result: Result<T>) -> Result<T> {
     let clear = |to: &Destination<'_>| {
         to.target.end().map_err(|error| to.failed(error.context("the tables are in place, but clearing up failed")))
     };
     let cleared = destinations.iter().map(clear).fold(Ok(()), Result::and);
-    let done = result.map_err(|error| if asked.is_cancelled() { Error::interrupted() } else { error })?;
+    let done = result.map_err(|error| stop.conclude(error))?;
     cleared.map(|()| done)
 }
 

@@ -78,6 +78,7 @@ fn cause(error: &mysql::Error) -> String {
     match error {
         mysql::Error::MySqlError(refusal) => refusal.message.clone(),
         mysql::Error::IoError(error) => error.to_string(),
+        mysql::Error::CodecError(error) if error.to_string().contains("close_notify") => "it was closed".to_owned(),
         mysql::Error::CodecError(error) => crate::url::with_causes(error),
         mysql::Error::DriverError(DriverError::CouldNotConnect(Some((address, why, _)))) => format!("{address}: {why}"),
         mysql::Error::DriverError(error) => error.to_string(),

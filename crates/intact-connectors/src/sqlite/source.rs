@@ -69,6 +69,10 @@ impl Source for SqliteSource {
         self.place.clone()
     }
 
+    fn file(&self) -> Option<String> {
+        Some(self.place.clone())
+    }
+
     fn list(&mut self) -> Result<Vec<Entry>> {
         catalog::list(&mut self.client.lock())
     }

@@ -19,14 +19,20 @@ pub(super) fn between(source: &Domain, target: &Domain) -> Option<Conversion> {
     match target {
         // Even its own text may not read back as the same number.
         Domain::Json(JsonForm::Floats) => route.add_risk(Risk::Server(ServerRisk::JsonNumber)),
-        Domain::Dynamic(_) => return matches!(source, Domain::Dynamic(_)).then_some(route),
+        Domain::Dynamic(None) => return matches!(source, Domain::Dynamic(_)).then_some(route),
         _ => {}
     }
-    if source == target {
+    if source == target && !matches!(source, Domain::Dynamic(_)) {
         return Some(route);
     }
     match (source, target) {
         (Domain::Dynamic(claimed), _) => route.out_of_dynamic(claimed.as_deref(), target)?,
+        (Domain::Int(_) | Domain::Decimal(_) | Domain::Float(_) | Domain::Text(_), Domain::Dynamic(_)) => {
+            route.format(source);
+            route.transform(Transform::StoreNumber, &[]);
+            let (text, exact) = (matches!(source, Domain::Text(_)), matches!(source, Domain::Float(_)));
+            route.add_risks(&[(text, Risk::Syntax), (!exact, Risk::FloatDigits), (specials(source).0, Risk::Nan)]);
+        }
         (_, Domain::Text(text)) => route.text(source, text)?,
         (_, Domain::Bool | Domain::Int(_) | Domain::Decimal(_)) => route.exact_number(source, target)?,
         (_, Domain::Float(float)) => route.float(source, float)?,
@@ -376,7 +382,7 @@ impl Conversion {
             Domain::Text(TextDomain::unbounded(GIGABYTE)),
             Domain::binary(GIGABYTE),
         ];
-        let stored_as = |domain: &Domain| match domain {
+        let stored_as = |domain: &Domain| match domain.claimed() {
             Domain::Bool | Domain::Int(_) | Domain::Decimal(_) | Domain::Float(_) => [true, true, false, false],
             Domain::Binary(_) | Domain::Spatial(_) => [false, false, false, true],
             Domain::Text(_) | Domain::Json(_) if !matches!(claimed, Some(Domain::Binary(_))) => {

@@ -105,6 +105,7 @@ fn rounding_that_leaves_the_range_still_stops() {
 fn a_value_that_fits_is_not_counted() {
     let cases = [
         ("1.50", "postgres:numeric", "mysql:decimal(2,1)", "1.5"),
+        ("1152921504606846976", "postgres:float8", "postgres:bigint", "1152921504606846976"),
         ("ab", "postgres:char(5)", "mysql:varchar(2)", "'ab'"),
         ("101", "postgres:bit(3)", "mysql:bit(8)", "5"),
         ("5", "mysql:bit(4)", "postgres:bit(4)", "'0101'"),

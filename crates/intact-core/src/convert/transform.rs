@@ -1,7 +1,5 @@
 //! Steps that change how a value is held.
 
-use std::io::Write;
-
 use super::{Conversion, Risk, Rule, Slot};
 use crate::domain::{DecimalDomain, Domain, TemporalKind};
 use crate::value::calendar::{self, Style};
@@ -27,6 +25,8 @@ pub(super) enum Transform {
     },
     ParseTemporal(TemporalKind),
     IntervalToTime,
+    /// A number's text to a dynamic value: an integer if it is one, and otherwise a real.
+    StoreNumber,
     IntToBits(u32),
     BitsToInt,
     /// Converts each element of a list or an array literal. With `literal`, writes an array literal of that domain.
@@ -72,6 +72,17 @@ impl Transform {
                         slot.int = slot.int.rem_euclid(calendar::DAY);
                     }
                 }
+            }
+            Self::StoreNumber => {
+                let int = plain_number(&slot.bytes).ok().and_then(|_| number::parse_scaled(&slot.bytes, 0));
+                let stored = match int.map(i64::try_from) {
+                    Some(Ok(int)) => Stored::Integer(int),
+                    _ => parse_float(false, slot, accepted).map(|()| Stored::Real(slot.float))?,
+                };
+                if matches!(stored, Stored::Real(real) if real.is_nan()) {
+                    return Err(Risk::Nan);
+                }
+                slot.rewrite(|_, out| stored.pack(out));
             }
             Self::IntervalToTime => match Interval::parse(&slot.bytes).ok_or(Risk::Syntax)? {
                 Interval { months: 0, days: 0, nanos } => slot.int = nanos,
@@ -179,8 +190,7 @@ fn fit_decimal(domain: &DecimalDomain, text: &[u8], accepted: &[Rule], out: &mut
     Ok(surplus)
 }
 
-/// A float holds a decimal when its shortest text is that same number. One that engines can turn back into a
-/// 64-bit integer must have every digit.
+/// A float holds a decimal when its own text is that same number.
 fn parse_float(single: bool, slot: &mut Slot, accepted: &[Rule]) -> Result<(), Risk> {
     slot.float = number::parse_float(&slot.bytes, single).ok_or(Risk::Syntax)?;
     if number::parse_special(&slot.bytes).is_some() {
@@ -191,12 +201,7 @@ fn parse_float(single: bool, slot: &mut Slot, accepted: &[Rule]) -> Result<(), R
         return Err(Risk::Range);
     }
     slot.spare.clear();
-    if slot.float.fract() == 0.0 && slot.float.abs() < 1e20 {
-        // Writing to a Vec cannot fail.
-        let _ = write!(slot.spare, "{:.0}", slot.float);
-    } else {
-        number::write_float(slot.float, single, &mut slot.spare);
-    }
+    number::write_float(slot.float, single, &mut slot.spare);
     if !Number::parse(&slot.spare).is_some_and(|shortest| shortest.equals(&written)) {
         slot.lose(Risk::FloatDigits, accepted)?;
     }

@@ -155,7 +155,9 @@ impl Dialect for Sqlite {
             (_, _, Affinity::Blob) => Domain::binary(MAX_BYTES),
             (Affinity::Integer, ..) | (Affinity::Numeric | Affinity::Blob, _, Affinity::Integer) => Domain::signed(64),
             (Affinity::Real, ..) | (_, _, Affinity::Real) => Domain::Float(REAL),
-            (Affinity::Numeric, Domain::Int(_) | Domain::Decimal(_), _) => Domain::Float(REAL),
+            (Affinity::Numeric, Domain::Int(_) | Domain::Decimal(_), _) => {
+                Domain::Dynamic(Some(Box::new(Domain::Decimal(DecimalDomain::default()))))
+            }
             (Affinity::Numeric, Domain::Temporal(_) | Domain::Uuid, _) | (Affinity::Blob, ..) => Domain::Text(text),
             (Affinity::Numeric, ..) => Domain::Text(TextDomain { form: TextForm::NotNumeric, ..text }),
         })

@@ -40,12 +40,16 @@ impl ColumnPlanner<'_> {
         self.choices.mapping != Mapping::Exact
     }
 
+    fn restored(&self) -> Option<(Engine, ColumnType)> {
+        self.source.origin.as_ref().and_then(|origin| Some((origin.engine, dialect::restore(origin)?)))
+    }
+
     /// The type that the column would have in a new table.
     pub fn choose_type(&self) -> Result<ColumnType, String> {
         if let Some(cast) = &self.own.cast {
             return Ok(cast.clone());
         }
-        let restored = self.source.origin.as_ref().and_then(|origin| Some((origin.engine, dialect::restore(origin)?)));
+        let restored = self.restored();
         let (engine, declared) = restored.as_ref().map_or((self.source_engine, &self.source.ty), |(e, ty)| (*e, ty));
         // Values that went into a file as text or bytes may come out again as what they were.
         let reachable = |ty: &ColumnType| restored.is_none() || self.convert_to(ty).is_ok();
@@ -67,7 +71,10 @@ impl ColumnPlanner<'_> {
 
     pub fn convert_to(&self, ty: &ColumnType) -> Result<(Domain, Conversion), String> {
         let source = &self.source.ty;
-        let domain = self.dialect.receiving(ty, &source.domain)?;
+        // A number that a file holds as text is still a number to an engine that goes by what it is given.
+        let was = self.restored().map(|(_, was)| was.domain.claimed().clone());
+        let given = was.filter(|was| matches!((was, &source.domain), (Domain::Decimal(_), Domain::Text(_))));
+        let domain = self.dialect.receiving(ty, given.as_ref().unwrap_or(&source.domain))?;
         let conversion = Conversion::between(&source.domain, &domain)
             .ok_or_else(|| format!("values of {} have no meaning as {}", source.name, ty.name))?;
         Ok((domain, conversion))

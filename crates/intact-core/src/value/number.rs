@@ -185,16 +185,18 @@ pub fn write_scaled(value: i128, scale: u32, out: &mut Vec<u8>) {
     }
 }
 
-/// Writes the shortest text that reads back as the same float.
+/// Writes the shortest text that reads back as the same float. One that a 64-bit integer could hold gets every digit,
+/// since it may become one.
 pub fn write_float(value: f64, single: bool, out: &mut Vec<u8>) {
     if value.is_infinite() {
         return write_scaled(if value > 0.0 { INFINITY } else { NEGATIVE_INFINITY }, 0, out);
     }
     // Writing to a Vec cannot fail.
-    let _ = if single { write!(out, "{:?}", narrow(value)) } else { write!(out, "{value:?}") };
-    if out.ends_with(b".0") {
-        out.truncate(out.len() - 2);
-    }
+    let _ = match value {
+        _ if value.fract() == 0.0 && value.abs() < 1e20 => write!(out, "{value:.0}"),
+        _ if single => write!(out, "{:?}", narrow(value)),
+        _ => write!(out, "{value:?}"),
+    };
 }
 
 pub fn parse_float(text: &[u8], single: bool) -> Option<f64> {

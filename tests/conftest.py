@@ -1,0 +1,51 @@
+import itertools
+
+import pytest
+import trustme
+
+import servers
+from stores import MySqlStore, ParquetStore, PostgresStore, SqliteStore
+
+NUMBERS = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    # Settings that would change values if a session did not override them.
+    awkward = ["timezone=Asia/Kathmandu", "datestyle=SQL,DMY", "intervalstyle=sql_standard", "extra_float_digits=-5"]
+    with servers.Postgres(["fsync=off", *awkward]) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    with servers.MySql(["default-time-zone=+05:30", "innodb-flush-log-at-trx-commit=0"]) as server:
+        yield server
+
+
+@pytest.fixture
+def new(request, tmp_path):
+    """Makes an empty store of an engine. `mysql-inserts` is MySQL with LOAD DATA LOCAL off."""
+    made = []
+
+    def make(engine):
+        name = f"test_{next(NUMBERS)}"
+        if engine == "postgres":
+            store = PostgresStore(request.getfixturevalue("postgres_server"), name)
+        elif engine.startswith("mysql"):
+            store = MySqlStore(request.getfixturevalue("mysql_server"), name, local_infile=engine == "mysql")
+        else:
+            store = SqliteStore(tmp_path / f"{name}.db") if engine == "sqlite" else ParquetStore(tmp_path / name)
+        made.append(store)
+        return store
+
+    yield make
+    for store in made:
+        store.close()
+
+
+@pytest.fixture
+def roots(tmp_path):
+    """The files of a store's own certificate authority, and of another."""
+    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+    return lambda store: {"own": store.server.root_certificate, "other": tmp_path / "other.pem"}

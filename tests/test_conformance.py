@@ -1,0 +1,180 @@
+"""What every connector must do, as a source and as a target. A new engine joins by an entry in `stores`."""
+
+import json
+
+import pytest
+
+from command import intact, stops_at, tables
+from judge import assert_same
+from stores import ENGINES, TARGETS
+
+SIMPLE = {"id": "int NOT NULL", "v": "varchar(20)"}
+ROWS = [(1, "one"), (2, None)]
+NAMES = [
+    "select",
+    "with space",
+    "a.b",
+    'q"uote',
+    "it's",
+    "back`tick",
+    "semi;--",
+    "100%",
+    "back\\slash",
+    "名前",
+    "Größe",
+    "?",
+]
+
+
+@pytest.fixture(params=[("from", engine) for engine in ENGINES] + [("to", engine) for engine in TARGETS], ids="-".join)
+def pair(request, new):
+    """The connector as the source or as the target, with PostgreSQL at the other end."""
+    role, engine = request.param
+    return (new(engine), new("postgres")) if role == "from" else (new("postgres"), new(engine))
+
+
+@pytest.fixture(params=TARGETS)
+def target(request, new):
+    return new(request.param)
+
+
+@pytest.fixture
+def source(new):
+    return new("sqlite").create("t", SIMPLE, ROWS, key=["id"])
+
+
+def test_keys_and_nullability_arrive(pair):
+    source, target = pair
+    columns = {"a": "int NOT NULL", "b": "varchar(5) NOT NULL", "must": "int NOT NULL", "may": "int"}
+    source.create("t", columns, [(1, "x", 0, None), (2, "x", 0, 3)], key=["b", "a"])
+    intact("copy", source, target)
+    assert_same(source, target)
+    assert target.key() == ["b", "a"]
+    assert [column.nullable for column in target.read().values()] == [False, False, False, True]
+    assert target.tables() == ["t"]
+
+
+def test_empty_tables_and_tables_without_a_key_arrive(pair):
+    source, target = pair
+    source.create("empty", SIMPLE, [], key=["id"])
+    source.create("heap", {"id": "int", "v": "text"}, [(1, "a"), (1, "a"), (None, None), (None, "")])
+    source.create("lone", {"v": "text"}, [("",), (None,), ("\\.",)])
+    summary = tables("copy", source, target)
+    assert {name: table["rows"] for name, table in summary.items()} == {"empty": 0, "heap": 4, "lone": 3}
+    for table in summary:
+        assert_same(source, target, table)
+
+
+def test_awkward_names_are_kept(pair):
+    source, target = pair
+    table = "order 'by' `a.b` 表;--"
+    source.create(table, dict.fromkeys(NAMES, "int"), [tuple(range(len(NAMES)))], key=NAMES[:4])
+    for flags in [[], ["--if-exists", "replace", "--table", f'"{table}"']]:
+        intact("copy", source, target, *flags)
+        assert_same(source, target, table)
+
+
+def test_many_batches_and_ranges_hold_each_row_once(pair):
+    source, target = pair
+    rows = [(number * number, f"{number:x}" * 60) for number in range(40_000)]
+    source.create("t", {"id": "bigint NOT NULL", "v": "text"}, rows, key=["id"])
+    if source.engine == "mysql":
+        source.run("ANALYZE TABLE t")
+    intact("copy", source, target, "--jobs", "3", "--memory", "8MB", "--consistency", "lock")
+    assert target.rows() == sorted(rows, key=repr)
+
+
+def test_a_value_larger_than_the_memory_limit_arrives_whole(pair):
+    source, target = pair
+    rows = [(1, "é" * 9_000_000), (2, "x" * 8001)]
+    source.create("t", {"id": "int", "v": "longtext" if source.engine == "mysql" else "text"}, rows)
+    intact("copy", source, target, "--memory", "1MB")
+    assert target.rows() == rows
+
+
+def test_keys_that_differ_by_case_accent_or_blank_stay_apart(new, target):
+    rows = [("abc",), ("ABC",), ("ábc",), ("abc ",), ("k" * 300 + "a",), ("k" * 300 + "b",)]
+    source = new("postgres").create("t", {"v": "text"}, rows, key=["v"])
+    intact("copy", source, target)
+    assert_same(source, target)
+
+
+def test_plan_changes_nothing_and_prepare_creates_empty_tables(source, target):
+    assert tables("plan", source, target)["t"]["state"] == "missing"
+    assert target.tables() == []
+    assert [tables("prepare", source, target)["t"]["created"] for _ in range(2)] == [True, False]
+    assert (target.rows(), target.key(), tables("plan", source, target)["t"]["state"]) == ([], ["id"], "matches")
+    intact("copy", source, target)
+    assert target.rows() == ROWS
+
+
+def test_a_table_with_rows_is_kept_added_to_or_replaced(source, target):
+    intact("copy", source, target)
+    source.run("UPDATE t SET id = id + 2")
+    assert "--if-exists replace" in intact("copy", source, target, code=3).stdout
+    assert target.rows() == ROWS
+    intact("copy", source, target, "--if-exists", "append")
+    assert target.rows() == [*ROWS, (3, "one"), (4, None)]
+    intact("copy", source, target, "--if-exists", "replace")
+    assert (target.rows(), target.tables()) == (source.rows(), ["t"])
+
+
+@pytest.mark.parametrize("choice", ["append", "replace"])
+def test_a_late_failure_leaves_every_old_row_and_nothing_else(source, target, choice):
+    source.create("a_good_one", SIMPLE, ROWS, key=["id"])
+    intact("copy", source, target)
+    source.run("""
+        UPDATE a_good_one SET id = id + 10; DELETE FROM t;
+        WITH RECURSIVE n(id) AS (SELECT 10 UNION ALL SELECT id + 1 FROM n WHERE id < 5000) INSERT INTO t SELECT id, 'new' FROM n;
+        INSERT INTO t VALUES (9999, x'ff')""")
+    # Between two SQLite files every value fits, unless the column is given another type.
+    if target.engine == "sqlite":
+        target.run(
+            "ALTER TABLE t RENAME TO old; CREATE TABLE t (id int PRIMARY KEY, v TEXT); INSERT INTO t SELECT * FROM old; DROP TABLE old"
+        )
+    stops_at("v", "id = 9999", "x'ff'", source, target, "--if-exists", choice, "--memory", "1MB", "--jobs", "1")
+    assert (target.rows(), target.rows("a_good_one"), target.tables()) == (ROWS, ROWS, ["a_good_one", "t"])
+
+
+def test_an_existing_tables_columns_pair_by_name(new, target):
+    source = new("postgres").create("t", {"id": "int", "a": "text", "b": "text"}, [(1, "a", "b")], key=["id"])
+    target.create("t", {"b": "text", "id": "int", "a": "text"}, [("B", 0, "A")], key=["id"])
+    intact("copy", source, target, "--if-exists", "append")
+    assert target.rows() == [("B", 0, "A"), ("b", 1, "a")]
+
+
+def test_a_table_that_lacks_a_column_differs_and_nothing_is_created(source, target):
+    source.create("other", SIMPLE, ROWS)
+    target.create("t", {"id": "bigint"}, [], key=["id"])
+    planned = tables("copy", source, target, code=3)["t"]
+    assert (planned["state"], planned["differences"], target.tables()) == ("differs", ["it has no column v"], ["t"])
+    intact("copy", source, target, *planned["remedies"][0]["flag"].split())
+    assert target.rows() == [(1,), (2,)]
+
+
+def test_null_for_a_column_that_forbids_it_is_named(new, target):
+    source = new("postgres").create("t", {"id": "int", "v": "text"}, ROWS, key=["id"])
+    target.create("t", {"id": "int", "v": "text NOT NULL"}, [], key=["id"])
+    stops_at("v", "id = 2", "NULL", source, target)
+    assert target.rows() == []
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_table_is_never_its_own_target(new, engine):
+    store = new(engine).create("t", SIMPLE, ROWS, key=["id"])
+    by_another_name = store.url.replace("127.0.0.1", "localhost").replace(":/tmp", ":/tmp/../tmp")
+    assert "same table" in intact("copy", store, by_another_name, "--if-exists", "replace", code=3).stdout
+    assert store.rows() == ROWS
+
+
+def test_several_targets_get_the_rows_or_none_does(new):
+    source = new("postgres").create("t", {"id": "int", "v": "text"}, ROWS, key=["id"])
+    targets = [new(engine) for engine in ENGINES]
+    targets[1].create("t", {"other": "int"}, [])
+    intact("copy", source, *targets, code=3)
+    assert [target.tables() for target in targets] == [[], ["t"], [], []]
+    targets[1].run("DROP TABLE t")
+    summary = json.loads(intact("copy", source, *targets, "--format", "json").stdout)
+    assert [target["engine"] for target in summary["targets"]] == ENGINES
+    assert [target.rows() for target in targets] == [ROWS] * 4
+    assert "same table" in intact("plan", source, targets[0], targets[0], code=3).stdout

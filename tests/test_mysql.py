@@ -1,0 +1,202 @@
+"""What is particular to MySQL and MariaDB."""
+
+import threading
+from decimal import Decimal
+
+import pytest
+
+from command import columns, intact, stops_at, tables
+from judge import assert_same
+
+
+@pytest.fixture
+def source(new):
+    return new("mysql")
+
+
+@pytest.fixture(params=["mysql", "mysql-inserts"])
+def target(request, new):
+    return new(request.param)
+
+
+def test_every_character_set_arrives_in_both_directions(source, new):
+    names = [row[0] for row in source.query("SHOW CHARACTER SET") if row[0] != "binary"]
+    source.run(f"CREATE TABLE t ({', '.join(f'`{name}` varchar(20) CHARACTER SET {name}' for name in names)})")
+    # Each column gets those of the characters that its set has.
+    source.run("SET sql_mode = ''").query(
+        f"INSERT INTO t VALUES ({', '.join(['%s'] * len(names))})", ["aÄéЖαאก語한"] * len(names)
+    )
+    for target in [new("postgres"), new("mysql")]:
+        intact("copy", source, target)
+        assert_same(source, target)
+
+
+def test_a_byte_that_stands_for_no_character_is_named_and_never_a_question_mark(source, new):
+    source.run(
+        "CREATE TABLE t (id int PRIMARY KEY, v varchar(5) CHARACTER SET cp1250); INSERT INTO t VALUES (1, '?'), (2, _cp1250 x'6181')"
+    )
+    target = new("postgres")
+    stops_at("v", "id = 2", "\\x6181", source, target)
+    assert tables("copy", source, target, "--accept", "t.v=replace")["t"]["changed"] == 1
+    assert target.rows() == [(1, "?"), (2, "a?")]
+
+
+def test_tinyint_1_is_a_boolean_only_on_request(source, new):
+    source.create("t", {"id": "int", "v": "tinyint(1)"}, [(1, 1), (2, 7), (3, -1)], key=["id"])
+    target = new("postgres")
+    stops_at("v", "id = 2", "7", source, target, "--cast-type", "tinyint(1)=boolean")
+    intact("copy", source, target)
+    assert (target.read()["v"].type, target.rows()) == ("smallint", [(1, 1), (2, 7), (3, -1)])
+
+
+@pytest.mark.parametrize(
+    ("ty", "good", "bad"),
+    [
+        ("varchar(3)", "abc", "abc "),
+        ("char(5)", "a", "a "),
+        ("decimal(5,2)", "1.25", "1.255"),
+        ("int unsigned", "1", "-1"),
+        ("float(5,2)", "1.25", "1.255"),
+        ("float", "0.5", "16777217"),
+        ("year", "1999", "99"),
+        ("datetime", "2024-01-01 00:00:00", "2024-01-01 00:00:00.5"),
+        ("timestamp NULL", "2024-01-01 00:00:00", "1960-01-01 00:00:00"),
+        ("binary(2)", "ab", "a"),
+        ("enum('a','2')", "2", "A"),
+        ("varchar(5) CHARACTER SET latin1", "€", "Ж"),
+        ("varchar(5) CHARACTER SET utf8mb3", "Ж", "🦀"),
+        ("varchar(5) CHARACTER SET cp1251", "Ж", "é"),
+    ],
+)
+def test_values_are_checked_against_the_types_that_an_existing_table_has(new, target, ty, good, bad):
+    source = new("postgres").create("t", {"id": "int", "v": "text"}, [(1, good), (2, bad)], key=["id"])
+    target.create("t", {"v": ty, "id": "bigint"}, [], key=["id"])
+    stops_at("v", "id = 2", bad, source, target)
+    intact("copy", source.run("DELETE FROM t WHERE id = 2"), target)
+    assert target.read()["v"].values == [good.encode() if "binary" in ty else good]
+
+
+def test_a_number_that_the_json_type_would_round_is_named(new, target):
+    wide = '{"a": 0.12345678901234567890123}'
+    source = new("postgres").create("t", {"id": "int", "v": "jsonb"}, [(1, "[0.5, 1e3]"), (2, wide)], key=["id"])
+    if target.mariadb:
+        intact("copy", source, target, "--cast", "t.v=json")
+        assert_same(source, target)
+    else:
+        stops_at("v", "id = 2", wide, source, target, "--cast", "t.v=json")
+
+
+def test_keys_that_an_existing_table_would_merge_fail_the_run(new, target):
+    source = new("postgres").create("t", {"v": "varchar(3)"}, [("k",), ("K",)], key=["v"])
+    target.create("t", {"v": "varchar(3)"}, [("old",)], key=["v"])
+    assert [finding["code"] for finding in columns(source, target)["v"]["findings"]] == ["key-merge"]
+    assert "Duplicate entry 'K'" in intact("copy", source, target, "--if-exists", "replace", code=1).stderr
+    assert (target.rows(), target.tables()) == ([("old",)], ["t"])
+
+
+def test_an_existing_table_needs_the_key_and_transactions(source, new):
+    source.create("t", {"id": "int"}, [(0,)], key=["id"])
+    target = new("mysql").run("CREATE TABLE t (id int)")
+    assert tables("plan", source, target, code=3)["t"]["differences"] == [
+        "it has no primary key or unique index on (id)"
+    ]
+    target.run("ALTER TABLE t MODIFY id int AUTO_INCREMENT UNIQUE, ENGINE = MyISAM")
+    assert "MyISAM" in intact("plan", source, target, code=3).stdout
+    intact("copy", source, target.run("ALTER TABLE t ENGINE = InnoDB"))
+    assert target.rows() == [(0,)]
+
+
+def test_replace_never_cascades_and_leaves_no_orphan(source, new):
+    schema = """CREATE TABLE z_parent (id int PRIMARY KEY); INSERT INTO z_parent VALUES ({0});
+        CREATE TABLE a_child (id int, FOREIGN KEY (id) REFERENCES z_parent (id) ON DELETE CASCADE); INSERT INTO a_child VALUES ({0})"""
+    source, target = source.run(schema.format(2)), new("mysql").run(schema.format(1))
+    assert "no parent" in intact("copy", source, target, "--if-exists", "replace", "--table", "z_parent", code=1).stderr
+    assert (target.rows("a_child"), target.rows("z_parent")) == ([(1,)], [(1,)])
+    intact("copy", source, target, "--if-exists", "replace")
+    assert (target.rows("a_child"), target.rows("z_parent")) == ([(2,)], [(2,)])
+
+
+@pytest.mark.parametrize(
+    "types", [["varchar(4000)"] * 9, ["varchar(60)"] * 150, ["char(20)"] * 190], ids=["row", "page", "padded"]
+)
+def test_a_wide_table_is_fitted_within_the_row_limits(new, types):
+    row = ["🦀" * int(ty[:-1].split("(")[1]) for ty in types]
+    source, target = new("postgres").create("t", {f"c{at}": ty for at, ty in enumerate(types)}, [row]), new("mysql")
+    intact("copy", source, target)
+    assert_same(source, target)
+
+
+def test_generated_and_invisible_columns_are_copied_and_hidden_ones_are_an_error(source, new):
+    source.run("CREATE TABLE t (a int, b int AS (a * 2), c int INVISIBLE DEFAULT 7); INSERT INTO t (a) VALUES (1)")
+    target = new("sqlite")
+    intact("copy", source, target)
+    assert target.rows() == [(1, 2, 7)]
+    source.run(
+        "DROP USER IF EXISTS narrow; CREATE USER narrow IDENTIFIED BY 'hush-hush'; GRANT SELECT (a) ON t TO narrow"
+    )
+    url = source.url.replace("root@", "narrow@")
+    assert "denied" in intact("copy", url, new("sqlite"), env={"MYSQL_PWD": "hush-hush"}, code=1).stderr
+    refused = intact("plan", url.replace("@", ":hush-wrong@"), "sqlite", code=1).stderr
+    assert "Access denied" in refused and "hush" not in refused
+
+
+def test_a_query_keeps_its_types_and_order_and_is_never_cut_short(source, new):
+    source.create("t", {"id": "int"}, [(number,) for number in range(100)], key=["id"])
+    files, query = new("parquet"), "SELECT id, CAST(7.25 AS decimal(12,4)) AS a, NULL AS b FROM t ORDER BY id DESC"
+    intact("copy", source, files, "--query", query, "--as", "t", "--skip-column", "t.b")
+    copied = files.read()
+    assert (copied["id"].values[:2], copied["a"].type, copied["a"].values[0]) == (
+        [99, 98],
+        "decimal128(12, 4)",
+        Decimal("7.25"),
+    )
+    long = "SELECT GROUP_CONCAT(REPEAT('x', 20000)) AS v FROM t"
+    assert "cut" in intact("copy", source, files, "--query", long, "--as", "u", code=1).stderr
+
+
+@pytest.mark.parametrize("consistency", ["snapshot", "lock"])
+def test_tables_and_ranges_share_one_moment_while_the_source_is_written(source, new, consistency):
+    for table in "ab":
+        source.create(
+            table, {"id": "int", "n": "int", "pad": "text"}, [(n, 0, "x" * 600) for n in range(15_000)], key=["id"]
+        )
+    source.run("ANALYZE TABLE a, b")
+    done = threading.Event()
+
+    def transfer():
+        while not done.is_set():
+            source.run(
+                "BEGIN; UPDATE a SET n = n + 1 WHERE id IN (0, 14999); UPDATE b SET n = n - 2 WHERE id = 9000; COMMIT"
+            )
+
+    writer = threading.Thread(target=transfer)
+    writer.start()
+    files = new("parquet")
+    try:
+        intact("copy", source, files, "--jobs", "4", "--consistency", consistency)
+    finally:
+        done.set()
+        writer.join()
+    amounts = files.read("a")["n"].values + files.read("b")["n"].values
+    assert (len(amounts), sum(amounts), max(amounts) > 0) == (30_000, 0, True)
+
+
+@pytest.mark.parametrize(
+    ("host", "mode", "root", "encrypted"),
+    [
+        ("127.0.0.1", "DISABLED", "own", False),
+        ("127.0.0.1", "PREFERRED", "other", True),
+        ("127.0.0.1", "REQUIRED", "other", True),
+        ("127.0.0.1", "VERIFY_CA", "own", True),
+        ("127.0.0.1", "VERIFY_CA", "other", None),
+        ("127.0.0.1", "VERIFY_IDENTITY", "own", None),
+        ("localhost", "VERIFY_IDENTITY", "own", True),
+    ],
+)
+def test_each_ssl_mode_means_what_it_does_in_the_client(source, new, roots, host, mode, root, encrypted):
+    url = f"{source.url.replace('127.0.0.1', host)}?ssl-mode={mode}&ssl-ca={roots(source)[root]}"
+    status = "information_schema" if source.mariadb else "performance_schema"
+    query = f"SELECT variable_value <> '' AS v FROM {status}.session_status WHERE variable_name = 'Ssl_cipher'"
+    target = new("sqlite")
+    run = intact("copy", url, target, "--query", query, "--as", "t", code=1 if encrypted is None else 0)
+    assert "certificate" in run.stderr if encrypted is None else target.rows() == [(encrypted,)]

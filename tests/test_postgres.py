@@ -1,0 +1,255 @@
+"""What is particular to PostgreSQL."""
+
+import threading
+from decimal import Decimal
+
+import pytest
+
+from command import columns, intact, stops_at, tables
+from judge import assert_same
+from stores import PostgresStore
+
+
+@pytest.fixture
+def source(new):
+    return new("postgres")
+
+
+@pytest.fixture
+def target(new):
+    return new("postgres")
+
+
+@pytest.fixture
+def login(postgres_server):
+    """Makes a role with a password, and gives a store's URL for it, without that password."""
+
+    def make(store, role):
+        store.run(f"DROP ROLE IF EXISTS {role}; CREATE ROLE {role} LOGIN PASSWORD 'p@ss/w:rd'")
+        return store.url.replace("postgres@", f"{role}@")
+
+    return make
+
+
+def test_each_row_is_copied_once_and_a_view_only_when_named(source, target):
+    source.run("""
+        CREATE TABLE parts (id int PRIMARY KEY, pad text) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF parts FOR VALUES FROM (0) TO (1000);
+        CREATE TABLE high PARTITION OF parts DEFAULT PARTITION BY HASH (id);
+        CREATE TABLE even PARTITION OF high FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE TABLE odd PARTITION OF high FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        INSERT INTO parts SELECT g, repeat('x', 500) FROM generate_series(1, 30000) g;
+        CREATE TABLE parent (id int, twice int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO parent VALUES (1);
+        CREATE TABLE child (more text) INHERITS (parent); INSERT INTO child (id, more) VALUES (2, 'x');
+        CREATE VIEW seen AS SELECT id FROM parent; CREATE MATERIALIZED VIEW kept AS SELECT 1.5::numeric(4,2) AS n""")
+    assert "public.kept, public.seen" in intact("plan", source, target).stdout
+    intact("copy", source, target, "--jobs", "3")
+    assert (target.tables(), target.rows("parent"), target.rows("child")) == (
+        ["child", "parent", "parts"],
+        [(1, 2)],
+        [(2, 4, "x")],
+    )
+    assert_same(source, target, "parts")
+    intact("copy", source, target, "--table", "seen", "--table", "kept", "--table", "low")
+    assert (target.rows("seen"), target.rows("kept"), len(target.rows("low"))) == (
+        [(1,), (2,)],
+        [(Decimal("1.50"),)],
+        999,
+    )
+    assert "partition" in intact("plan", source, target, "--skip-table", "low", code=2).stderr
+
+
+def test_ranges_share_one_snapshot_while_the_source_is_written(source, new):
+    source.run(
+        "CREATE TABLE t AS SELECT g AS id, 10 AS amount, repeat('x', 400) AS pad FROM generate_series(1, 40000) g"
+    )
+    source.run("CREATE INDEX ON t (id)")
+    done = threading.Event()
+
+    def transfer():
+        with source.server.connect(source.name) as connection:
+            for step in range(1, 20_000):
+                if not done.is_set():
+                    connection.execute(
+                        f"UPDATE t SET amount = amount + sign(id - 20000) WHERE id IN ({step}, {40001 - step})"
+                    )
+
+    writer = threading.Thread(target=transfer)
+    writer.start()
+    files = new("parquet")
+    try:
+        intact("copy", source, files, "--jobs", "4")
+    finally:
+        done.set()
+        writer.join()
+    copied = files.read()
+    assert (sorted(copied["id"].values), sum(copied["amount"].values)) == (list(range(1, 40_001)), 400_000)
+
+
+def test_arrays_become_lists_of_their_elements_type(source, new):
+    source.run(r"""CREATE TABLE t AS SELECT '{1.50,NULL}'::numeric(4,2)[] a, '{"2024-02-29 01:02:03.5+00"}'::timestamptz[] b,
+        ARRAY['\x00ff'::bytea] c, '{t,f}'::bool[] d, '{0.1,NaN}'::real[] e, '{"0044-03-15 BC"}'::date[] f, '{ab}'::char(3)[] g""")
+    files, back = new("parquet"), new("postgres")
+    intact("copy", source, files, "--skip-column", "t.f")
+    (row,) = files.rows()
+    assert (row[0], row[1][0].isoformat(), row[2], row[3]) == (
+        [Decimal("1.50"), None],
+        "2024-02-29T01:02:03.500000+00:00",
+        [b"\0\xff"],
+        [True, False],
+    )
+    intact("copy", source, files, "--if-exists", "replace")
+    intact("copy", files, back)
+    assert back.read() == source.read()
+
+
+def test_an_existing_column_must_have_the_planned_type_or_a_cast_to_its_own(source, target):
+    source.create("t", {"id": "int", "v": "numeric(9,3)"}, [(1, "1.250"), (2, "1.255")], key=["id"])
+    target.run("CREATE TABLE t (v numeric(9,2), id int GENERATED ALWAYS AS IDENTITY, added text NOT NULL DEFAULT 'x')")
+    planned = tables("plan", source, target, code=3)["t"]
+    assert planned["differences"] == ["column v is numeric(9,2), and the plan has numeric(9,3)"]
+    stops_at("v", "id = 2", "1.255", source, target, "--cast", "t.v=numeric(9,2)")
+    intact("copy", source, target, "--cast", "t.v=numeric(9,2)", "--accept", "t.v=truncate")
+    assert target.rows() == [(Decimal("1.25"), 1, "x"), (Decimal("1.25"), 2, "x")]
+
+
+def test_a_type_of_the_same_name_that_would_round_is_refused(source, target):
+    source.run("CREATE DOMAIN amount AS numeric(9,3); CREATE TABLE t (v amount); INSERT INTO t VALUES (1.255)")
+    target.run("CREATE DOMAIN amount AS numeric(9,2)")
+    assert "another type by the name amount" in intact("copy", source, target, code=3).stdout
+    assert target.tables() == []
+
+
+@pytest.mark.parametrize(
+    ("ty", "good", "bad"),
+    [
+        ("inet", "192.0.2.1", "nowhere"),
+        ("numeric(3,1)[]", "{1.5}", "{1.55}"),
+        ("positive", "1", "-1"),
+        ("jsonb", "1", '"\\u0000"'),
+    ],
+)
+def test_what_only_the_server_can_judge_is_still_named(source, target, ty, good, bad):
+    source.create("t", {"id": "int", "v": "text"}, [(1, good), (2, bad)], key=["id"])
+    target.run("CREATE DOMAIN positive AS int CHECK (VALUE > 0)")
+    stops_at("v", "id = 2", bad, source, target, "--cast", f"t.v={ty}")
+    intact("copy", source.run("DELETE FROM t WHERE id = 2"), target, "--cast", f"t.v={ty}")
+    assert target.read()["v"].values == [good]
+
+
+def test_a_database_in_another_encoding_keeps_what_it_can_and_names_the_rest(source, postgres_server):
+    source.create("t", {"id": "int", "v": "text"}, [(1, "é"), (2, "語")], key=["id"])
+    latin = PostgresStore(postgres_server, "latin", "ENCODING LATIN1 TEMPLATE template0")
+    assert columns(source, latin)["v"]["fidelity"] == "checked"
+    stops_at("v", "id = 2", "語", source, latin)
+    intact("copy", source.run("DELETE FROM t WHERE id = 2"), latin)
+    assert latin.rows() == [(1, "é")]
+    latin.close()
+
+
+def test_replace_keeps_indexes_grants_and_foreign_keys_and_never_cascades(source, target):
+    schema = """CREATE TABLE z_parent (id int PRIMARY KEY); CREATE TABLE a_child (id int REFERENCES z_parent ON DELETE CASCADE);
+        CREATE INDEX mine ON a_child (id); GRANT SELECT ON a_child TO PUBLIC; INSERT INTO z_parent VALUES ({0}); INSERT INTO a_child VALUES ({0})"""
+    source.run(schema.format(2))
+    target.run(schema.format(1))
+    assert "same run" in intact("copy", source, target, "--if-exists", "replace", "--table", "z_parent", code=1).stderr
+    assert target.rows("a_child") == [(1,)]
+    intact("copy", source, target, "--if-exists", "replace")
+    kept = "SELECT has_table_privilege('public', 'a_child', 'SELECT'), 'mine'::regclass::text"
+    assert (target.rows("a_child"), target.rows("z_parent"), target.query(kept)) == ([(2,)], [(2,)], [(True, "mine")])
+
+
+def test_rows_that_a_trigger_drops_or_a_key_turns_down_fail_the_run(source, target):
+    source.create("t", {"id": "int"}, [(1,), (2,)], key=["id"])
+    target.create("t", {"id": "int"}, [(2,)], key=["id"])
+    assert "(id)=(2)" in intact("copy", source, target, "--if-exists", "append", code=1).stderr
+    target.run("""CREATE FUNCTION odd() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN CASE NEW.id WHEN 1 THEN NEW END; END';
+        CREATE TRIGGER odd BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION odd()""")
+    message = intact("copy", source, target, "--if-exists", "replace", code=1).stderr
+    assert "has triggers" in message and "given 2 rows and took 1" in message
+    assert target.rows() == [(2,)]
+
+
+def test_a_query_can_fill_a_table_beside_its_own_but_cannot_write(source):
+    source.create("t", {"id": "int"}, [(1,), (2,)])
+    intact("copy", source, source, "--query", "SELECT id FROM t WHERE id > 1 -- late", "--as", "u")
+    source.run("CREATE SEQUENCE s")
+    assert "read-only" in intact("copy", source, source, "--query", "SELECT nextval('s')", "--as", "w", code=1).stderr
+    assert (source.rows("u"), source.tables()) == ([(2,)], ["t", "u"])
+
+
+def test_a_missing_right_or_a_row_policy_is_an_error_and_not_a_shorter_table(source, new, login):
+    source.create("t", {"id": "int"}, [(1,), (2,)])
+    url, files, secret = login(source, "reader"), new("parquet"), {"PGPASSWORD": "p@ss/w:rd"}
+    assert "permission denied" in intact("copy", url, files, env=secret, code=1).stderr
+    source.run(
+        "GRANT SELECT ON t TO reader; ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (id = 1)"
+    )
+    assert "row-level security" in intact("copy", url, files, env=secret, code=1).stderr
+    assert files.tables() == []
+    source.run("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    assert (
+        "permission denied"
+        in intact("copy", source, url, "--query", "SELECT 1", "--as", "u", env=secret, code=1).stderr
+    )
+
+
+def test_a_password_comes_from_the_url_the_environment_or_the_file_and_is_never_shown(source, login, tmp_path):
+    source.create("t", {"id": "int"}, [])
+    url, port = login(source, "keeper"), str(source.server.port)
+    file = tmp_path / ".pgpass"
+    file.write_text(f"127.0.0.1:{port}:*:keeper:p@ss/w\\:rd\n")
+    file.chmod(0o644)
+    assert "0600" in intact("plan", url, "mysql", env={"HOME": str(tmp_path)}, code=1).stderr
+    file.chmod(0o600)
+    variables = {
+        "PGHOST": "127.0.0.1",
+        "PGPORT": port,
+        "PGUSER": "keeper",
+        "PGDATABASE": source.name,
+        "PGPASSWORD": "p@ss/w:rd",
+    }
+    runs = [
+        intact("plan", url, "mysql", env={"HOME": str(tmp_path)}),
+        intact("plan", "postgres://", "mysql", "--format", "json", env=variables),
+        intact("plan", url.replace("keeper@", "keeper:p@ss%2Fw:rd@"), "mysql"),
+        intact("plan", url + "?password=p@ss/w:rd", "mysql"),
+        intact("plan", url.replace("keeper@", "keeper:p@ss-wrong@"), "mysql", code=1),
+    ]
+    assert "password authentication failed" in runs[-1].stderr
+    assert not any("p@ss" in run.stdout + run.stderr for run in runs)
+
+
+@pytest.mark.parametrize(
+    ("host", "mode", "root", "encrypted"),
+    [
+        ("127.0.0.1", "disable", "", False),
+        ("127.0.0.1", "allow", "", False),
+        ("127.0.0.1", "prefer", "other", True),
+        ("127.0.0.1", "require", "", True),
+        ("127.0.0.1", "require", "other", None),
+        ("127.0.0.1", "verify-ca", "own", True),
+        ("127.0.0.1", "verify-ca", "other", None),
+        ("127.0.0.1", "verify-full", "own", None),
+        ("localhost", "verify-full", "own", True),
+        ("localhost", "verify-full", "", None),
+    ],
+)
+def test_each_sslmode_means_what_it_does_in_libpq(source, new, roots, host, mode, root, encrypted):
+    url = f"{source.url.replace('127.0.0.1', host)}?sslmode={mode}" + (
+        f"&sslrootcert={roots(source)[root]}" if root else ""
+    )
+    target, query = new("sqlite"), "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+    run = intact("copy", url, target, "--query", query, "--as", "t", code=1 if encrypted is None else 0)
+    assert "certificate" in run.stderr if encrypted is None else target.rows() == [(encrypted,)]
+
+
+def test_a_server_can_insist_on_tls_or_a_client_certificate(source, login, tmp_path):
+    source.create("t", {"id": "int"}, [])
+    intact("plan", login(source, "only_tls") + "?sslmode=allow", "mysql", env={"PGPASSWORD": "p@ss/w:rd"})
+    url, file = login(source, "by_certificate"), tmp_path / "client.pem"
+    intact("plan", url, "mysql", code=1)
+    source.server.authority.issue_cert(
+        "client.example", common_name="by_certificate"
+    ).private_key_and_cert_chain_pem.write_to_path(file)
+    intact("plan", url, "mysql", env={"PGSSLCERT": str(file), "PGSSLKEY": str(file)})
