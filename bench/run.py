@@ -1,0 +1,172 @@
+"""Times Intact and its peers turn about on the same servers, and checks each result before it counts."""
+
+import argparse
+import os
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+import servers
+
+HERE = Path(__file__).parent
+INTACT = HERE.parent / "target/release/intact"
+SCRIPT = (HERE / "lineitem.sql").read_text()
+CREATE = SCRIPT[SCRIPT.index("CREATE TABLE lineitem") : SCRIPT.index(";")]
+ADD_KEY = "ALTER TABLE lineitem ADD PRIMARY KEY (l_id)"
+# The same on every engine, and different if a row is lost or a number, date or text is changed.
+FINGERPRINT = """SELECT count(*), sum(l_id), sum(l_partkey), sum(CAST(l_extendedprice AS decimal(15,2))),
+    sum(EXTRACT(DAY FROM l_shipdate)), sum(length(l_comment)), max(l_comment) FROM {}"""
+ROUTES = ["postgres-parquet", "postgres-postgres", "mysql-postgres", "postgres-mysql"]
+
+
+@dataclass
+class Measure:
+    seconds: float
+    cpu_seconds: float
+    peak_megabytes: float
+
+
+def words(*parts: object) -> str:
+    return shlex.join(map(str, parts))
+
+
+class Bench:
+    """Each server has the database `source`, with the table, and `target`, which is emptied before each run."""
+
+    def __init__(self, postgres: servers.Postgres, mysql: servers.MySql, scratch: Path) -> None:
+        self.postgres, self.mysql, self.scratch = postgres, mysql, scratch
+        self.file = scratch / "lineitem.parquet"
+
+    def psql(self, database: str, *statements: str) -> str:
+        commands = [part for statement in statements for part in ("-c", statement)]
+        return words(
+            self.postgres.programs / "psql", "-Xq", "-vON_ERROR_STOP=1", self.postgres.url(database), *commands
+        )
+
+    def client(self, database: str, statement: str) -> str:
+        program = self.mysql.programs.parent / "bin" / ("mariadb" if self.mysql.mariadb else "mysql")
+        options = ["--no-defaults", f"-h{servers.HOST}", f"-P{self.mysql.port}", "-uroot", "--local-infile=1"]
+        return words(program, *options, "--quick", "--batch", "--skip-column-names", "-e", statement, database)
+
+    def pipe(self, route: str, into: str) -> str:
+        """The engines' own clients, with the key built where each builds it fastest."""
+        bare = CREATE.replace(" PRIMARY KEY", "")
+        if route == "postgres-mysql":
+            load = f"{CREATE}; LOAD DATA LOCAL INFILE '/dev/stdin' INTO TABLE lineitem"
+            return f"{self.psql('source', 'COPY lineitem TO STDOUT')} | {self.client(into, load)}"
+        if route == "mysql-postgres":
+            load = self.psql(into, bare, "COPY lineitem FROM STDIN", ADD_KEY)
+            return f"{self.client('source', 'SELECT * FROM lineitem')} | {load}"
+        load = self.psql(into, bare, "COPY lineitem FROM STDIN (FORMAT binary)", ADD_KEY)
+        return f"{self.psql('source', 'COPY lineitem TO STDOUT (FORMAT binary)')} | {load}"
+
+    def url(self, engine: str, database: str) -> str:
+        return str(self.file) if engine == "parquet" else self.server(engine).url(database)
+
+    def server(self, engine: str) -> servers.Server:
+        return self.postgres if engine == "postgres" else self.mysql
+
+    def contenders(self, route: str) -> dict[str, str]:
+        start, end = route.split("-")
+        source, target = self.url(start, "source"), self.url(end, "target")
+
+        def peer(name: str) -> str:
+            return words(sys.executable, HERE / "peers.py", name, source, target)
+
+        ours = {"intact": words(INTACT, "copy", source, target)}
+        if end == "parquet":
+            return ours | {name: peer(name) for name in ["connectorx-1", "connectorx-2", "adbc"]}
+        key = f" && {self.psql('target', ADD_KEY)}" if end == "postgres" else ""
+        return ours | {"client pipe": self.pipe(route, "target"), "apitap": peer("apitap") + key}
+
+    def fill(self, rows: int, mysql_too: bool) -> None:
+        for server in (self.postgres, self.mysql):
+            with server.connect() as connection:
+                connection.cursor().execute("CREATE DATABASE source")
+        load = words(self.postgres.programs / "psql", "-Xq", f"-vrows={rows}", self.postgres.url("source"))
+        subprocess.run(load, shell=True, input=SCRIPT.encode(), check=True)
+        if mysql_too:
+            analyse = self.client("source", "ANALYZE TABLE lineitem")
+            subprocess.run(f"{self.pipe('postgres-mysql', 'source')} && {analyse} >/dev/null", shell=True, check=True)
+
+    def clear(self) -> None:
+        self.file.unlink(missing_ok=True)
+        for server in (self.mysql, self.postgres):
+            with server.connect() as connection:
+                connection.cursor().execute("DROP DATABASE IF EXISTS target")
+                connection.cursor().execute("CREATE DATABASE target")
+        with self.postgres.connect() as connection:
+            connection.execute("CHECKPOINT")
+        os.sync()
+
+    def fingerprint(self, engine: str, database: str) -> list[str]:
+        if engine == "parquet":
+            return list(map(str, duckdb.sql(FINGERPRINT.format(f"'{self.file}'")).fetchall()[0]))
+        with self.server(engine).connect(database) as connection:
+            cursor = connection.cursor()
+            cursor.execute(FINGERPRINT.format("lineitem"))
+            return list(map(str, cursor.fetchone()))
+
+    def measure(self, command: str, end: str, expected: list[str]) -> Measure:
+        self.clear()
+        usage = self.scratch / "usage"
+        timed = [str(shutil.which("time")), "-f", "%U %S %M", "-o", str(usage), "bash", "-o", "pipefail", "-c", command]
+        started = time.monotonic()
+        run = subprocess.run(timed, capture_output=True, text=True, env={**os.environ, "DO_NOT_TRACK": "1"})
+        seconds = time.monotonic() - started
+        if run.returncode or self.fingerprint(end, "target") != expected:
+            sys.exit(f"no right result from {command}\n{run.stderr}")
+        user, system, kilobytes = map(float, usage.read_text().split())
+        return Measure(seconds, user + system, kilobytes * 1024 / 1e6)
+
+
+def report(route: str, results: dict[str, list[Measure]]) -> None:
+    for name, measures in results.items():
+        ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(measures, results["intact"], strict=True)]
+        figures = [
+            f"{statistics.median(measure.seconds for measure in measures):.1f}",
+            f"{statistics.median(ratios):.2f}",
+            f"{statistics.median(measure.cpu_seconds for measure in measures):.1f}",
+            f"{max(measure.peak_megabytes for measure in measures):.0f}",
+        ]
+        print(f"| {route} | {name} | {' | '.join(figures)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--route", action="append", choices=ROUTES, help="repeatable; all by default")
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    options = parser.parse_args()
+    routes = options.route or ROUTES
+    with (
+        servers.Postgres(["shared_buffers=1GB", "max_wal_size=8GB", "ssl=off"]) as postgres,
+        servers.MySql(["innodb-buffer-pool-size=2G"]) as mysql,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        bench = Bench(postgres, mysql, Path(scratch))
+        bench.fill(options.rows, mysql_too="mysql-postgres" in routes)
+        expected = bench.fingerprint("postgres", "source")
+        print("| Route | Tool | Seconds | Against Intact | CPU seconds | Peak MB |\n|---|---|--:|--:|--:|--:|")
+        for route in routes:
+            commands = {
+                name: run for name, run in bench.contenders(route).items() if name == "intact" or not options.alone
+            }
+            results: dict[str, list[Measure]] = {name: [] for name in commands}
+            for _ in range(options.runs):
+                for name, command in commands.items():
+                    results[name].append(bench.measure(command, route.split("-")[1], expected))
+            report(route, results)
+
+
+if __name__ == "__main__":
+    main()
