@@ -107,8 +107,8 @@ class PostgresStore(SqlStore):
         return special.get(column.type, f"CASE WHEN num_nulls({name}) = 0 THEN concat({name}) END")
 
     def key(self, table="t"):
-        query = """SELECT attname FROM pg_constraint, unnest(conkey) WITH ORDINALITY u(number, place), pg_attribute
-            WHERE conrelid = %s::regclass AND contype = 'p' AND attrelid = conrelid AND attnum = number ORDER BY place"""
+        query = """SELECT attname FROM pg_constraint, unnest(conkey) WITH ORDINALITY u(n, place), pg_attribute
+            WHERE conrelid = %s::regclass AND contype = 'p' AND attrelid = conrelid AND attnum = n ORDER BY place"""
         return [name for (name,) in self.query(query, [self.quote(table)])]
 
     def close(self):
@@ -123,7 +123,7 @@ class MySqlStore(SqlStore):
         r"(tiny|small|medium|big)?int.*|decimal.*|year.*|bit.*": "number",
         r"float.*": "single",
         r"double.*": "double",
-        r"(var)?binary.*|\w*blob|geometry|point": "bytes",
+        r"(var)?binary.*|\w*blob|geometry|point|vector.*": "bytes",
         r"date.*|timestamp.*": "moment",
         r"time.*": "span",
         r"char.*": "padded",

@@ -105,7 +105,14 @@ def test_names_and_schemas_follow_the_flags(new):
         "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname !~ 'pg_|inf' ORDER BY 1"
     ) == [
         (name,)
-        for name in ["public.order_lines", "sales.notes", "sales.order_lines", "stage.Notes", "stage.OrderLines", "stage.Sales_OrderLines"]
+        for name in [
+            "public.order_lines",
+            "sales.notes",
+            "sales.order_lines",
+            "stage.Notes",
+            "stage.OrderLines",
+            "stage.Sales_OrderLines",
+        ]
     ]
     assert flat.tables() == ["order_lines", "sales_notes", "sales_order_lines"]
     assert (list(flat.read("sales_order_lines")), flat.rows("sales_notes")) == (["line_id"], [(1, 2)])

@@ -125,13 +125,12 @@ def test_a_late_failure_leaves_every_old_row_and_nothing_else(source, target, ch
     intact("copy", source, target)
     source.run("""
         UPDATE a_good_one SET id = id + 10; DELETE FROM t;
-        WITH RECURSIVE n(id) AS (SELECT 10 UNION ALL SELECT id + 1 FROM n WHERE id < 5000) INSERT INTO t SELECT id, 'new' FROM n;
+        WITH RECURSIVE n(id) AS (SELECT 10 UNION ALL SELECT id + 1 FROM n WHERE id < 5000)
+        INSERT INTO t SELECT id, 'new' FROM n;
         INSERT INTO t VALUES (9999, x'ff')""")
     # Between two SQLite files every value fits, unless the column is given another type.
     if target.engine == "sqlite":
-        target.run(
-            "ALTER TABLE t RENAME TO old; CREATE TABLE t (id int PRIMARY KEY, v TEXT); INSERT INTO t SELECT * FROM old; DROP TABLE old"
-        )
+        target.run("DROP TABLE t").create("t", {"id": "int", "v": "TEXT"}, ROWS, key=["id"])
     stops_at("v", "id = 9999", "x'ff'", source, target, "--if-exists", choice, "--memory", "1MB", "--jobs", "1")
     assert (target.rows(), target.rows("a_good_one"), target.tables()) == (ROWS, ROWS, ["a_good_one", "t"])
 

@@ -180,3 +180,19 @@ def test_a_disk_that_takes_no_more_leaves_the_old_rows(new, to):
     words = ["copy", new("postgres"), target, "--query", query, "--as", "t", "--if-exists", "replace"]
     assert "cannot write to" in intact(*words, code=1, preexec_fn=limit_files).stderr
     assert (target.rows(), target.tables()) == (OLD, ["t"])
+
+
+def test_a_target_table_that_is_altered_during_the_load_gets_no_rows(new):
+    source, target = new("postgres"), new("postgres").create("t", SIMPLE, OLD)
+    run, _ = stalled(source, target, "--if-exists", "replace")
+    target.run("ALTER TABLE t ALTER id TYPE real")
+    source.query("SELECT pg_advisory_unlock(1)")
+    assert "altered" in failure(run)
+    assert target.rows() == OLD
+
+
+def test_a_failure_says_which_tables_stay(new):
+    source = new("sqlite").create("good", SIMPLE, [(1, "a"), (2, "b")]).create("bad", SIMPLE, [(1, b"bytes")])
+    target = new("postgres")
+    assert "next run: public.good" in intact("copy", source, target, "--jobs", "1", code=1).stderr
+    assert target.tables() == ["good"]

@@ -1,5 +1,6 @@
 """What is particular to MySQL and MariaDB."""
 
+import struct
 import threading
 from decimal import Decimal
 
@@ -32,8 +33,8 @@ def test_every_character_set_arrives_in_both_directions(source, new):
 
 
 def test_a_byte_that_stands_for_no_character_is_named_and_never_a_question_mark(source, new):
-    source.run(
-        "CREATE TABLE t (id int PRIMARY KEY, v varchar(5) CHARACTER SET cp1250); INSERT INTO t VALUES (1, '?'), (2, _cp1250 x'6181')"
+    source.run("CREATE TABLE t (id int PRIMARY KEY, v varchar(5) CHARACTER SET cp1250)").run(
+        "INSERT INTO t VALUES (1, '?'), (2, _cp1250 x'6181')"
     )
     target = new("postgres")
     stops_at("v", "id = 2", "\\x6181", source, target)
@@ -108,7 +109,8 @@ def test_an_existing_table_needs_the_key_and_transactions(source, new):
 
 def test_replace_never_cascades_and_leaves_no_orphan(source, new):
     schema = """CREATE TABLE z_parent (id int PRIMARY KEY); INSERT INTO z_parent VALUES ({0});
-        CREATE TABLE a_child (id int, FOREIGN KEY (id) REFERENCES z_parent (id) ON DELETE CASCADE); INSERT INTO a_child VALUES ({0})"""
+        CREATE TABLE a_child (id int, FOREIGN KEY (id) REFERENCES z_parent (id) ON DELETE CASCADE);
+        INSERT INTO a_child VALUES ({0})"""
     source, target = source.run(schema.format(2)), new("mysql").run(schema.format(1))
     assert "no parent" in intact("copy", source, target, "--if-exists", "replace", "--table", "z_parent", code=1).stderr
     assert (target.rows("a_child"), target.rows("z_parent")) == ([(1,)], [(1,)])
@@ -200,3 +202,22 @@ def test_each_ssl_mode_means_what_it_does_in_the_client(source, new, roots, host
     target = new("sqlite")
     run = intact("copy", url, target, "--query", query, "--as", "t", code=1 if encrypted is None else 0)
     assert "certificate" in run.stderr if encrypted is None else target.rows() == [(encrypted,)]
+
+
+def test_a_cast_key_still_keeps_keys_apart(new):
+    source, target = new("postgres").create("t", {"v": "text"}, [("K",), ("k ",), ("k",)], key=["v"]), new("mysql")
+    intact("copy", source, target, "--cast", "t.v=varchar(100)")
+    assert target.rows() == source.rows()
+
+
+def test_mariadbs_own_types_and_mysqls_vectors_arrive(source, new):
+    if source.mariadb:
+        source.create("t", {"a": "uuid", "b": "inet6"}, [("00112233-4455-4677-8899-aabbccddeeff", "fe80::1")])
+        text = new("postgres").create("t", {"id": "int", "v": "text"}, [(1, "FE80::0001")], key=["id"])
+        stops_at("v", "id = 1", "FE80::0001", text, new("mysql"), "--cast", "t.v=inet6")
+    else:
+        has_vectors = int(source.query("SELECT VERSION()")[0][0].split(".")[0]) >= 9
+        source.create("t", {"a": "vector(2)" if has_vectors else "blob"}, [(struct.pack("<2f", 0.1, -3e38),)])
+    for target in [new("mysql"), new("postgres")]:
+        intact("copy", source, target)
+        assert_same(source, target)

@@ -164,11 +164,11 @@ def test_the_stored_formats_of_version_1_open_and_later_ones_are_turned_down(fil
 
 
 def test_a_tables_name_never_leaves_the_folder(files, new):
-    source = new("postgres")
-    for name in ["../up", ".hidden", "_first", "Twin", "twin"]:
+    source = new("sqlite")
+    for name in ["../up", ".hidden", "_first", "Ärm", "ärm", ""]:
         source.create(name, {"id": "int"}, [(1,)])
     intact("copy", source, files)
-    assert len({name.lower() for name in files.tables()}) == 5 and not any(name[0] in "._" for name in files.tables())
+    assert len({name.lower() for name in files.tables()}) == 6 and not any(name[0] in "._" for name in files.tables())
     assert "one table" in intact("copy", source, files.folder / "one.parquet", code=2).stderr
 
 
@@ -189,3 +189,24 @@ def test_a_damaged_file_gets_a_message_and_never_a_crash(files, new):
             arguments(["copy", files, target, "--if-exists", "replace"]), capture_output=True, timeout=60
         )
         assert run.returncode in (0, 1) and b"panicked" not in run.stderr and b"internal" not in run.stderr, run.stderr
+
+
+def test_a_tables_files_count_whatever_their_ending_and_none_is_added_by_mistake(files, new):
+    for name in ["code=NULL/part-0.parquet", "code=x/000000_0", "code=x/more.parq"]:
+        (files.folder / "t" / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"a": [1]}), files.folder / "t" / name)
+    target = new("sqlite")
+    intact("copy", files, target)
+    assert target.rows() == [(1, "NULL"), (1, "x"), (1, "x")]
+    assert "same table" in intact("copy", f"{files.url}/t", f"{files.url}/t", code=3).stdout
+    (files.folder / "metadata").mkdir()
+    (files.folder / "metadata/00001.metadata.json").touch()
+    assert "Iceberg" in intact("plan", f"{files.url}/t", "sqlite", code=1).stderr
+
+
+def test_added_rows_void_a_declaration_that_does_not_hold_for_them(files, new):
+    intact("copy", new("postgres").create("t", {"v": "char(3)"}, [("a",)]), files)
+    intact("copy", new("postgres").create("t", {"v": "text"}, [("b ",)]), files, "--if-exists", "append")
+    target = new("mysql")
+    intact("copy", files, target)
+    assert target.rows() == [("a  ",), ("b ",)]

@@ -87,8 +87,10 @@ def test_ranges_share_one_snapshot_while_the_source_is_written(source, new):
 
 
 def test_arrays_become_lists_of_their_elements_type(source, new):
-    source.run(r"""CREATE TABLE t AS SELECT '{1.50,NULL}'::numeric(4,2)[] a, '{"2024-02-29 01:02:03.5+00"}'::timestamptz[] b,
-        ARRAY['\x00ff'::bytea] c, '{t,f}'::bool[] d, '{0.1,NaN}'::real[] e, '{"0044-03-15 BC"}'::date[] f, '{ab}'::char(3)[] g""")
+    source.run(r"""CREATE TABLE t AS SELECT '{1.50,NULL}'::numeric(4,2)[] a,
+        '{"2024-02-29 01:02:03.5+00"}'::timestamptz[] b,
+        ARRAY['\x00ff'::bytea] c, '{t,f}'::bool[] d, '{0.1,NaN}'::real[] e,
+        '{"0044-03-15 BC"}'::date[] f, '{ab}'::char(3)[] g""")
     files, back = new("parquet"), new("postgres")
     intact("copy", source, files, "--skip-column", "t.f")
     (row,) = files.rows()
@@ -148,11 +150,13 @@ def test_a_database_in_another_encoding_keeps_what_it_can_and_names_the_rest(sou
 
 
 def test_replace_keeps_indexes_grants_and_foreign_keys_and_never_cascades(source, target):
-    schema = """CREATE TABLE z_parent (id int PRIMARY KEY); CREATE TABLE a_child (id int REFERENCES z_parent ON DELETE CASCADE);
-        CREATE INDEX mine ON a_child (id); GRANT SELECT ON a_child TO PUBLIC; INSERT INTO z_parent VALUES ({0}); INSERT INTO a_child VALUES ({0})"""
+    schema = """CREATE TABLE z_parent (id int PRIMARY KEY);
+        CREATE TABLE a_child (id int REFERENCES z_parent ON DELETE CASCADE);
+        CREATE INDEX mine ON a_child (id); GRANT SELECT ON a_child TO PUBLIC;
+        INSERT INTO z_parent VALUES ({0}); INSERT INTO a_child VALUES ({0})"""
     source.run(schema.format(2))
     target.run(schema.format(1))
-    assert "same run" in intact("copy", source, target, "--if-exists", "replace", "--table", "z_parent", code=1).stderr
+    assert "same run" in intact("copy", source, target, "--if-exists", "replace", "--table", "z_parent", code=3).stdout
     assert target.rows("a_child") == [(1,)]
     intact("copy", source, target, "--if-exists", "replace")
     kept = "SELECT has_table_privilege('public', 'a_child', 'SELECT'), 'mine'::regclass::text"
@@ -163,7 +167,8 @@ def test_rows_that_a_trigger_drops_or_a_key_turns_down_fail_the_run(source, targ
     source.create("t", {"id": "int"}, [(1,), (2,)], key=["id"])
     target.create("t", {"id": "int"}, [(2,)], key=["id"])
     assert "(id)=(2)" in intact("copy", source, target, "--if-exists", "append", code=1).stderr
-    target.run("""CREATE FUNCTION odd() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN CASE NEW.id WHEN 1 THEN NEW END; END';
+    target.run("""CREATE FUNCTION odd() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN RETURN CASE NEW.id WHEN 1 THEN NEW END; END';
         CREATE TRIGGER odd BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION odd()""")
     message = intact("copy", source, target, "--if-exists", "replace", code=1).stderr
     assert "has triggers" in message and "given 2 rows and took 1" in message
@@ -253,3 +258,26 @@ def test_a_server_can_insist_on_tls_or_a_client_certificate(source, login, tmp_p
         "client.example", common_name="by_certificate"
     ).private_key_and_cert_chain_pem.write_to_path(file)
     intact("plan", url, "mysql", env={"PGSSLCERT": str(file), "PGSSLKEY": str(file)})
+
+
+def test_an_existing_tables_composite_must_have_the_same_fields(source, target):
+    source.run("CREATE TYPE place AS (street text, city text); CREATE TABLE t AS SELECT ('s', 'c')::place AS v")
+    target.run("CREATE TYPE place AS (city text, street text); CREATE TABLE t (v place)")
+    assert "another type by the name place" in intact("copy", source, target, code=3).stdout
+
+
+def test_an_array_cast_converts_each_element(source, target):
+    source.run(r"""CREATE TABLE t AS SELECT ARRAY['\x41'] AS a, '{t,NULL}'::bool[] AS b, '{{1},{2}}'::int[] AS c""")
+    intact("copy", source, target, "--cast", "t.a=bytea[]", "--cast", "t.b=int[]", "--cast", "t.c=bigint[]")
+    assert target.rows() == [([rb"\x41"], [1, None], [[1], [2]])]
+
+
+def test_a_grant_on_some_columns_and_in_one_schema_is_enough(source, target, login):
+    source.run("CREATE SCHEMA s; CREATE TABLE s.t AS SELECT 1 AS id, 'x' AS secret")
+    url = login(source, "narrow")
+    source.run("GRANT USAGE ON SCHEMA s TO narrow; GRANT SELECT (id) ON s.t TO narrow")
+    target.run("REVOKE CREATE ON SCHEMA public FROM PUBLIC; CREATE SCHEMA s AUTHORIZATION narrow")
+    intact(
+        "copy", url, url.replace(source.name, target.name), "--skip-column", "t.secret", env={"PGPASSWORD": "p@ss/w:rd"}
+    )
+    assert target.query("SELECT * FROM s.t") == [(1,)]

@@ -95,3 +95,31 @@ def test_a_query_and_a_view_are_typed_by_declaration_or_by_content(new):
 def test_planning_creates_no_file(new, tmp_path):
     intact("plan", new("sqlite").create("t", {"id": "int"}, []), tmp_path / "new/new.db", f"parquet:{tmp_path}/new")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_mixed_column_comes_back_from_parquet_and_a_cast_drops_its_quotes(new):
+    rows = [(at, b"1", value) for at, value in enumerate(MIXED)]
+    source, files = new("sqlite").create("t", dict.fromkeys(["id", "bytes", "v"], ""), rows), new("parquet")
+    assert "SQL literal" in intact("copy", source, files).stderr
+    back, server, cast = new("sqlite"), new("postgres"), new("postgres")
+    intact("copy", files, back, server)
+    assert (repr(back.rows()), server.rows()[0]) == (repr(rows), (0, b"1", "1"))
+    intact("copy", source, cast, "--cast", "t.v=text", "--accept", "t.v=null")
+    assert cast.read()["v"].values == ["1", "1", "1", None, "it's", "-0", None]
+
+
+def test_a_loss_can_be_accepted_for_values_that_stray_from_their_type(new):
+    source, files = new("sqlite"), new("parquet")
+    source.run("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER, v TEXT)")
+    source.run("INSERT INTO t VALUES (1, 1.5, CAST(x'e9' AS TEXT))")
+    assert "--accept t.n=round" in stops_at("n", "id = 1", "1.5", source, files)
+    intact("copy", source, files, "--accept", "t.n=round", "--accept", "t.v=replace")
+    assert files.rows() == [(1, 2, "\ufffd")]
+
+
+def test_replace_leaves_no_new_orphan(new):
+    source = new("sqlite").create("parent", {"id": "INTEGER"}, [(2,)], key=["id"])
+    target = new("sqlite").create("parent", {"id": "INTEGER"}, [(1,)], key=["id"])
+    target.create("child", {"id": "INTEGER REFERENCES parent ON DELETE CASCADE"}, [(1,)])
+    assert "no parent" in intact("copy", source, target, "--if-exists", "replace", code=1).stderr
+    assert (target.rows("parent"), target.rows("child")) == ([(1,)], [(1,)])

@@ -13,10 +13,6 @@ use clap::Parser;
 use intact::{Cancel, Error, ErrorKind, Result, Run};
 use output::{print, say};
 
-// The MySQL driver allocates for every row and string.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
 const REFUSED: u8 = 3;

@@ -7,6 +7,7 @@ use intact::{ColumnPlan, Fidelity, Finding, Plan, Remedy, TablePlan, TableState,
 use crate::output::counted;
 
 const WIDTH: usize = 110;
+const LEFT_OUT: &str = "views, and foreign, virtual and extensions' tables, are copied only when --table names them:";
 
 type Placed<'a> = (&'a TablePlan, &'a ColumnPlan);
 
@@ -20,7 +21,7 @@ pub fn render(plan: &Plan, as_toml: bool) -> String {
     }
     page.lines.push(format!("Reading: {}.", plan.source.consistency));
     if !plan.source.views_left_out.is_empty() {
-        page.lines.push("Views and the like are copied only when --table names them:".to_owned());
+        page.lines.push(format!("Note: {LEFT_OUT}"));
         page.list(2, plan.source.views_left_out.iter().map(ToString::to_string));
     }
     page.lines.join("\n") + "\n"
@@ -28,15 +29,14 @@ pub fn render(plan: &Plan, as_toml: bool) -> String {
 
 /// What a run says before it starts, since the user may not have read the plan: losses, new names and notes.
 pub fn warnings(plan: &Plan) -> Vec<String> {
-    let mut lines = Vec::new();
+    let left_out: Vec<String> = plan.source.views_left_out.iter().map(ToString::to_string).collect();
+    let mut lines = Vec::from_iter((!left_out.is_empty()).then(|| format!("note: {LEFT_OUT} {}", left_out.join(", "))));
     for table in plan.tables() {
         lines.extend(table.findings.iter().map(|finding| format!("note: {}: {}", table.source, finding.reason)));
         for column in &table.columns {
-            for finding in column
-                .findings
-                .iter()
-                .filter(|finding| finding.fidelity == Fidelity::Lossy || finding.code == "renamed")
-            {
+            for finding in column.findings.iter().filter(|finding| {
+                finding.fidelity == Fidelity::Lossy || ["renamed", "as-literal"].contains(&finding.code)
+            }) {
                 let kind = if finding.fidelity == Fidelity::Lossy { "lossy" } else { "note" };
                 lines.push(format!("{kind}: {}.{}: {}", table.source, column.source, finding.reason));
             }

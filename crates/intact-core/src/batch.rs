@@ -148,6 +148,7 @@ impl Vector {
         })
     }
 
+    #[inline]
     pub fn cells(&self) -> impl Iterator<Item = Option<Cell<'_>>> {
         (0..self.len()).map(|row| self.get(row))
     }

@@ -16,7 +16,10 @@ pub enum Domain {
     Binary(BinaryDomain),
     Temporal(TemporalDomain),
     /// Months, days and a time, as text. The grain is the finest part that the type keeps.
-    Interval(Grain),
+    Interval {
+        grain: Grain,
+        infinity: bool,
+    },
     Uuid,
     Json(JsonForm),
     /// A four-byte SRID, then WKB. The name tells apart types that take different shapes.
@@ -25,7 +28,7 @@ pub enum Domain {
     List(Box<Domain>),
     /// Any dimensions and bounds, as the literal `{1,NULL}`.
     Array(Box<Domain>),
-    /// A type known only by its name, whose values are its server's text.
+    /// A type known only by what identifies it, whose values are its server's text.
     Opaque(String),
     /// Each value has its own storage class. The inner domain is what the column claims to hold, if anything.
     Dynamic(Option<Box<Domain>>),
@@ -223,7 +226,7 @@ impl Domain {
             Self::Decimal(_) => short(u64::from(DecimalDomain::MAX_WHOLE + DecimalDomain::MAX_SCALE) + 2),
             Self::Float(_) => short(24),
             Self::Temporal(_) => short(48),
-            Self::Interval(_) => short(80),
+            Self::Interval { .. } => short(80),
             Self::Uuid => short(36),
             Self::Dynamic(_) | Self::Binary(_) | Self::Spatial(_) => TextDomain::unbounded(u64::from(u32::MAX)),
             Self::Json(_) | Self::List(_) | Self::Array(_) | Self::Opaque(_) => {

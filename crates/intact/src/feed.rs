@@ -114,7 +114,11 @@ impl<'a> Feed<'a> {
 
 /// The plan's remedies for the finding `code`, or for any of the column's findings.
 fn with_remedies(error: Error, column: &LoadColumn, code: Option<&str>) -> Error {
-    let findings = column.findings.iter().filter(|finding| code.is_none_or(|code| finding.code == code));
+    let findings = column
+        .findings
+        .iter()
+        .chain(&column.rare_findings)
+        .filter(|finding| code.is_none_or(|code| finding.code == code));
     let mut ways = vec!["mend the value in the source, or change the target's column".to_owned()];
     for remedy in findings.flat_map(|finding| &finding.remedies) {
         let way = remedy.flag.iter().map(|flag| format!("or {}: {flag}", remedy.summary));

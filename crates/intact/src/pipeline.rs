@@ -92,6 +92,9 @@ impl Pipeline {
     }
 
     pub(crate) fn selection(&self) -> Result<Selection> {
+        if self.query.as_ref().is_some_and(|query| query.table.is_empty()) {
+            return Err(Error::usage("the name for the query's table is empty"));
+        }
         if self.query.is_some() && !(self.tables.is_empty() && self.skip_tables.is_empty()) {
             return Err(Error::usage("a query is copied alone, so tables cannot be chosen or skipped with it"));
         }

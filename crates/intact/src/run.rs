@@ -1,15 +1,17 @@
 //! A run: connected and planned, and then carried out.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Instant;
 
 use intact_connectors::source::{Consistency, Source};
 use intact_connectors::target::{Staged, Target};
 use intact_connectors::{Cancel, Endpoint};
 use intact_core::dialect::Dialect;
-use intact_core::plan::{Load, Mode, Plan, Planned, Selection, SourceTables, TargetPlanner};
+use intact_core::plan::{Load, Mode, Plan, Planned, Selection, SourceTables, TableState, TargetPlanner};
 use intact_core::schema::{Entry, EntryKind, Table, TableName};
 use intact_core::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
 
 use crate::copy::{self, Copied, Destination};
 use crate::pipeline::Limits;
@@ -105,7 +107,10 @@ impl Run {
                 .map_err(|error| in_context(error, format!("cannot open {}", endpoint.label())))?;
             for (table, place) in planner.names().iter().map(|name| target.place(name)).enumerate().collect::<Vec<_>>()
             {
-                match *used.entry(place).or_insert(Some(index)) {
+                // A file inside a table's folder would become part of that table.
+                let inside_source =
+                    Path::new(&place).ancestors().any(|outer| used.get(&*outer.to_string_lossy()) == Some(&None));
+                match used.entry(place).or_insert(Some(index)).filter(|_| !inside_source) {
                     None => planner.refuse_overlap(table, "the target is the same table, or file, that the run reads"),
                     Some(other) if other != index => {
                         planner.refuse_overlap(table, "another target of the run is the same table")
@@ -167,6 +172,14 @@ impl Run {
             );
             return Err(error.with_help("add --if-exists replace or --if-exists append"));
         }
+        let in_place = Mutex::new(Vec::new());
+        let note_new_tables = |event: Progress<'_>| {
+            if let Progress::Finished { table, .. } = event {
+                let mut new = planned.plan().tables().filter(|plan| plan.state == TableState::Missing);
+                in_place.lock().extend(new.find(|plan| plan.source == *table).map(|plan| plan.target.to_string()));
+            }
+            progress(event);
+        };
         let load = || {
             let workers = targets.iter().map(|target| target.max_sessions()).fold(limits.jobs, usize::min);
             let reading = |error| in_context(error, format!("cannot read {}", planned.plan().source.endpoint));
@@ -174,8 +187,14 @@ impl Run {
             check_unchanged(&mut *source, query.as_ref(), &tables.described).map_err(reading)?;
             let jobs = copy::jobs(&mut *source, &tables.tables, &destinations, readers.len()).map_err(reading)?;
             destinations.iter().try_for_each(|to| to.target.begin(to.loads).map_err(|error| to.failed(error)))?;
-            let copied =
-                copy::run(jobs, readers, &destinations, Limits { jobs: workers, ..limits }, &stop.own, progress)?;
+            let copied = copy::run(
+                jobs,
+                readers,
+                &destinations,
+                Limits { jobs: workers, ..limits },
+                &stop.own,
+                &note_new_tables,
+            )?;
             // The source's locks must go first: a query may have read the very table that is now replaced.
             drop(source);
             for destination in &destinations {
@@ -185,13 +204,21 @@ impl Run {
                 if !existing.is_empty() {
                     stop.own.check()?;
                     destination.target.commit(&existing).map_err(|error| destination.failed(error))?;
+                    in_place.lock().push(format!("every table of {}", destination.label));
                 }
             }
             Ok(copied)
         };
-        let copied = end(&destinations, &stop, load())?;
+        let copied = end(&destinations, &stop, load()).map_err(|error| with_what_stays(&error, &in_place.lock()))?;
         Ok(summary(planned.plan(), &destinations, &copied, started))
     }
+}
+
+/// A second run must not add the finished tables' rows again.
+fn with_what_stays(error: &Error, in_place: &[String]) -> Error {
+    let stays = format!("these are whole and stay, so skip or replace them in the next run: {}", in_place.join(", "));
+    let help: Vec<&str> = error.help().into_iter().chain((!in_place.is_empty()).then_some(&*stays)).collect();
+    if help.is_empty() { error.clone() } else { Error::new(error.kind(), error).with_help(help.join("\n")) }
 }
 
 /// Says where a failure happened. A wrong setting needs no such context.

@@ -1,5 +1,5 @@
-//! The two changes that the server makes without a warning: mapping a character to a look-alike, and rounding a
-//! number inside JSON. Only the server knows which it would change, so it is asked before each batch.
+//! The changes that the server makes without a warning: mapping a character to a look-alike, rounding a number inside
+//! JSON, and respelling an address. Only the server knows which values it would change, so it is asked before each batch.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -33,6 +33,8 @@ impl Probes {
                 )?
             } else if column.has_risk(Risk::Server(ServerRisk::JsonNumber)) {
                 changed_number(client, values)?
+            } else if column.has_risk(Risk::Server(ServerRisk::Respelled)) {
+                changed_spelling(client, &column.ty.name, values)?
             } else {
                 None
             };
@@ -75,6 +77,17 @@ fn changed_character(
         .into_iter()
         .find(|(_, c)| back.next() != Some(*c))
         .map(|(row, c)| (row, format!("{charset} has no character {c:?}"))))
+}
+
+fn changed_spelling(client: &mut Client, ty: &str, values: &Vector) -> Result<Option<(usize, String)>> {
+    let query = format!("SELECT coalesce(CONCAT(CAST(CONVERT(CAST(? AS BINARY) USING utf8mb4) AS {ty})), 'NULL')");
+    for row in (0..values.len()).filter(|row| values.valid()[*row]) {
+        let back = ask(client, &query, values.bytes(row).to_vec())?;
+        if back.as_bytes() != values.bytes(row) {
+            return Ok(Some((row, format!("{ty} would store it as {back}"))));
+        }
+    }
+    Ok(None)
 }
 
 fn changed_number(client: &mut Client, values: &Vector) -> Result<Option<(usize, String)>> {

@@ -37,6 +37,8 @@ pub(super) struct MySqlSource {
 impl MySqlSource {
     pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
         let mut client = Client::connect(settings, cancel)?;
+        // It may come to wait behind someone who is waiting for this run's own readers.
+        client.execute("SET lock_wait_timeout = 60")?;
         let server = Server::read(&mut client)?;
         Ok(Self { settings: settings.clone(), cancel: cancel.clone(), client, server, sizes: HashMap::new() })
     }
@@ -121,7 +123,7 @@ impl Source for MySqlSource {
             self.client.execute("UNLOCK TABLES")?;
         }
         // This holds off changes to the definitions. It also fails if a column is hidden from this user, and so from the plan.
-        if let Some(client) = clients.first_mut() {
+        for client in &mut clients {
             names.iter().try_for_each(|name| client.execute(&format!("SELECT * FROM {name} LIMIT 0")).map(drop))?;
         }
         Ok(clients.into_iter().map(|client| Box::new(MySqlReader { client }) as Box<dyn Reader>).collect())
@@ -204,10 +206,17 @@ impl Reader for MySqlReader {
         }
         drop(rows);
         read?;
-        let cut = self.client.warnings()?.into_iter().find(|(code, _)| CUT_SHORT.contains(&code.as_str()));
-        cut.map_or(Ok(()), |(_, text)| {
-            Err(Error::failed(text).with_help("raise the server's group_concat_max_len or max_allowed_packet"))
-        })
+        let (count, listed) = (usize::from(self.client.driver.warnings()), self.client.warnings()?);
+        let help = "raise the server's group_concat_max_len or max_allowed_packet";
+        match listed.iter().find(|(code, _)| CUT_SHORT.contains(&code.as_str())) {
+            Some((_, text)) => Err(Error::failed(text).with_help(help)),
+            // Warnings about characters are expected where values are converted, and those values are marked.
+            None if count > listed.len() && !converts => Err(Error::failed(format!(
+                "the server gave {count} warnings, too many to tell whether a value was cut"
+            ))
+            .with_help("mend the query or the view so that it gives none")),
+            None => Ok(()),
+        }
     }
 }
 

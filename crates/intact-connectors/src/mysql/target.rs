@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::mysql::MySql;
-use intact_core::plan::{Load, Mode};
+use intact_core::plan::{IfExists, Load, Mode};
 use intact_core::schema::{Existing, OWN_PREFIX, TableName};
 use intact_core::{Error, Result};
 
@@ -107,7 +107,8 @@ impl SqlEngine for MySqlTarget {
         Ok(client)
     }
 
-    fn describe(&self, names: &[TableName], probe: bool, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
+    fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
+        let probe = if_exists == IfExists::Stop;
         let mut client = Client::connect(&self.settings, cancel)?;
         let triggered = client.rows(&format!(
             "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {} AND EVENT_MANIPULATION <> 'UPDATE'",

@@ -134,7 +134,7 @@ fn push_bytes(domain: &Domain, bytes: &[u8], out: &mut Vector) -> Option<()> {
                 out.flag_last(Risk::Range, text);
             }
         }
-        Domain::Interval(_) => {
+        Domain::Interval { .. } => {
             let [months, days, millis] = bytes.as_chunks().0 else { return None };
             let count = |part: &[u8; 4]| i32::try_from(u32::from_le_bytes(*part)).ok();
             let interval = Interval {

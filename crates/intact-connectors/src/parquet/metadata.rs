@@ -26,16 +26,16 @@ struct StoredColumn {
     origin: Declaration,
 }
 
-pub(super) fn describe(load: &Load) -> Result<KeyValue> {
+/// For rows that are added to `old`, only what holds for both.
+pub(super) fn describe(load: &Load, old: Option<&Table>) -> Result<KeyValue> {
     let columns = load.columns.iter().filter_map(|column| {
-        Some(StoredColumn {
-            name: column.name.clone(),
-            stored_as: column.ty.name.clone(),
-            origin: column.origin.clone()?,
-        })
+        let agrees =
+            old.is_none_or(|old| old.columns.iter().any(|own| own.name == column.name && own.origin == column.origin));
+        let origin = column.origin.clone().filter(|_| agrees)?;
+        Some(StoredColumn { name: column.name.clone(), stored_as: column.ty.name.clone(), origin })
     });
-    let stored =
-        Stored { version: VERSION, key: load.key_names().map(str::to_owned).collect(), columns: columns.collect() };
+    let key = old.map_or_else(|| load.key_names().map(str::to_owned).collect(), |old| old.key.clone());
+    let stored = Stored { version: VERSION, key, columns: columns.collect() };
     Ok(KeyValue::new(KEY.to_owned(), serde_json::to_string(&stored).map_err(Error::failed)?))
 }
 

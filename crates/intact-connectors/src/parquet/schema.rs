@@ -164,7 +164,9 @@ fn leaf_type(field: &Type) -> Result<ColumnType, String> {
         (_, Old::TIME_MICROS, _) => types::temporal(TemporalKind::Time, 6),
         (_, Old::TIMESTAMP_MILLIS, _) => types::temporal(TemporalKind::Instant, 3),
         (_, Old::TIMESTAMP_MICROS, _) => types::temporal(TemporalKind::Instant, 6),
-        (_, Old::INTERVAL, _) => ColumnType::new("INTERVAL", Domain::Interval(Grain::Nanos(1_000_000))),
+        (_, Old::INTERVAL, _) => {
+            ColumnType::new("INTERVAL", Domain::Interval { grain: Grain::Nanos(1_000_000), infinity: false })
+        }
         (_, Old::INT_8, _) => types::int(8, true),
         (_, Old::INT_16, _) => types::int(16, true),
         (_, Old::UINT_8, _) => types::int(8, false),

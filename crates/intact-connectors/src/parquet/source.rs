@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use intact_core::batch::Batch;
-use intact_core::dialect::{Engine, parquet as types};
+use intact_core::dialect::{Dialect, Engine, parquet as types};
 use intact_core::schema::{Column, Entry, EntryKind, Table, TableName};
 use intact_core::{Error, Result};
 use parquet::file::reader::FileReader;
@@ -17,7 +17,7 @@ use super::nested::FieldReader;
 use crate::endpoint::canonical;
 use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
 
-const MAX_ROWS_AT_ONCE: usize = 4096;
+const MAX_ROWS_AT_ONCE: usize = 1024;
 
 pub(super) struct ParquetSource {
     tables: BTreeMap<String, PathBuf>,
@@ -39,8 +39,12 @@ impl ParquetSource {
     fn describe_one(&mut self, name: &TableName) -> Result<Table> {
         let path = self.tables.get(&name.name).ok_or_else(|| Error::failed(format!("{name} is not in the folder")))?;
         let (mut merged, mut groups) = (None, Vec::new());
-        for file in folder::files(path)? {
+        for mut file in folder::files(path)? {
             let opened = ParquetFile::open(&file.path)?;
+            // DuckDB has spelled NULL as NULL in a folder's name, where other writers mean that word.
+            if opened.metadata().file_metadata().created_by().is_some_and(|writer| writer.starts_with("DuckDB")) {
+                file.partition.iter_mut().for_each(|(_, value)| _ = value.take_if(|value| value == "NULL"));
+            }
             let mut table = opened.table(name, &file.path)?;
             for (column, _) in &file.partition {
                 if !table.columns.iter().any(|own| own.name == *column) {
@@ -81,9 +85,12 @@ fn merge(table: &mut Table, other: &Table) -> Result<(), String> {
         column.nullable |= twin.nullable;
         if column.origin != twin.origin {
             // What an origin added to the domain goes with it.
-            column.ty = if twin.origin.is_none() { twin.ty.clone() } else { column.ty.clone() };
+            column.ty = types::Parquet.parse_type(&column.ty.name).unwrap_or_else(|_| column.ty.clone());
             column.origin = None;
         }
+    }
+    if table.notes.is_empty() {
+        table.notes.clone_from(&other.notes);
     }
     if table.key != other.key {
         table.key.clear();
@@ -176,6 +183,7 @@ fn read_group(
     let held = |batch: &Batch| batch.columns.iter().map(|column| column.all_bytes().len()).sum::<usize>();
     // A dictionary hides how wide the rows are, so the step starts small and follows what it finds.
     let (mut left, mut step) = (usize::try_from(group.rows).map_err(Error::failed)?, 1);
+    let average = usize::try_from(group.bytes / group.rows.max(1)).map_err(Error::failed)?;
     while left > 0 {
         let (rows, before) = (step.min(left), held(&out.batch));
         for ((field, column), values) in fields.iter_mut().zip(&table.columns).zip(&mut out.batch.columns) {
@@ -186,7 +194,7 @@ fn read_group(
             }
         }
         let bytes = held(&out.batch) - before;
-        let row_size = bytes / rows + size_of::<i128>() * table.columns.len().max(1);
+        let row_size = (bytes / rows).max(average) + size_of::<i128>() * table.columns.len().max(1);
         step = (out.limit / 4 / row_size).clamp(1, (2 * step).min(MAX_ROWS_AT_ONCE));
         left -= rows;
         out.added(rows, bytes)?;

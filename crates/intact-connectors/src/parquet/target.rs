@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use intact_core::batch::Layout;
 use intact_core::dialect::Dialect;
 use intact_core::dialect::parquet::Parquet;
 use intact_core::plan::{IfExists, Load, Mode};
@@ -21,7 +22,7 @@ use parquet::schema::types::ColumnPath;
 
 use super::file::{self, ParquetFile, Stamp};
 use super::manifest::{Listed, Manifest};
-use super::write::{ColumnEncoder, append_group};
+use super::write::{ColumnEncoder, PAGE_ROWS, append_group};
 use super::{at, folder, metadata, schema};
 use crate::endpoint::canonical;
 use crate::target::{Inlet, Session, Staged, Target, WriteError, expect_rows};
@@ -56,17 +57,25 @@ impl Drop for Stage {
 }
 
 fn properties(load: &Load, pairs: Vec<KeyValue>) -> WriterProperties {
-    let builder = WriterProperties::builder()
+    let mut builder = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
         .set_dictionary_page_size_limit(64 << 10)
         .set_data_page_size_limit(256 << 10)
+        .set_data_page_row_count_limit(PAGE_ROWS)
         .set_key_value_metadata(Some(pairs));
-    match load.key_names().collect::<Vec<_>>()[..] {
-        [unique] => builder.set_column_dictionary_enabled(ColumnPath::from(unique), false).build(),
-        _ => builder.build(),
+    for (index, column) in load.columns.iter().enumerate() {
+        let path = || ColumnPath::from(column.name.as_str());
+        if load.key == [index] {
+            builder = builder.set_column_dictionary_enabled(path(), false);
+        }
+        // The bounds of unsorted text rule out no row group, and cost two comparisons a value.
+        if column.domain.layout() == Layout::Bytes && !load.key.contains(&index) {
+            builder = builder.set_column_statistics_enabled(path(), EnabledStatistics::None);
+        }
     }
+    builder.build()
 }
 
 impl ParquetTarget {
@@ -256,9 +265,12 @@ impl Session for ParquetSession<'_> {
             model.as_ref().and_then(|files| files.first()).map(|file| ParquetFile::open(&file.path)).transpose()?;
         let (schema, pairs) = match &model {
             Some(model) => {
-                (model.metadata().file_metadata().schema_descr().root_schema_ptr(), model.key_values().to_vec())
+                let own = metadata::describe(load, Some(&model.table(&load.name, &home)?))?;
+                let others = model.key_values().iter().filter(|pair| pair.key != own.key).cloned();
+                let pairs = others.chain([own.clone()]).collect();
+                (model.metadata().file_metadata().schema_descr().root_schema_ptr(), pairs)
             }
-            None => (schema::of_load(load).map_err(at(&path))?, vec![metadata::describe(load)?]),
+            None => (schema::of_load(load).map_err(at(&path))?, vec![metadata::describe(load, None)?]),
         };
         let temporary = self.target.folder.join(format!(".{OWN_PREFIX}{id}{TEMPORARY_END}"));
         let file = File::create_new(&temporary).map_err(at(&path))?;

@@ -18,6 +18,8 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use super::leaf::write_decimal;
 
+pub(super) const PAGE_ROWS: usize = 16_384;
+
 /// Collects a column's compressed pages.
 #[derive(Clone)]
 struct Pages(Arc<Mutex<TrackedWrite<Vec<u8>>>>);
@@ -38,6 +40,7 @@ pub(super) struct ColumnEncoder {
     levels: Levels,
     /// The bytes that went in as byte arrays, which a dictionary may be keeping alive.
     lent: usize,
+    values: usize,
 }
 
 struct Levels {
@@ -63,7 +66,10 @@ impl Levels {
             if present > 0 {
                 self.definitions.extend(column.valid().iter().map(|valid| i16::from(*valid)));
             }
-            return column.cells().flatten().try_for_each(each).ok_or_else(unfit);
+            for row in 0..column.len() {
+                column.get(row).map_or(Some(()), &mut each).ok_or_else(unfit)?;
+            }
+            return Ok(());
         }
         for cell in column.cells() {
             let start = self.definitions.len();
@@ -135,7 +141,7 @@ impl ColumnEncoder {
         let writer = get_column_writer(schema.column(leaf), properties.clone(), Box::new(pages.clone()));
         let empty = schema.get_column_root(leaf).is_optional().into();
         let levels = Levels { leaf: schema.column(leaf), empty, definitions: Vec::new(), repetitions: Vec::new() };
-        Self { writer, pages, levels, lent: 0 }
+        Self { writer, pages, levels, lent: 0, values: 0 }
     }
 
     pub fn write(&mut self, column: &Vector, domain: &Domain) -> Result<()> {
@@ -148,6 +154,7 @@ impl ColumnEncoder {
             _ => None,
         };
         let float = |cell: Cell<'_>| if let Cell::Float(float) = cell { Some(float) } else { None };
+        self.values += column.len().max(self.levels.definitions.len());
         let levels = &mut self.levels;
         match &mut self.writer {
             ColumnWriter::BoolColumnWriter(writer) => levels.write(writer, column, |cell| Some(int(cell)? != 0)),
@@ -175,7 +182,9 @@ impl ColumnEncoder {
 
     /// At most about what it holds in memory.
     pub fn size(&self) -> usize {
-        self.pages.0.lock().bytes_written().max(self.lent)
+        // The library keeps the open page's dictionary indexes as 64 bits each, and closed pages until the column ends.
+        let indexes = self.values.min(PAGE_ROWS) * 8 + self.values * 2;
+        self.pages.0.lock().bytes_written().max(self.lent) + indexes
     }
 
     pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {

@@ -63,13 +63,17 @@ const RELATIONS: &str = "
       'key', ARRAY(
         SELECT attname FROM pg_constraint k, unnest(k.conkey) WITH ORDINALITY AS u(number, place), pg_attribute
         WHERE k.conrelid = c.oid AND k.contype = 'p' AND attrelid = c.oid AND attnum = number ORDER BY place),
-      'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
-      'triggers', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal AND tgtype & 4 = 4),
+      'heirs', ARRAY(SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'r' ORDER BY 1),
+      'referrers', ARRAY(
+        SELECT json_build_array(nspname, relname) FROM pg_constraint k, pg_class r, pg_namespace s
+        WHERE k.confrelid = c.oid AND k.conparentid = 0 AND r.oid = k.conrelid AND s.oid = r.relnamespace),
+      'triggers', c.relhasrules OR EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid = ANY (tree.members) AND NOT tgisinternal AND tgtype & 4 = 4),
       'leaves', ARRAY(
         SELECT json_build_array(l.relkind, pg_relation_size(l.oid) / current_setting('block_size')::int, l.reltuples::bigint)
-        FROM pg_class l WHERE l.relkind <> 'p' AND l.oid = ANY (c.oid || CASE
-          WHEN c.relkind = 'p' THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) END)))
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        FROM pg_class l WHERE l.relkind <> 'p' AND l.oid = ANY (tree.members)))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (SELECT c.oid || CASE
+      WHEN c.relkind = 'p' THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) END AS members) AS tree
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (n.nspname, c.relname) IN";
 
 pub(super) struct Server {
@@ -88,7 +92,10 @@ pub(super) struct Relation {
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Facts {
     pub kind: char,
-    pub inherited: bool,
+    /// The tables that inherit from it.
+    pub heirs: Vec<String>,
+    /// The schema and name of each table with a foreign key to it.
+    pub referrers: Vec<(String, String)>,
     pub triggers: bool,
     /// The kind, pages and estimated rows of the table, or of each of its partitions.
     pub leaves: Vec<(char, u64, i64)>,

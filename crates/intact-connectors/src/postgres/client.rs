@@ -14,7 +14,7 @@ use crate::sql::{Connection, Row};
 use crate::url::with_causes;
 
 /// With `row_security` off, a policy that would hide rows is an error and not a shorter table.
-const SESSION: &str = "SET timezone = 'UTC'; SET datestyle = 'ISO, YMD'; SET intervalstyle = postgres; \
+pub(super) const SESSION: &str = "SET timezone = 'UTC'; SET datestyle = 'ISO, YMD'; SET intervalstyle = postgres; \
     SET extra_float_digits = 3; SET bytea_output = hex; SET standard_conforming_strings = on; SET array_nulls = on; \
     SET xmloption = content; SET quote_all_identifiers = off; SET row_security = off; SET synchronize_seqscans = off; \
     SET jit = off; SELECT pg_catalog.set_config(name, '0', false) FROM unnest(ARRAY['statement_timeout', \
@@ -136,10 +136,7 @@ pub(super) fn failure(error: tokio_postgres::Error) -> Error {
         SqlState::INSUFFICIENT_PRIVILEGE => Some("grant this user that right, or connect as one who has it"),
         SqlState::DISK_FULL => Some("free space on the server, then run the command again"),
         SqlState::ADMIN_SHUTDOWN | SqlState::CRASH_SHUTDOWN => Some(GONE),
-        // The server's hint is to cascade, which would empty tables that are not being copied.
-        SqlState::FEATURE_NOT_SUPPORTED if refusal.message().contains("truncate") => {
-            Some("replace the tables that refer to it in the same run, or drop their foreign keys first")
-        }
+        SqlState::LOCK_NOT_AVAILABLE => Some("run the command again once nobody is changing the table's definition"),
         _ => refusal.hint(),
     };
     help.into_iter().fold(Error::failed(format!("{}{detail}", refusal.message())), Error::with_help)

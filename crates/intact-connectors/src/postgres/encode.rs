@@ -50,7 +50,7 @@ impl Encoder {
                 TemporalKind::Time => Self::Time,
                 TemporalKind::Timestamp | TemporalKind::Instant => Self::Timestamp,
             },
-            Domain::Interval(_) => Self::Interval,
+            Domain::Interval { .. } => Self::Interval,
             Domain::Json(JsonForm::Decimals) => Self::Jsonb,
             Domain::Text(text) if matches!(text.form, TextForm::Bits { .. }) => return None,
             Domain::Text(_) | Domain::Json(_) | Domain::Binary(_) | Domain::Uuid => Self::Bytes,

@@ -11,7 +11,7 @@ use intact_core::schema::{Column, Entry, Table, TableName};
 use intact_core::{Error, Result};
 
 use super::catalog::{Facts, Server};
-use super::client::{Client, failure};
+use super::client::{Client, SESSION, failure};
 use super::decode::{self, Decoder};
 use super::{COPY_HEADER, COPY_TRAILER, Settings};
 use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
@@ -66,9 +66,10 @@ impl Source for PostgresSource {
     fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
         let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?;
         let tables = relations.into_iter().map(|mut relation| {
+            let heirs = relation.facts.heirs.join(", ");
             let note =
-                "only its own rows are copied; the tables that inherit from it are copied as tables of their own";
-            relation.table.notes.extend(relation.facts.inherited.then(|| note.to_owned()));
+                format!("only its own rows are copied with it; the inherited ones come with {heirs}, if selected");
+            relation.table.notes.extend((!heirs.is_empty()).then_some(note));
             self.facts.insert(relation.table.name.clone(), relation.facts);
             relation.table
         });
@@ -104,17 +105,13 @@ impl Source for PostgresSource {
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
         let relation = |table: &Table| {
             let facts = self.facts.get(&table.name).filter(|_| table.query.is_none())?;
-            Some((
-                table.name.clone(),
-                (format!("{}{}", facts.only(), self.server.dialect.qualified(&table.name)), facts.kind),
-            ))
+            Some((table.name.clone(), format!("{}{}", facts.only(), self.server.dialect.qualified(&table.name))))
         };
         let relations: Arc<HashMap<_, _>> = Arc::new(tables.iter().filter_map(relation).collect());
-        // TRUNCATE and a rewrite empty a table even for an older snapshot, so the locks come before it.
-        let lockable =
-            tables.iter().filter_map(|table| relations.get(&table.name)).filter(|(_, kind)| is_lockable(*kind));
-        let locks: String = lockable.map(|(name, _)| format!("; LOCK TABLE {name} IN ACCESS SHARE MODE")).collect();
-        self.client.execute(&format!("{BEGIN}{locks}"))?;
+        // TRUNCATE, REFRESH and a rewrite change a table even for an older snapshot, so the locks come before it. A
+        // SELECT takes them on any kind of relation, and needs no more than a grant on one column.
+        let locks: String = relations.values().map(|name| format!("; SELECT FROM {name} LIMIT 0")).collect();
+        self.client.execute(&format!("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY{locks}"))?;
         let snapshot = match consistency {
             Consistency::None => None,
             _ => Some(self.client.row::<1>("SELECT pg_export_snapshot()")?.concat()),
@@ -147,30 +144,24 @@ impl Source for PostgresSource {
     }
 }
 
-fn is_lockable(kind: char) -> bool {
-    matches!(kind, 'r' | 'p' | 'v')
-}
-
 struct PostgresReader {
     client: Client,
     snapshot: Option<String>,
-    /// How a statement names each table, and its kind.
-    relations: Arc<HashMap<TableName, (String, char)>>,
+    /// How a statement names each table's own rows.
+    relations: Arc<HashMap<TableName, String>>,
 }
 
 impl Reader for PostgresReader {
     fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
         let mut begin = BEGIN.to_owned();
         begin.extend(self.snapshot.iter().map(|snapshot| format!("; SET TRANSACTION SNAPSHOT {}", literal(snapshot))));
+        // A pooler may have lent another session since the last transaction. The lock's timeout ends a wait behind
+        // someone who is waiting for this run's own locks.
+        begin += &format!("; {SESSION}; SET LOCAL lock_timeout = '60s'");
         let from = match (&table.query, self.relations.get(&table.name)) {
             (Some(query), _) => format!("(\n{query}\n) AS query"),
-            (None, Some((name, kind))) => {
-                if is_lockable(*kind) {
-                    // Waiting behind someone who waits for our own lock would never end.
-                    begin += &format!(
-                        "; LOCK TABLE {name} IN ACCESS SHARE MODE NOWAIT; SET LOCAL max_parallel_workers_per_gather = 0"
-                    );
-                }
+            (None, Some(name)) => {
+                begin += "; SET LOCAL max_parallel_workers_per_gather = 0";
                 name.clone() + &sql::part_filter(part, "ctid", |page| format!("'({page},0)'"))
             }
             (None, None) => return Err(Error::failed("the table is not in this run")),

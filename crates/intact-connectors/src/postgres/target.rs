@@ -10,7 +10,7 @@ use intact_core::convert::{Risk, ServerRisk};
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::postgres::{Postgres, has_portable_binary, literal};
 use intact_core::domain::Domain;
-use intact_core::plan::{Load, LoadColumn, Mode};
+use intact_core::plan::{IfExists, Load, LoadColumn, Mode};
 use intact_core::schema::{Existing, TableName};
 use intact_core::value::Cell;
 use intact_core::{Error, Result};
@@ -59,10 +59,22 @@ impl PostgresTarget {
         Ok(Self { settings: settings.clone(), search_path, server, own_rows: Mutex::default() })
     }
 
-    fn existing(&self, client: &mut Client, Relation { mut table, facts }: Relation, probe: bool) -> Result<Existing> {
+    fn existing(
+        &self,
+        client: &mut Client,
+        relation: Relation,
+        run: &[TableName],
+        if_exists: IfExists,
+    ) -> Result<Existing> {
+        let Relation { mut table, facts } = relation;
         let own_rows = format!("{}{}", facts.only(), self.server.dialect.qualified(&table.name));
-        let obstacle = (!matches!(facts.kind, 'r' | 'p')).then(|| "it is a view or a foreign table".to_owned());
-        let has_rows = probe && obstacle.is_none() && client.any(&format!("SELECT FROM {own_rows}"))?;
+        let mut referrers = facts.referrers.iter().map(|(schema, name)| TableName::new(Some(schema), name));
+        let obstacle = match referrers.find(|referrer| if_exists == IfExists::Replace && !run.contains(referrer)) {
+            Some(referrer) => Some(format!("{referrer} has a foreign key to it, and is not replaced in the same run")),
+            None => (!matches!(facts.kind, 'r' | 'p')).then(|| "it is a view or a foreign table".to_owned()),
+        };
+        let has_rows =
+            if_exists == IfExists::Stop && obstacle.is_none() && client.any(&format!("SELECT FROM {own_rows}"))?;
         table.notes.extend(facts.triggers.then(|| sql::TRIGGER_NOTE.to_owned()));
         self.own_rows.lock().insert(table.name.clone(), own_rows);
         Ok(Existing { unique_keys: vec![table.key.clone()], table, has_rows, obstacle })
@@ -91,12 +103,12 @@ impl SqlEngine for PostgresTarget {
         connect(&self.settings, self.search_path.as_deref(), cancel)
     }
 
-    fn describe(&self, names: &[TableName], probe: bool, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
+    fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
         let mut client = self.connect(cancel)?;
         let relations = self.server.describe(&mut client, names)?;
         relations
             .into_iter()
-            .map(|found| found.map(|found| self.existing(&mut client, found, probe)).transpose())
+            .map(|found| found.map(|found| self.existing(&mut client, found, names, if_exists)).transpose())
             .collect()
     }
 

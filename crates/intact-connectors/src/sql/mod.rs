@@ -94,4 +94,4 @@ pub(crate) fn escape_field(out: &mut Vec<u8>, start: usize) {
 }
 
 pub(crate) const TRIGGER_NOTE: &str =
-    "the target table has triggers, which fire for the copied rows and may change them";
+    "the target table has triggers or rules, which fire for the copied rows and may change them";

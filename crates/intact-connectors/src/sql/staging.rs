@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
 use intact_core::dialect::{Dialect, SqlDialect};
-use intact_core::plan::{Load, Mode};
-use intact_core::schema::{Existing, OWN_PREFIX, TableName};
+use intact_core::plan::{IfExists, Load, Mode};
+use intact_core::schema::{Column, Existing, OWN_PREFIX, TableName};
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
@@ -35,8 +35,8 @@ pub(crate) trait SqlEngine: Send + Sync {
 
     fn connect(&self, cancel: &Cancel) -> Result<Self::Connection>;
 
-    /// `has_rows` is looked up only with `probe`, since it needs the right to read.
-    fn describe(&self, names: &[TableName], probe: bool, cancel: &Cancel) -> Result<Vec<Option<Existing>>>;
+    /// `has_rows` is looked up only for [`IfExists::Stop`], since it needs the right to read.
+    fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>>;
 
     fn wire(&self, _load: &Load) -> Option<Wire> {
         None
@@ -109,6 +109,9 @@ pub(crate) struct SqlTarget<E: SqlEngine> {
     keeper: Mutex<Option<E::Connection>>,
     /// Each table's number and staging name.
     stages: OnceLock<HashMap<TableName, (usize, TableName)>>,
+    /// The columns of each existing table, as the plan saw them.
+    planned_for: Mutex<HashMap<TableName, Vec<Column>>>,
+    state_schema: OnceLock<Option<String>>,
     /// The tables that the run must drop.
     made: Mutex<BTreeSet<TableName>>,
 }
@@ -122,6 +125,8 @@ impl<E: SqlEngine + 'static> SqlTarget<E> {
             run: fastrand::i64(0..),
             keeper: Mutex::default(),
             stages: OnceLock::new(),
+            planned_for: Mutex::default(),
+            state_schema: OnceLock::new(),
             made: Mutex::default(),
         })
     }
@@ -133,7 +138,7 @@ impl<E: SqlEngine> SqlTarget<E> {
     }
 
     fn state_schema(&self) -> Option<String> {
-        self.engine.default_schema().map(|default| self.options.state_schema.clone().unwrap_or(default))
+        self.state_schema.get().cloned().flatten()
     }
 
     fn progress(&self) -> TableName {
@@ -180,7 +185,13 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
     }
 
     fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>> {
-        self.engine.describe(names, self.options.if_exists == intact_core::plan::IfExists::Stop, &self.cancel)
+        let found = self.engine.describe(names, self.options.if_exists, &self.cancel)?;
+        let columns = names
+            .iter()
+            .zip(&found)
+            .filter_map(|(name, found)| Some((name.clone(), found.as_ref()?.table.columns.clone())));
+        self.planned_for.lock().extend(columns);
+        Ok(found)
     }
 
     fn max_sessions(&self) -> usize {
@@ -192,6 +203,14 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
     }
 
     fn begin(&self, loads: &[Load]) -> Result<()> {
+        // A user may have rights only in the schemas that the tables go to.
+        let default = self.engine.default_schema();
+        let used = loads
+            .iter()
+            .find(|load| load.name.schema == default)
+            .or(loads.first())
+            .and_then(|load| load.name.schema.clone());
+        self.state_schema.get_or_init(|| default.and(self.options.state_schema.clone().or(used)));
         // A new table is staged where it will live, so that it gets that schema's default grants.
         let stage = |(number, load): (usize, &Load)| {
             let schema = if load.mode == Mode::Create { load.name.schema.clone() } else { self.state_schema() };
@@ -211,7 +230,10 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         let columns = "format int NOT NULL, stage int NOT NULL, part int NOT NULL, row_count bigint NOT NULL";
         let create = format!("CREATE TABLE {} ({columns}, PRIMARY KEY (stage, part))", self.sql(&progress));
         self.made.lock().insert(progress);
-        connection.execute(&create).map(drop).map_err(|error| error.context("cannot create the progress table"))
+        connection.execute(&create).map(drop).map_err(|error| {
+            let help = "let this user create tables there, or name a schema where it may with --state-schema";
+            Error::new(error.kind(), error).context("cannot create Intact's progress table").with_help(help)
+        })
     }
 
     fn session(&self, _memory: usize) -> Result<Box<dyn Session + '_>> {
@@ -219,6 +241,15 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
     }
 
     fn commit(&self, loads: &[Staged<'_>]) -> Result<()> {
+        // The rows were checked against the columns as they were, and the server would round them to new ones.
+        let names: Vec<TableName> = loads.iter().map(|staged| staged.load.name.clone()).collect();
+        for (name, now) in names.iter().zip(self.engine.describe(&names, IfExists::Append, &self.cancel)?) {
+            if now.map(|now| now.table.columns).as_ref() != self.planned_for.lock().get(name) {
+                return Err(
+                    Error::failed(format!("someone altered {name} during the copy")).with_help("run the command again")
+                );
+            }
+        }
         let mut swaps = Vec::new();
         for &Staged { load, rows } in loads {
             let columns = self.engine.dialect().name_list(load.column_names());

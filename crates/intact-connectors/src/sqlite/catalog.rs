@@ -18,7 +18,7 @@ pub(super) fn list(client: &mut Client) -> Result<Vec<Entry>> {
         (!name.starts_with(OWN_PREFIX) && !name.starts_with("sqlite_"))
             .then(|| Entry { name: TableName::new(None, &name), kind })
     };
-    let rows = client.rows("SELECT name, type FROM pragma_table_list WHERE schema = 'main' AND type <> 'shadow'")?;
+    let rows = client.rows("SELECT name, type FROM pragma_table_list WHERE schema = 'main'")?;
     Ok(rows.into_iter().filter_map(entry).collect())
 }
 

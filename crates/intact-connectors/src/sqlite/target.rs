@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::sqlite::{Affinity, Sqlite};
 use intact_core::domain::Domain;
-use intact_core::plan::{Load, Mode};
+use intact_core::plan::{IfExists, Load, Mode};
 use intact_core::schema::{Existing, Table, TableName};
 use intact_core::value::Cell;
 use intact_core::value::packed::Stored;
@@ -76,7 +76,8 @@ impl SqlEngine for Database {
         Ok(client)
     }
 
-    fn describe(&self, names: &[TableName], probe: bool, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
+    fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
+        let probe = if_exists == IfExists::Stop;
         if !self.path.exists() {
             return Ok(vec![None; names.len()]);
         }
@@ -150,6 +151,7 @@ impl SqlEngine for Database {
     }
 
     fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        let before = orphans(client, swaps)?;
         for swap @ Swap { table, stage, columns, .. } in swaps {
             swap.check_still_empty(client, &format!("SELECT 1 FROM {table}"))?;
             if swap.load.mode == Mode::Replace {
@@ -160,8 +162,28 @@ impl SqlEngine for Database {
                 client.execute(&format!("INSERT OR ABORT INTO {table} ({columns}) SELECT {columns} FROM {stage}"));
             taken.and_then(|taken| expect_rows(swap.rows, taken)).map_err(|error| swap.failed(error))?;
         }
-        Ok(())
+        match orphans(client, swaps)?.into_iter().zip(before).find(|((_, now), (_, before))| now > before) {
+            Some(((table, _), _)) => {
+                Err(Error::failed(format!("rows of {table} would have no parent, against its foreign keys"))
+                    .with_help("copy both tables in one run, or drop the foreign key first"))
+            }
+            None => Ok(()),
+        }
     }
+}
+
+/// The rows without a parent in each table that has a foreign key to or from a swapped one. SQLite may have let some in.
+fn orphans(client: &mut Client, swaps: &[Swap<'_>]) -> Result<Vec<(String, u64)>> {
+    let names = swaps.iter().map(|swap| literal(&swap.load.name.name)).collect::<Vec<_>>().join(", ");
+    let children = client.rows(&format!(
+        "SELECT DISTINCT t.name FROM sqlite_schema t, pragma_foreign_key_list(t.name) k WHERE t.type = 'table' \
+         AND (t.name COLLATE NOCASE IN ({names}) OR k.\"table\" COLLATE NOCASE IN ({names})) ORDER BY 1"
+    ))?;
+    // A foreign key that SQLite cannot check is one that it never enforces.
+    let mut count = |table: &str| {
+        client.number(&format!("SELECT count(*) FROM pragma_foreign_key_check({})", literal(table))).unwrap_or(0)
+    };
+    Ok(children.into_iter().map(|[table]| (table.clone(), count(&table))).collect())
 }
 
 /// `None` if the column would not keep the value as it is.

@@ -28,6 +28,8 @@ pub(super) enum Check {
         span: bool,
     },
     Float(FloatDomain),
+    /// MySQL rounds a `double(m,d)` in floating point, which can move a value that has no more than `d` decimals.
+    RoundedInBinary(i32),
     Utf8,
     Nul {
         replacement: char,
@@ -48,7 +50,10 @@ pub(super) enum Check {
     Members(Arc<[String]>),
     BitDigits,
     NotNumeric,
-    Interval(Grain),
+    Interval {
+        grain: Grain,
+        infinity: bool,
+    },
     Json(JsonForm),
 }
 
@@ -80,6 +85,10 @@ impl Check {
                 && calendar::whole(nanos, unit) * unit != nanos)
                 .then_some(if unit == DAY { Risk::TimeOfDay } else { Risk::Fraction }),
             (Self::Float(domain), Cell::Float(float)) => test_float(domain, float),
+            (Self::RoundedInBinary(scale), Cell::Float(float)) => {
+                let (whole, unit) = (float.floor(), 10f64.powi(*scale));
+                (whole + ((float - whole) * unit).round_ties_even() / unit != float).then_some(Risk::Range)
+            }
             (_, Cell::Bytes(bytes)) => self.test_bytes(bytes),
             _ => Some(Risk::StorageClass),
         }
@@ -104,7 +113,8 @@ impl Check {
             }
             Self::BitDigits => (bytes.iter().all(|digit| matches!(digit, b'0' | b'1')), Risk::Syntax),
             Self::NotNumeric => (!number::looks_numeric(bytes), Risk::LooksNumeric),
-            Self::Interval(grain) => match Interval::parse(bytes) {
+            Self::Interval { grain, infinity } => match Interval::parse(bytes) {
+                Some(interval) if interval.is_infinite() => (*infinity, Risk::Infinity),
                 Some(interval) => (interval.fits(*grain), Risk::IntervalPart),
                 None => (false, Risk::Syntax),
             },
@@ -112,9 +122,12 @@ impl Check {
             Self::Json(JsonForm::Verbatim | JsonForm::Rendered) => return None,
             Self::Json(JsonForm::Decimals) if json::has_nul(bytes) => (false, Risk::JsonNul),
             Self::Json(_) => (!json::has_repeated_name(bytes), Risk::RepeatedName),
-            Self::Range { .. } | Self::Year | Self::RegularDate | Self::Unit { .. } | Self::Float(_) => {
-                (false, Risk::StorageClass)
-            }
+            Self::Range { .. }
+            | Self::Year
+            | Self::RegularDate
+            | Self::Unit { .. }
+            | Self::Float(_)
+            | Self::RoundedInBinary(_) => (false, Risk::StorageClass),
         };
         (!fits).then_some(risk)
     }

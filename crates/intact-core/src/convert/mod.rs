@@ -22,6 +22,8 @@ pub struct Conversion {
     checks: Vec<Check>,
     layout: Layout,
     risks: Vec<Risk>,
+    /// The risks of values that a dynamic column is not meant to hold.
+    rare_risks: Vec<Risk>,
     textual: bool,
     accepted: Vec<Rule>,
     nullable: bool,
@@ -98,6 +100,7 @@ impl Conversion {
             checks: Vec::new(),
             layout,
             risks: Vec::new(),
+            rare_risks: Vec::new(),
             textual: false,
             accepted: Vec::new(),
             nullable: true,
@@ -107,6 +110,10 @@ impl Conversion {
     /// Everything that can go wrong with a value, each once.
     pub fn risks(&self) -> &[Risk] {
         &self.risks
+    }
+
+    pub fn rare_risks(&self) -> &[Risk] {
+        &self.rare_risks
     }
 
     pub fn add_risk(&mut self, risk: Risk) {

@@ -1,5 +1,7 @@
 //! Compares two domains, and lists the steps and risks between them.
 
+use std::mem::discriminant;
+
 use super::check::{self, Check};
 use super::transform::Transform;
 use super::{Conversion, Risk, ServerRisk};
@@ -19,6 +21,10 @@ pub(super) fn between(source: &Domain, target: &Domain) -> Option<Conversion> {
     match target {
         // Even its own text may not read back as the same number.
         Domain::Json(JsonForm::Floats) => route.add_risk(Risk::Server(ServerRisk::JsonNumber)),
+        Domain::Dynamic(None) if matches!(source, Domain::Text(_)) => {
+            route.transform(Transform::StoreLiteral, &[Risk::Syntax]);
+            return Some(route);
+        }
         Domain::Dynamic(None) => return matches!(source, Domain::Dynamic(_)).then_some(route),
         _ => {}
     }
@@ -38,7 +44,7 @@ pub(super) fn between(source: &Domain, target: &Domain) -> Option<Conversion> {
         (_, Domain::Float(float)) => route.float(source, float)?,
         (_, Domain::Binary(binary)) => route.binary(source, binary)?,
         (_, Domain::Temporal(temporal)) => route.temporal(source, temporal)?,
-        (_, Domain::Interval(grain)) => route.interval(source, *grain)?,
+        (_, &Domain::Interval { grain, infinity }) => route.interval(source, grain, infinity)?,
         (_, Domain::Json(form)) => route.json(source, *form)?,
         (Domain::Text(_), Domain::Uuid) => route.transform(Transform::Read(Domain::Uuid), &[Risk::Syntax]),
         (Domain::Binary(_), Domain::Uuid) => route.binary(source, &BinaryDomain { max_bytes: 16, fixed: true })?,
@@ -47,7 +53,11 @@ pub(super) fn between(source: &Domain, target: &Domain) -> Option<Conversion> {
         (Domain::List(from), Domain::List(to)) => route.elements(from, to, false, false)?,
         (Domain::List(from), Domain::Array(to)) => route.elements(from, to, false, true)?,
         (Domain::Array(from), Domain::Array(to))
-            if between(from, to).is_some_and(|each| each.risks.is_empty() && each.is_identity()) => {}
+            if discriminant(&**from) == discriminant(&**to)
+                && between(from, to).is_some_and(|each| each.risks.is_empty() && each.is_identity()) => {}
+        (Domain::Array(from), Domain::Array(to)) if between(from, to).is_some() => {
+            route.elements(from, to, true, true)?
+        }
         (Domain::Text(_) | Domain::Opaque(_) | Domain::Array(_), Domain::Array(_) | Domain::Opaque(_)) => {
             route.fit_text(&source.as_text(), &target.as_text());
             route.on_server(ServerRisk::Respelled);
@@ -180,6 +190,15 @@ impl Conversion {
                     Domain::Decimal(decimal) => *decimal,
                     _ => DecimalDomain::new(38, 0),
                 };
+                match source {
+                    Domain::Float(float) if float.negative_zero => {
+                        self.transform(Transform::UnsignedZero, &[Risk::NegativeZero])
+                    }
+                    Domain::Text(_) if !matches!(target, Domain::Decimal(_)) => {
+                        self.transform(Transform::NoExponent, &[])
+                    }
+                    _ => {}
+                }
                 self.format(source);
                 self.transform(Transform::FitDecimal(decimal), &[]);
                 self.digit_risks(source, &decimal);
@@ -253,6 +272,9 @@ impl Conversion {
             (from.negative_zero && !target.negative_zero, Risk::NegativeZero),
         ];
         self.check(Check::Float(*target), &risks);
+        if let (Domain::Float(_), Some(digits), false) = (source, target.digits, target.single) {
+            self.check(Check::RoundedInBinary(digits.scale), &[(true, Risk::Range)]);
+        }
         Some(())
     }
 
@@ -282,7 +304,7 @@ impl Conversion {
         };
         let from = match source {
             Domain::Temporal(from) if (from.kind == TemporalKind::Time) == span => *from,
-            Domain::Interval(grain) if span => {
+            Domain::Interval { grain, .. } if span => {
                 self.transform(Transform::IntervalToTime, &[Risk::CalendarSpan]);
                 let precision = if let Grain::Nanos(unit) = grain { 9u32.saturating_sub(unit.ilog10()) } else { 0 };
                 TemporalDomain { precision, ..anything }
@@ -313,9 +335,9 @@ impl Conversion {
         Some(())
     }
 
-    fn interval(&mut self, source: &Domain, grain: Grain) -> Option<()> {
+    fn interval(&mut self, source: &Domain, grain: Grain, infinity: bool) -> Option<()> {
         let from = match source {
-            Domain::Interval(from) => *from,
+            Domain::Interval { grain, .. } => *grain,
             Domain::Temporal(time) if time.kind == TemporalKind::Time => Grain::Nanos(time.unit()),
             Domain::Text(_) => {
                 self.add_risk(Risk::Syntax);
@@ -324,7 +346,11 @@ impl Conversion {
             _ => return None,
         };
         self.format(source);
-        self.check(Check::Interval(grain), &[(from < grain, Risk::IntervalPart)]);
+        let infinite = matches!(source, Domain::Text(_) | Domain::Interval { infinity: true, .. });
+        self.check(
+            Check::Interval { grain, infinity },
+            &[(from < grain, Risk::IntervalPart), (infinite && !infinity, Risk::Infinity)],
+        );
         Some(())
     }
 
@@ -396,6 +422,7 @@ impl Conversion {
         });
         if let Some(text) = by_class[2].as_mut().filter(|_| !matches!(target, Domain::Binary(_))) {
             text.checks.splice(0..0, text.transforms.is_empty().then_some(Check::Utf8));
+            self.rare_risks.extend(text.transforms.is_empty().then_some(Risk::IllFormed));
         }
         self.add_risk(Risk::StorageClass);
         self.textual = matches!(target, Domain::Text(_)) && !matches!(claimed, Some(Domain::Text(_)));
@@ -404,11 +431,17 @@ impl Conversion {
             Some(Domain::Bool | Domain::Int(_)) => [true, false, false, false],
             Some(Domain::Float(_)) => [false, true, false, false],
             Some(Domain::Text(_) | Domain::Json(_)) => [false, false, true, false],
+
             Some(_) => as_claimed,
             None => as_target,
         };
         let listed = by_class.iter().zip(usual).filter_map(|(each, usual)| each.as_ref().filter(|_| usual));
         let risks: Vec<Risk> = listed.flat_map(|each| each.risks.clone()).collect();
+        for risk in by_class.iter().flatten().flat_map(|each| &each.risks) {
+            if !risks.contains(risk) && !self.rare_risks.contains(risk) {
+                self.rare_risks.push(*risk);
+            }
+        }
         by_class.iter().any(Option::is_some).then(|| self.transform(Transform::Dynamic(Box::new(by_class)), &risks))
     }
 }

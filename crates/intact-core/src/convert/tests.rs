@@ -70,6 +70,10 @@ fn a_value_that_does_not_fit_stops_or_is_mended_and_counted() {
             Rule::Utc,
             "2024-06-01 02:15:00",
         ),
+        ("infinity", "postgres:interval", "postgres@16:interval", Risk::Infinity, Rule::Null, "NULL"),
+        ("1E5", "postgres:text", "postgres:int", Risk::Syntax, Rule::Null, "NULL"),
+        ("-0", "postgres:float8", "postgres:numeric", Risk::NegativeZero, Rule::Round, "0"),
+        ("1.14", "postgres:float8", "mysql:double(10,2)", Risk::Range, Rule::Null, "NULL"),
         ("1 day", "postgres:interval", "mysql:time(6)", Risk::CalendarSpan, Rule::Null, "NULL"),
         ("a\0b", "mysql:text", "postgres:text", Risk::Nul, Rule::Replace, "'a\u{fffd}b'"),
         ("€🦀", "postgres:text", "mysql:text charset latin1", Risk::Character, Rule::Replace, "'€?'"),
@@ -157,7 +161,7 @@ proptest! {
             prop_assert!(text.len() <= 24);
             prop_assert_eq!(number::parse_float(&text, single).map(f64::to_bits), Some(float.to_bits()));
         }
-        round_trip(&domain("postgres:float8"), &domain("postgres:numeric"), Cell::Float(float)).unwrap();
+        round_trip(&domain("postgres:float8"), &domain("postgres:numeric"), Cell::Float(float + 0.0)).unwrap();
     }
 
     #[test]

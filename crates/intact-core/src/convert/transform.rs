@@ -27,6 +27,12 @@ pub(super) enum Transform {
     IntervalToTime,
     /// A number's text to a dynamic value: an integer if it is one, and otherwise a real.
     StoreNumber,
+    /// An SQL literal back to the dynamic value that it stands for.
+    StoreLiteral,
+    /// Exact numbers have one zero.
+    UnsignedZero,
+    /// `1E5` bound for an integer is more likely a code than a number.
+    NoExponent,
     IntToBits(u32),
     BitsToInt,
     /// Converts each element of a list or an array literal. With `literal`, writes an array literal of that domain.
@@ -84,6 +90,14 @@ impl Transform {
                 }
                 slot.rewrite(|_, out| stored.pack(out));
             }
+            Self::StoreLiteral => {
+                slot.rewrite(|slot, out| packed::pack_literal(&slot.bytes, out)).ok_or(Risk::Syntax)?
+            }
+            Self::UnsignedZero if slot.float == 0.0 && slot.float.is_sign_negative() => {
+                slot.lose(Risk::NegativeZero, accepted).map(drop)?
+            }
+            Self::NoExponent if memchr::memchr2(b'e', b'E', &slot.bytes).is_some() => return Err(Risk::Syntax),
+            Self::UnsignedZero | Self::NoExponent => {}
             Self::IntervalToTime => match Interval::parse(&slot.bytes).ok_or(Risk::Syntax)? {
                 Interval { months: 0, days: 0, nanos } => slot.int = nanos,
                 _ => return Err(Risk::CalendarSpan),

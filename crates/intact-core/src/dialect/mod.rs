@@ -236,7 +236,7 @@ impl Kind {
                 TemporalKind::Instant => Self::WithOffset,
                 TemporalKind::Time => Self::Span,
             },
-            Domain::Interval(_) => Self::Span,
+            Domain::Interval { .. } => Self::Span,
             Domain::Binary(_) | Domain::Spatial(_) => Self::Binary,
             _ => Self::Text,
         }

@@ -145,7 +145,7 @@ impl Dialect for Parquet {
             Domain::Uuid => ColumnType::new("UUID", Domain::Uuid),
             Domain::Json(_) => json(),
             Domain::List(element) | Domain::Array(element) => list(self.exact(element, false)),
-            Domain::Text(_) | Domain::Interval(_) | Domain::Opaque(_) | Domain::Dynamic(_) => string(),
+            Domain::Text(_) | Domain::Interval { .. } | Domain::Opaque(_) | Domain::Dynamic(_) => string(),
         }
     }
 

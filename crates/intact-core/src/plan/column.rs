@@ -71,11 +71,17 @@ impl ColumnPlanner<'_> {
 
     pub fn convert_to(&self, ty: &ColumnType) -> Result<(Domain, Conversion), String> {
         let source = &self.source.ty;
-        // A number that a file holds as text is still a number to an engine that goes by what it is given.
+        // To an engine that goes by what it is given, a file's text may stand for a number, or a value of any class.
         let was = self.restored().map(|(_, was)| was.domain.claimed().clone());
-        let given = was.filter(|was| matches!((was, &source.domain), (Domain::Decimal(_), Domain::Text(_))));
+        let given = was.filter(|was| {
+            matches!((was, &source.domain), (Domain::Decimal(_) | Domain::Dynamic(None), Domain::Text(_)))
+        });
         let domain = self.dialect.receiving(ty, given.as_ref().unwrap_or(&source.domain))?;
-        let conversion = Conversion::between(&source.domain, &domain)
+        // Who casts a mixed column to text wants each value's own text, and no literal.
+        let plain = Domain::Dynamic(Some(Box::new(Domain::signed(64))));
+        let cast_to_text =
+            self.own.cast.is_some() && matches!((&source.domain, &domain), (Domain::Dynamic(None), Domain::Text(_)));
+        let conversion = Conversion::between(if cast_to_text { &plain } else { &source.domain }, &domain)
             .ok_or_else(|| format!("values of {} have no meaning as {}", source.name, ty.name))?;
         Ok((domain, conversion))
     }
@@ -125,6 +131,11 @@ impl ColumnPlanner<'_> {
         if self.is_general() && !self.key && matches!(self.source.ty.domain.claimed(), Domain::Temporal(_)) {
             offered.extend([Rule::Round, Rule::Utc]);
         }
+        for risk in conversion.rare_risks().to_vec() {
+            if risk.settled_by(&self.own.accepts).is_some_and(|rule| rule != Rule::Null) {
+                conversion.add_risk(risk);
+            }
+        }
         let mut accepted: Vec<Rule> = conversion.risks().iter().filter_map(|risk| risk.settled_by(&offered)).collect();
         // A rounded value can still be out of range.
         accepted.extend(offered.iter().filter(|rule| **rule == Rule::Null && !accepted.is_empty()).collect::<Vec<_>>());
@@ -144,8 +155,17 @@ impl ColumnPlanner<'_> {
             .extend(conversion.risks().iter().map(|risk| self.risk_finding(*risk, &accepted, &ty, landing.nullable)));
         let declared =
             || (self.source_engine != Engine::Parquet).then(|| self.source.ty.declaration(self.source_engine));
+        // A declaration that claims nothing stands for literals, so a column that was typed by its values records none.
+        let mixed = |ty: &ColumnType| ty.domain == Domain::Dynamic(None);
+        let declared =
+            || declared().filter(|own| dialect::restore(own).is_some_and(|ty| mixed(&ty) == mixed(&self.source.ty)));
         let origin = self.source.origin.clone().or_else(declared).filter(|_| self.own.cast.is_none());
-        Ok(LoadColumn { name: landing.name, ty, domain, nullable, conversion, origin, findings })
+        let rare_findings = conversion
+            .rare_risks()
+            .iter()
+            .map(|risk| self.risk_finding(*risk, &accepted, &ty, landing.nullable))
+            .collect();
+        Ok(LoadColumn { name: landing.name, ty, domain, nullable, conversion, origin, findings, rare_findings })
     }
 
     /// How values look in the target, where that is not how they look in the source.
@@ -153,7 +173,7 @@ impl ColumnPlanner<'_> {
         let instant = |domain: &Domain| matches!(domain, Domain::Temporal(time) if time.kind == TemporalKind::Instant);
         let source = &self.source.ty.domain;
         let (code, fidelity, reason) = match (source, domain) {
-            (Domain::Dynamic(None), _) if conversion.is_textual() => (
+            (Domain::Dynamic(None), _) if conversion.is_textual() && self.own.cast.is_none() => (
                 "as-literal",
                 Fidelity::Text,
                 "the column mixes types, so each value is kept as an SQL literal: 1, 1.0, '1', x'31'",

@@ -52,6 +52,8 @@ pub struct LoadColumn {
     /// What a file should remember of the column.
     pub origin: Option<Declaration>,
     pub findings: Vec<Finding>,
+    /// Too unlikely for the plan to list, and kept for their remedies.
+    pub rare_findings: Vec<Finding>,
 }
 
 impl Load {

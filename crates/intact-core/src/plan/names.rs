@@ -66,7 +66,7 @@ pub(super) fn distinct(dialect: &dyn Dialect, kind: NameKind, wishes: &[Wish]) -
         }
         let mut stem: String =
             wanted.chars().map(|c| if accepts(&format!("x{c}x")) { c } else { '_' }).take(200).collect();
-        if !accepts(&format!("{}x", stem.chars().take(9).collect::<String>())) {
+        if !accepts(&format!("{}_x", stem.chars().take(9).collect::<String>())) {
             stem.insert(0, 'x');
         }
         let mut hash = fnv(original);
@@ -75,8 +75,10 @@ pub(super) fn distinct(dialect: &dyn Dialect, kind: NameKind, wishes: &[Wish]) -
             if claim(&name) {
                 break name;
             }
-            if accepts(&name) || stem.pop().is_none() {
+            if accepts(&name) {
                 hash = hash.wrapping_add(1);
+            } else if stem.pop().is_none() {
+                return Err(Error::usage(format!("{original} has no name that {} takes", dialect.engine())));
             }
         };
     }

@@ -27,12 +27,15 @@ impl Selection {
             picked.extend(matching_tables(selector, offered)?);
         }
         for selector in &self.skip_tables {
-            for name in matching_tables(selector, entries.iter())? {
-                let partition = entries.iter().any(|entry| entry.name == *name && entry.kind == EntryKind::Partition);
-                if !picked.remove(name) && partition && selector.names_one_table() {
-                    return Err(Error::usage(format!("{name} is a partition, and its rows come with its parent's"))
-                        .with_help("name the partitions to copy with --table, or filter the rows with --query"));
-                }
+            let skipped = matching_tables(selector, entries.iter())?;
+            let is_partition = |name: &&&TableName| {
+                entries.iter().any(|entry| entry.name == ***name && entry.kind == EntryKind::Partition)
+            };
+            if skipped.iter().filter(|name| picked.remove(**name)).count() == 0
+                && let Some(name) = skipped.iter().find(is_partition)
+            {
+                return Err(Error::usage(format!("{name} is a partition, and its rows come with its parent's"))
+                    .with_help("name the partitions to copy with --table, or filter the rows with --query"));
             }
         }
         if picked.is_empty() {

@@ -242,6 +242,7 @@ impl<'a> TargetPlanner<'a> {
                     (format!("column {name} is generated, and cannot be written"), skip)
                 }
                 (_, Err(reason)) => (format!("column {name} is {own}: {reason}"), skip),
+                (Err(reason), _) => (format!("column {name}: {reason}"), skip),
                 (Ok(planned), _) if !self.dialect.accepts_existing(&column.ty, planned) => {
                     let cast = planner.remedies.cast(source, own, format!("check the values against {own}"));
                     (format!("column {name} is {own}, and the plan has {}", planned.name), Some(cast))
@@ -283,11 +284,13 @@ fn columns_of_type<'a>(source: &'a SourceTables, pattern: &str) -> Result<Vec<(u
     let squeeze = |name: &str| name.to_lowercase().split_whitespace().collect::<String>();
     let parsed =
         crate::dialect::offline(&source.engine.to_string()).and_then(|dialect| dialect.ok()?.parse_type(pattern).ok());
-    let spellings = [Some(squeeze(pattern)), parsed.as_ref().map(|ty| squeeze(&ty.name))];
-    let patterns: Vec<WildMatch> = spellings.iter().flatten().map(|spelling| WildMatch::new(spelling)).collect();
+
+    let spellings = [Some(pattern), parsed.as_ref().map(|ty| ty.name.as_str())];
     let columns =
         || source.described.iter().enumerate().flat_map(|(index, table)| table.columns.iter().map(move |c| (index, c)));
     let search = |spell: &dyn Fn(&str) -> String| -> Vec<(usize, &'a str)> {
+        let patterns: Vec<WildMatch> =
+            spellings.iter().flatten().map(|spelling| WildMatch::new(&spell(spelling))).collect();
         let picked =
             columns().filter(|(_, column)| patterns.iter().any(|pattern| pattern.matches(&spell(&column.ty.name))));
         picked.map(|(index, column)| (index, column.name.as_str())).collect()
@@ -296,7 +299,8 @@ fn columns_of_type<'a>(source: &'a SourceTables, pattern: &str) -> Result<Vec<(u
         (Some((before, _)), Some((_, after))) => squeeze(&format!("{before}{after}")),
         _ => squeeze(name),
     };
-    let picked = Some(search(&squeeze)).filter(|exact| !exact.is_empty()).unwrap_or_else(|| search(&without_size));
+    let any_size = || if pattern.contains('(') { Vec::new() } else { search(&without_size) };
+    let picked = Some(search(&squeeze)).filter(|exact| !exact.is_empty()).unwrap_or_else(any_size);
     // SQLite takes any word for a type, so there a slip shows only by matching nothing.
     let known = parsed.is_some_and(|ty| ty.domain != crate::domain::Domain::Dynamic(None));
     if picked.is_empty() && !known {

@@ -150,3 +150,15 @@ fn names_stay_distinct_and_stable() {
     let snake = named("mysql", Names::Snake, &["userId", "user_id", "HTTPStatus 2", "Größe"].map(String::from));
     assert_eq!(snake, ["user_id_11f967df", "user_id", "http_status_2", "größe"]);
 }
+
+#[test]
+fn a_bare_type_name_picks_that_type_or_else_every_size_of_it() {
+    let cast = |from: &str, columns: &[&str]| {
+        let choices = Choices { cast_types: vec![(from.into(), "text".into())], ..Choices::default() };
+        types(&plan("postgres", "postgres", &numbered(columns), 0, &choices)).join(" ")
+    };
+    assert_eq!(cast("numeric", &["numeric", "numeric(5,2)"]), "text numeric(5,2)");
+    assert_eq!(cast("NUMERIC(*, 2)", &["numeric", "numeric(5,2)"]), "numeric text");
+    assert_eq!(cast("char", &["char(10)", "int"]), "text integer");
+    assert_eq!(cast("char(3)", &["char(10)"]), "character(10)");
+}

@@ -46,12 +46,11 @@ impl Interval {
 
     /// Whether a type that keeps nothing finer than `grain` holds the value.
     pub fn fits(&self, grain: Grain) -> bool {
-        self.is_infinite()
-            || match grain {
-                Grain::Nanos(DAY) => self.nanos == 0,
-                Grain::Nanos(unit) => self.nanos % unit == 0,
-                Grain::Months(unit) => self.nanos == 0 && self.days == 0 && self.months % unit == 0,
-            }
+        match grain {
+            Grain::Nanos(DAY) => self.nanos == 0,
+            Grain::Nanos(unit) => self.nanos % unit == 0,
+            Grain::Months(unit) => self.nanos == 0 && self.days == 0 && self.months % unit == 0,
+        }
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {

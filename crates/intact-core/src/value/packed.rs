@@ -97,3 +97,16 @@ impl<'a> Stored<'a> {
         }
     }
 }
+
+/// Packs the value that [`Stored::write_literal`] wrote as `literal`.
+pub fn pack_literal(literal: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    match literal {
+        [b'\'', text @ .., b'\''] => Stored::Text(str::from_utf8(text).ok()?.replace("''", "'").as_bytes()).pack(out),
+        [b'x', b'\'', digits @ .., b'\''] => Stored::Blob(&hex::decode(digits).ok()?).pack(out),
+        _ if literal.iter().any(|byte| matches!(byte, b'.' | b'e')) => {
+            Stored::Real(number::parse_float(literal, false)?).pack(out)
+        }
+        _ => Stored::Integer(str::from_utf8(literal).ok()?.parse().ok()?).pack(out),
+    }
+    Some(())
+}

@@ -4,7 +4,7 @@ use super::types::{char_width, charset_name};
 use super::{MySql, large_name};
 use crate::dialect::{Candidate, limit_columns};
 use crate::domain::{Domain, TemporalKind, TextForm};
-use crate::schema::ColumnType;
+use crate::schema::{Attributes, ColumnType};
 
 const MAX_KEY_BYTES: u64 = 3072;
 const MAX_ROW_BYTES: u64 = 65_535;
@@ -66,6 +66,12 @@ impl MySql {
 
     /// Narrow columns keep their length, and the others share what is left.
     pub(super) fn fit_key(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
+        for column in columns.iter_mut().filter(|column| column.key && column.fixed) {
+            // A cast that names no collation still must not merge keys.
+            if column.ty.attributes == Attributes::default() {
+                *column.ty = self.offer(&column.ty.name, true);
+            }
+        }
         let (mut resizable, settled): (Vec<_>, Vec<_>) =
             columns.iter_mut().filter(|column| column.key).partition(|column| is_resizable(column));
         limit_columns(resizable.len() + settled.len(), 16, "key columns")?;

@@ -77,8 +77,8 @@ impl Postgres {
             (_, []) if UNORDERED.contains(&words) || OPAQUE.split_whitespace().any(|name| name == words) => {
                 return opaque(words.to_owned());
             }
-            (_, []) => with_precision(words, "", 6)?,
-            (_, &[precision]) => with_precision(words, &brackets, sized(precision, 0, 6)?)?,
+            (_, []) => with_precision(words, "", 6, self.version)?,
+            (_, &[precision]) => with_precision(words, &brackets, sized(precision, 0, 6)?, self.version)?,
             _ => return None,
         };
         Some(ColumnType::new(name, domain))
@@ -108,7 +108,7 @@ fn dated(kind: TemporalKind, precision: u32, end: i128) -> Domain {
 }
 
 /// The types that count fractions of a second.
-fn with_precision(words: &str, brackets: &str, precision: u32) -> Option<(String, Domain)> {
+fn with_precision(words: &str, brackets: &str, precision: u32, version: u32) -> Option<(String, Domain)> {
     let end = midnight(294_277, 1, 1);
     Some(match words {
         "timestamp" | "timestamp without time zone" => {
@@ -133,7 +133,7 @@ fn with_precision(words: &str, brackets: &str, precision: u32) -> Option<(String
                 "year" => Grain::Months(12),
                 _ => return None,
             };
-            (format!("{words}{brackets}"), Domain::Interval(grain))
+            (format!("{words}{brackets}"), Domain::Interval { grain, infinity: version >= 17 })
         }
     })
 }

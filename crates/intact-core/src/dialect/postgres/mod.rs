@@ -94,7 +94,7 @@ impl Postgres {
                 (TemporalKind::Time, _) if temporal.min < 0 || temporal.max > DAY => "interval".into(),
                 (TemporalKind::Time, precision) => format!("time({precision}) without time zone"),
             },
-            Domain::Interval(_) => "interval".into(),
+            Domain::Interval { .. } => "interval".into(),
             Domain::Uuid => "uuid".into(),
             Domain::Json(_) => "json".into(),
             Domain::List(element) | Domain::Array(element) => self.exact_name(element) + "[]",

@@ -42,6 +42,10 @@ impl Postgres {
             Definition::External => {}
         }
         needs.push(UserType { name: name.clone(), definition });
+        if ty.domain == Domain::Opaque(ty.name.clone()) {
+            // Two databases can mean different things by one name.
+            ty.domain = Domain::Opaque(format!("{} {needs:?}", ty.name));
+        }
         Some(ColumnType { needs, ..ty })
     }
 
