@@ -160,7 +160,7 @@ class MySqlStore(SqlStore):
         widened = (
             f"{name} + 0" if column.type.startswith("bit") else f"{name} * 1e0" if column.kind == "single" else name
         )
-        return name if column.kind == "bytes" else f"CAST({widened} AS CHAR)"
+        return f"CAST({widened} AS {'BINARY' if column.kind == 'bytes' else 'CHAR'})"
 
     def key(self, table="t"):
         return [row[4] for row in self.query(f"SHOW KEYS FROM {self.quote(table)} WHERE Key_name = 'PRIMARY'")]

@@ -89,9 +89,10 @@ pub fn redact(text: &str) -> String {
 fn mask_login(line: &str) -> String {
     let Some((before, rest)) = line.split_once("://") else { return line.to_owned() };
     let (url, others) = rest.split_at(rest.find("://").unwrap_or(rest.len()));
+    // A login without a password may be followed by other text, whose `@` is not the URL's.
+let has_none = url.split(' ').next().and_then(|word| word.rsplit_once('@')).is_some_and(|(login, _)| !login.contains(':'));
     // People leave `@` and `/` unescaped in passwords, so the login runs to the last `@`.
-    let masked = url
-        .rsplit_once('@')
+    let masked = url.rsplit_once('@').filter(|_| !has_none)
         .and_then(|(login, host)| Some(format!("{}:***@{host}", login.split_once(':')?.0)))
         .unwrap_or_else(|| url.to_owned());
     format!("{before}://{masked}{}", mask_login(others))
@@ -125,6 +126,6 @@ mod tests {
         assert_eq!(redact("'postgres://me:p@s/s w@db/shop' is bad"), "'postgres://me:***@db/shop' is bad");
         assert_eq!(redact("mysql://a:x@h/d to mysql://b:y@h/e"), "mysql://a:***@h/d to mysql://b:***@h/e");
         assert_eq!(redact("postgres://db/shop?Password=x&user=me"), "postgres://db/shop?Password=***&user=me");
-        assert_eq!(redact("postgres://me@db:5432/shop"), "postgres://me@db:5432/shop");
+        assert_eq!(redact("mysql://me@db:1/shop: 'me'@'host'"), "mysql://me@db:1/shop: 'me'@'host'");
     }
 }
