@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import socket
 import time
 
 import pytest
@@ -170,7 +171,6 @@ def test_a_target_server_that_goes_away_is_named(new, engine):
 @pytest.mark.parametrize("to", ["sqlite", "parquet"])
 def test_a_disk_that_takes_no_more_leaves_the_old_rows(new, to):
     def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
     target, query = (
@@ -196,3 +196,14 @@ def test_a_failure_says_which_tables_stay(new):
     target = new("postgres")
     assert "next run: public.good" in intact("copy", source, target, "--jobs", "1", code=1).stderr
     assert target.tables() == ["good"]
+
+
+@pytest.mark.parametrize(("scheme", "limit"), [("postgres", "connect_timeout"), ("mysql", "connect-timeout")])
+def test_a_server_that_never_answers_times_out_or_can_be_interrupted(scheme, limit):
+    with socket.create_server((servers.HOST, 0)) as silent:
+        url = f"{scheme}://me@{servers.HOST}:{silent.getsockname()[1]}/db?{limit}="
+        run = start("plan", url + "600", "sqlite")
+        with silent.accept()[0]:
+            run.send_signal(signal.SIGINT)
+            assert "interrupted" in failure(run)
+        assert "in time" in intact("plan", url + "1", "sqlite", code=1).stderr

@@ -88,5 +88,8 @@ fn cancel_on_signal() -> Result<Cancel> {
         handle.cancel();
     };
     ctrlc::set_handler(stop).map_err(Error::failed)?;
+    // With a handler, a file that outgrows the size limit is an error to report, and not the end of the process.
+    #[cfg(unix)]
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default()).map_err(Error::failed)?;
     Ok(cancel)
 }

@@ -69,6 +69,28 @@ impl Cancel {
         if self.is_cancelled() { Err(Error::interrupted()) } else { Ok(()) }
     }
 
+    /// Logs in on another thread, since a server that never answers cannot be interrupted.
+    #[cfg(any(feature = "postgres", feature = "mysql"))]
+    pub(crate) fn await_login<T: Send + 'static>(
+        &self,
+        limit: Duration,
+        login: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (done, outcome) = mpsc::channel();
+        let stopped = done.clone();
+        let _interrupt = self.hook(move || {
+            // A moment for a login that is about to finish, so that the process does not exit in its handshake.
+            std::thread::sleep(Duration::from_millis(500));
+            let _ = stopped.send(Err(Error::interrupted()));
+        });
+        self.check()?;
+        std::thread::spawn(move || done.send(login()).is_ok());
+        outcome.recv_timeout(limit).unwrap_or_else(|_| {
+            Err(Error::failed("the server did not answer in time")
+                .with_help("check the host and port, and the URL's scheme"))
+        })
+    }
+
     pub(crate) fn hook(&self, interrupt: impl Fn() + Send + Sync + 'static) -> Hook {
         let hook: Hook = Arc::new(interrupt);
         let mut hooks = self.0.hooks.lock();

@@ -90,9 +90,12 @@ fn mask_login(line: &str) -> String {
     let Some((before, rest)) = line.split_once("://") else { return line.to_owned() };
     let (url, others) = rest.split_at(rest.find("://").unwrap_or(rest.len()));
     // A login without a password may be followed by other text, whose `@` is not the URL's.
-let has_none = url.split(' ').next().and_then(|word| word.rsplit_once('@')).is_some_and(|(login, _)| !login.contains(':'));
+    let has_none =
+        url.split(' ').next().and_then(|word| word.rsplit_once('@')).is_some_and(|(login, _)| !login.contains(':'));
     // People leave `@` and `/` unescaped in passwords, so the login runs to the last `@`.
-    let masked = url.rsplit_once('@').filter(|_| !has_none)
+    let masked = url
+        .rsplit_once('@')
+        .filter(|_| !has_none)
         .and_then(|(login, host)| Some(format!("{}:***@{host}", login.split_once(':')?.0)))
         .unwrap_or_else(|| url.to_owned());
     format!("{before}://{masked}{}", mask_login(others))

@@ -27,6 +27,7 @@ mod file;
 mod pipeline;
 mod run;
 mod summary;
+mod survey;
 
 pub use intact_connectors::Cancel;
 pub use intact_connectors::source::Consistency;

@@ -1,36 +1,27 @@
 //! A run: connected and planned, and then carried out.
 
-use std::collections::HashMap;
-use std::path::Path;
 use std::time::Instant;
 
-use intact_connectors::source::{Consistency, Source};
+use intact_connectors::Cancel;
+use intact_connectors::source::Consistency;
 use intact_connectors::target::{Staged, Target};
-use intact_connectors::{Cancel, Endpoint};
-use intact_core::dialect::Dialect;
-use intact_core::plan::{Load, Mode, Plan, Planned, Selection, SourceTables, TableState, TargetPlanner};
-use intact_core::schema::{Entry, EntryKind, Table, TableName};
+use intact_core::plan::{Load, Mode, Plan, Planned, TableState};
 use intact_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use crate::copy::{self, Copied, Destination};
 use crate::pipeline::Limits;
-use crate::{Changed, Pipeline, Progress, Query, Summary, TableSummary, TargetSummary};
+use crate::survey::{Survey, check_unchanged, in_context};
+use crate::{Pipeline, Progress, Summary};
 
 /// A pipeline that has been planned against its source and targets, with nothing changed yet.
 pub struct Run {
-    source: Box<dyn Source>,
-    tables: SourceTables,
-    query: Option<Query>,
-    /// Leaves out a target that names no server.
-    targets: Vec<Box<dyn Target>>,
-    planned: Planned,
+    survey: Survey,
     consistency: Consistency,
     limits: Limits,
     stop: Stop,
 }
 
-#[derive(Clone)]
 struct Stop {
     /// The caller's token.
     asked: Cancel,
@@ -46,88 +37,20 @@ impl Stop {
     }
 }
 
-enum Place {
-    Server(Endpoint),
-    Offline(Box<dyn Dialect>),
-}
-
 impl Run {
     /// Connects, reads the catalogs and plans.
     ///
     /// # Errors
     /// If a setting is wrong, or an endpoint cannot be read. A plan with refusals is no error: see [`Plan::is_runnable`].
     pub fn open(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
-        let stop = Stop { asked: cancel.clone(), own: cancel.child() };
-        Self::plan_for(pipeline, stop.clone()).map_err(|error| stop.conclude(error))
-    }
-
-    fn plan_for(pipeline: &Pipeline, stop: Stop) -> Result<Self> {
-        // Whatever can be wrong without a server is found before any is asked.
-        let (selection, limits) = (pipeline.selection()?, pipeline.limits()?);
-        let endpoint = Endpoint::parse(&pipeline.source)?;
-        let mut places = Vec::new();
-        for target in &pipeline.targets {
-            let place = Endpoint::offline(&target.url)?.map_or_else(
-                || Endpoint::parse(&target.url).map(Place::Server),
-                |dialect| Ok(Place::Offline(dialect)),
-            )?;
-            places.push((place, target.settings.choices()?));
-        }
-        if places.is_empty() {
-            return Err(Error::usage("there is no target"));
-        }
-
-        let mut source = endpoint.source(&stop.own)?;
-        let tables = read_catalog(&mut *source, pipeline.query.as_ref(), &selection);
-        let tables = tables.map_err(|error| in_context(error, format!("cannot read {}", endpoint.label())))?;
-        let mut planned =
-            Planned::new(tables.report(endpoint.label(), source.explain(pipeline.consistency).to_owned(), &selection));
-        // Each table that the run touches, with the target that writes it.
-        let mut used: HashMap<String, Option<usize>> =
-            read_places(&mut *source, &tables)?.into_iter().map(|place| (place, None)).collect();
-        let (mut targets, several) = (Vec::new(), places.len() > 1);
-        for (index, ((place, choices), given)) in places.iter().zip(&pipeline.targets).enumerate() {
-            let endpoint = match place {
-                Place::Server(endpoint) => endpoint,
-                Place::Offline(dialect) => {
-                    let schema = dialect.default_schema().map(|default| choices.schema.as_deref().unwrap_or(default));
-                    TargetPlanner::new(&tables, &**dialect, schema, choices, several)?.finish(
-                        given.url.clone(),
-                        None,
-                        &mut planned,
-                    )?;
-                    continue;
-                }
-            };
-            let target = endpoint.target(&given.settings.target_options(), &stop.own)?;
-            let mut planner =
-                TargetPlanner::new(&tables, target.dialect(), target.default_schema().as_deref(), choices, several)?;
-            let existing = target
-                .describe(planner.names())
-                .map_err(|error| in_context(error, format!("cannot open {}", endpoint.label())))?;
-            for (table, place) in planner.names().iter().map(|name| target.place(name)).enumerate().collect::<Vec<_>>()
-            {
-                // A file inside a table's folder would become part of that table.
-                let inside_source =
-                    Path::new(&place).ancestors().any(|outer| used.get(&*outer.to_string_lossy()) == Some(&None));
-                match used.entry(place).or_insert(Some(index)).filter(|_| !inside_source) {
-                    None => planner.refuse_overlap(table, "the target is the same table, or file, that the run reads"),
-                    Some(other) if other != index => {
-                        planner.refuse_overlap(table, "another target of the run is the same table")
-                    }
-                    Some(_) => {}
-                }
-            }
-            planner.finish(endpoint.label(), Some(&existing), &mut planned)?;
-            targets.push(target);
-        }
-        let (query, consistency) = (pipeline.query.clone(), pipeline.consistency);
-        Ok(Self { source, tables, query, targets, planned, consistency, limits, stop })
+        let (limits, stop) = (pipeline.limits()?, Stop { asked: cancel.clone(), own: cancel.child() });
+        let survey = Survey::take(pipeline, &stop.own).map_err(|error| stop.conclude(error))?;
+        Ok(Self { survey, consistency: pipeline.consistency, limits, stop })
     }
 
     /// What the run would do.
     pub fn plan(&self) -> &Plan {
-        self.planned.plan()
+        self.survey.planned.plan()
     }
 
     /// Creates the missing tables, empty.
@@ -135,7 +58,7 @@ impl Run {
     /// # Errors
     /// Of the kind [`Refused`](ErrorKind::Refused), with nothing created, unless the plan is runnable.
     pub fn prepare(self) -> Result<Summary> {
-        let (started, destinations) = (Instant::now(), approved(&self.planned, &self.targets)?);
+        let (started, destinations) = (Instant::now(), approved(&self.survey.planned, &self.survey.targets)?);
         let create = |destination: &Destination<'_>| {
             let loads: Vec<Load> = destination.loads.iter().filter(|load| load.mode == Mode::Create).cloned().collect();
             if loads.is_empty() {
@@ -151,8 +74,8 @@ impl Run {
         };
         let created = destinations.iter().try_for_each(create);
         end(&destinations, &self.stop, created)?;
-        let nothing: Vec<Copied> = self.tables.tables.iter().map(|_| Copied::default()).collect();
-        Ok(summary(self.plan(), &destinations, &nothing, started))
+        let nothing: Vec<Copied> = self.survey.tables.tables.iter().map(|_| Copied::default()).collect();
+        Ok(Summary::new(self.plan(), &destinations, &nothing, started))
     }
 
     /// Creates the missing tables and loads every table.
@@ -163,7 +86,7 @@ impl Run {
     /// Of the kind [`Refused`](ErrorKind::Refused), with nothing created, unless the plan is runnable and no table is
     /// [occupied](crate::TablePlan::occupied). Of the kind [`Failed`](ErrorKind::Failed) for a value that does not fit.
     pub fn copy(self, progress: &(dyn Fn(Progress<'_>) + Sync)) -> Result<Summary> {
-        let Self { mut source, tables, query, targets, planned, consistency, limits, stop } = self;
+        let Self { survey: Survey { mut source, tables, targets, planned }, consistency, limits, stop } = self;
         let (started, destinations) = (Instant::now(), approved(&planned, &targets)?);
         if let Some(table) = planned.plan().tables().find(|table| table.occupied) {
             let error = Error::new(
@@ -182,20 +105,14 @@ impl Run {
         };
         let load = || {
             let workers = targets.iter().map(|target| target.max_sessions()).fold(limits.jobs, usize::min);
-            let reading = |error| in_context(error, format!("cannot read {}", planned.plan().source.endpoint));
+            let reading = |error| in_context(error, "read", &planned.plan().source.endpoint);
             let readers = source.begin(&tables.tables, consistency, workers).map_err(reading)?;
-            check_unchanged(&mut *source, query.as_ref(), &tables.described).map_err(reading)?;
+            check_unchanged(&mut *source, &tables.described).map_err(reading)?;
             let jobs = copy::jobs(&mut *source, &tables.tables, &destinations, readers.len()).map_err(reading)?;
             destinations.iter().try_for_each(|to| to.target.begin(to.loads).map_err(|error| to.failed(error)))?;
-            let copied = copy::run(
-                jobs,
-                readers,
-                &destinations,
-                Limits { jobs: workers, ..limits },
-                &stop.own,
-                &note_new_tables,
-            )?;
-            // The source's locks must go first: a query may have read the very table that is now replaced.
+            let limits = Limits { jobs: workers, ..limits };
+            let copied = copy::run(jobs, readers, &destinations, limits, &stop.own, &note_new_tables)?;
+            // The source's locks must go first: a query may have read a table that is now replaced.
             drop(source);
             for destination in &destinations {
                 let staged =
@@ -210,7 +127,7 @@ impl Run {
             Ok(copied)
         };
         let copied = end(&destinations, &stop, load()).map_err(|error| with_what_stays(&error, &in_place.lock()))?;
-        Ok(summary(planned.plan(), &destinations, &copied, started))
+        Ok(Summary::new(planned.plan(), &destinations, &copied, started))
     }
 }
 
@@ -219,61 +136,6 @@ fn with_what_stays(error: &Error, in_place: &[String]) -> Error {
     let stays = format!("these are whole and stay, so skip or replace them in the next run: {}", in_place.join(", "));
     let help: Vec<&str> = error.help().into_iter().chain((!in_place.is_empty()).then_some(&*stays)).collect();
     if help.is_empty() { error.clone() } else { Error::new(error.kind(), error).with_help(help.join("\n")) }
-}
-
-/// Says where a failure happened. A wrong setting needs no such context.
-fn in_context(error: Error, doing: String) -> Error {
-    if error.kind() == ErrorKind::Failed { error.context(doing) } else { error }
-}
-
-fn read_catalog(source: &mut dyn Source, query: Option<&Query>, selection: &Selection) -> Result<SourceTables> {
-    let (entries, names) = match query {
-        Some(query) => {
-            let name = TableName { schema: source.default_schema(), name: query.table.clone() };
-            (vec![Entry { name: name.clone(), kind: EntryKind::Table }], vec![name])
-        }
-        None => {
-            let mut entries = source.list()?;
-            entries.sort_by(|a, b| a.name.cmp(&b.name));
-            let names = selection.pick_tables(&entries)?;
-            (entries, names)
-        }
-    };
-    let described = describe(source, query, &names)?;
-    SourceTables::new(source.engine(), source.default_schema(), entries, described, selection)
-}
-
-fn describe(source: &mut dyn Source, query: Option<&Query>, names: &[TableName]) -> Result<Vec<Table>> {
-    match query {
-        Some(query) => names
-            .iter()
-            .map(|name| source.describe_query(&query.sql, name.clone()).map_err(|error| error.context("the query")))
-            .collect(),
-        None => source.describe(names),
-    }
-}
-
-/// What no target may be. A query is taken to read the table that it is named after, if there is one.
-fn read_places(source: &mut dyn Source, tables: &SourceTables) -> Result<Vec<String>> {
-    let mut places = Vec::from_iter(source.file());
-    for table in &tables.tables {
-        if table.query.is_none() || source.list()?.iter().any(|entry| entry.name == table.name) {
-            places.push(source.place(&table.name));
-        }
-    }
-    Ok(places)
-}
-
-/// The plan was made before the snapshot, and its types decide how bytes are read.
-fn check_unchanged(source: &mut dyn Source, query: Option<&Query>, planned: &[Table]) -> Result<()> {
-    let names: Vec<TableName> = planned.iter().map(|table| table.name.clone()).collect();
-    match describe(source, query, &names)?.iter().zip(planned).find(|(now, then)| now != then) {
-        Some((table, _)) => {
-            Err(Error::failed(format!("the columns of {} changed after they were planned", table.name))
-                .with_help("run the command again"))
-        }
-        None => Ok(()),
-    }
 }
 
 fn approved<'a>(planned: &'a Planned, targets: &'a [Box<dyn Target>]) -> Result<Vec<Destination<'a>>> {
@@ -298,29 +160,4 @@ fn end<T>(destinations: &[Destination<'_>], stop: &Stop, result: Result<T>) -> R
     let cleared = destinations.iter().map(clear).fold(Ok(()), Result::and);
     let done = result.map_err(|error| stop.conclude(error))?;
     cleared.map(|()| done)
-}
-
-fn summary(plan: &Plan, destinations: &[Destination<'_>], copied: &[Copied], started: Instant) -> Summary {
-    let targets = plan.targets.iter().zip(destinations).enumerate().map(|(index, (target, destination))| {
-        let tables = target.tables.iter().zip(destination.loads).zip(copied).map(|((table, load), copied)| {
-            let counts = table
-                .columns
-                .iter()
-                .zip(copied.changed.get(index).into_iter().flatten())
-                .filter(|(_, values)| **values > 0);
-            let changed_columns: Vec<Changed> =
-                counts.map(|(column, &values)| Changed { column: column.source.clone(), values }).collect();
-            TableSummary {
-                source: table.source.clone(),
-                target: table.target.clone(),
-                created: load.mode == Mode::Create,
-                rows: copied.rows,
-                seconds: copied.time.as_secs_f64(),
-                changed: changed_columns.iter().map(|changed| changed.values).sum(),
-                changed_columns,
-            }
-        });
-        TargetSummary { engine: target.engine, endpoint: target.endpoint.clone(), tables: tables.collect() }
-    });
-    Summary { version: 1, targets: targets.collect(), seconds: started.elapsed().as_secs_f64() }
 }

@@ -1,8 +1,13 @@
 //! What a run reports, while it goes and when it is done.
 
+use std::time::Instant;
+
 use intact_core::dialect::Engine;
+use intact_core::plan::{Load, Mode, Plan, TablePlan};
 use intact_core::schema::TableName;
 use serde::Serialize;
+
+use crate::copy::{Copied, Destination};
 
 /// Something that has just happened to a source table. Events come from several threads.
 #[derive(Clone, Copy, Debug)]
@@ -88,4 +93,32 @@ pub struct Changed {
     pub column: String,
     /// How many.
     pub values: u64,
+}
+
+impl Summary {
+    pub(crate) fn new(plan: &Plan, destinations: &[Destination<'_>], copied: &[Copied], started: Instant) -> Self {
+        let targets = plan.targets.iter().zip(destinations).enumerate().map(|(index, (target, destination))| {
+            let each = target.tables.iter().zip(destination.loads).zip(copied);
+            let tables = each.map(|((table, load), copied)| TableSummary::new(table, load, copied, index)).collect();
+            TargetSummary { engine: target.engine, endpoint: target.endpoint.clone(), tables }
+        });
+        Self { version: 1, targets: targets.collect(), seconds: started.elapsed().as_secs_f64() }
+    }
+}
+
+impl TableSummary {
+    fn new(table: &TablePlan, load: &Load, copied: &Copied, target: usize) -> Self {
+        let counts = table.columns.iter().zip(copied.changed.get(target).into_iter().flatten());
+        let counts = counts.map(|(column, &values)| Changed { column: column.source.clone(), values });
+        let changed_columns: Vec<Changed> = counts.filter(|changed| changed.values > 0).collect();
+        Self {
+            source: table.source.clone(),
+            target: table.target.clone(),
+            created: load.mode == Mode::Create,
+            rows: copied.rows,
+            seconds: copied.time.as_secs_f64(),
+            changed: changed_columns.iter().map(|changed| changed.values).sum(),
+            changed_columns,
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! One connection, with the session settings under which nothing is converted or cut short.
 
+use std::time::Duration;
+
 use intact_core::{Error, Result};
 use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, OptsBuilder, Value};
@@ -32,7 +34,8 @@ fn open(settings: &Settings) -> Result<Conn, mysql::Error> {
 
 impl Client {
     pub(super) fn connect(settings: &Settings, cancel: &Cancel) -> Result<Self> {
-        let driver = open(settings).map_err(login_failure)?;
+        let (limit, own) = (settings.options.get_tcp_connect_timeout().unwrap_or(Duration::MAX), settings.clone());
+        let driver = cancel.await_login(limit, move || open(&own).map_err(login_failure))?;
         let (kill, own) = (format!("KILL QUERY {}", driver.connection_id()), settings.clone());
         let interrupt = cancel.hook(move || drop(open(&own).and_then(|mut other| other.query_drop(&kill))));
         let mut client = Self { driver, cancel: cancel.clone(), interrupt };

@@ -87,7 +87,7 @@ impl Settings {
             .db_name(Some(database))
             .ssl_opts(tls.filter(|_| get("socket").is_none()))
             .enable_cleartext_plugin(matches!(get("enable-cleartext-plugin"), Some("true" | "1")))
-            .tcp_connect_timeout(Some(Duration::from_secs(number("connect-timeout", 30)?.max(1).into())))
+            .tcp_connect_timeout(Some(Duration::from_secs(number("connect-timeout", 20)?.max(1).into())))
             .tcp_keepalive_time_ms(Some(30_000))
             .max_allowed_packet(Some(1 << 30));
         Ok(Self {

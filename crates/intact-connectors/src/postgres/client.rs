@@ -52,36 +52,38 @@ fn runtime() -> Result<Runtime> {
     Builder::new_current_thread().enable_all().build().map_err(Error::failed)
 }
 
+/// Tries each way that the `sslmode` allows. The next is worth trying only if TLS, or the lack of it, was the trouble.
+fn log_in(settings: &Settings) -> Result<(tokio_postgres::Client, Link)> {
+    let runtime = runtime()?;
+    let mut first_error = None;
+    for config in &settings.attempts {
+        match runtime.block_on(config.connect(settings.tls.clone())) {
+            Ok((driver, connection)) => return Ok((driver, Link { task: runtime.spawn(connection), runtime })),
+            Err(error)
+                if error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+                    || error.to_string().contains("TLS") =>
+            {
+                first_error.get_or_insert_with(|| login_failure(&error));
+            }
+            Err(error) => return Err(login_failure(&error)),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| Error::failed("no way to connect is allowed")))
+}
+
 impl Client {
     pub(super) fn connect(settings: &Settings, cancel: &Cancel) -> Result<Self> {
-        let runtime = runtime()?;
-        let mut first_error = None;
-        for config in &settings.attempts {
-            // The driver's own limit covers the socket only, and not a server that never answers.
-            let limit = config.get_connect_timeout().map_or(Duration::MAX, |limit| limit.saturating_mul(4));
-            let attempt =
-                runtime.block_on(async { tokio::time::timeout(limit, config.connect(settings.tls.clone())).await });
-            match attempt.map_err(|_| Error::failed("the server did not answer in time").with_help(CHECK_ADDRESS))? {
-                Ok((driver, connection)) => {
-                    let (token, tls) = (driver.cancel_token(), settings.tls.clone());
-                    let interrupt = cancel
-                        .hook(move || drop(self::runtime().map(|own| own.block_on(token.cancel_query(tls.clone())))));
-                    let link = Link { task: runtime.spawn(connection), runtime };
-                    let mut client = Self { driver, link, cancel: cancel.clone(), _interrupt: interrupt };
-                    client.execute(SESSION)?;
-                    return Ok(client);
-                }
-                Err(error) => {
-                    let about_tls = error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
-                        || error.to_string().contains("TLS");
-                    first_error = Some(first_error.filter(|_| about_tls).unwrap_or_else(|| login_failure(&error)));
-                    if !about_tls {
-                        break;
-                    }
-                }
-            }
-        }
-        Err(first_error.unwrap_or_else(|| Error::failed("no way to connect is allowed")))
+        // The driver's own limit is for each host's socket, and does not cover a server that never answers.
+        let limit = settings.attempts.first().and_then(|config| {
+            config.get_connect_timeout()?.checked_mul(config.get_hosts().len().max(1).try_into().ok()?)
+        });
+        let own = settings.clone();
+        let (driver, link) = cancel.await_login(limit.unwrap_or(Duration::MAX), move || log_in(&own))?;
+        let (token, tls) = (driver.cancel_token(), settings.tls.clone());
+        let interrupt = cancel.hook(move || drop(runtime().map(|own| own.block_on(token.cancel_query(tls.clone())))));
+        let mut client = Self { driver, link, cancel: cancel.clone(), _interrupt: interrupt };
+        client.execute(SESSION)?;
+        Ok(client)
     }
 
     fn run(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
@@ -106,8 +108,6 @@ impl Connection for Client {
     }
 }
 
-const CHECK_ADDRESS: &str = "check the host and port, and that the server is running";
-
 fn login_failure(error: &tokio_postgres::Error) -> Error {
     let text = error.as_db_error().map_or_else(|| with_causes(error), |error| error.message().to_owned());
     let help = match error.code() {
@@ -120,7 +120,7 @@ fn login_failure(error: &tokio_postgres::Error) -> Error {
         None if text.contains("TLS") => {
             "check sslmode, the host's name, and that sslrootcert is the server's authority"
         }
-        None => CHECK_ADDRESS,
+        None => "check the host and port, and that the server is running",
     };
     Error::failed(text).with_help(help)
 }

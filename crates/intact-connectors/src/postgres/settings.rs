@@ -108,7 +108,7 @@ impl Values {
         let text: String = DRIVER.iter().filter_map(pair).collect();
         let mut config: Config = text.parse().map_err(|error| Error::usage(url::with_causes(&error)))?;
         if self.get("connect_timeout").is_none() {
-            config.connect_timeout(Duration::from_secs(30));
+            config.connect_timeout(Duration::from_secs(20));
         }
         if self.get("keepalives_idle").is_none() {
             config.keepalives_idle(Duration::from_secs(30)).keepalives_interval(Duration::from_secs(10));

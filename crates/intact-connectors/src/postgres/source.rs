@@ -191,9 +191,9 @@ async fn copy_out(
 ) -> Result<()> {
     let garbled = || Error::failed("the server sent a row that is not in the binary COPY format of its columns");
     let mut messages = pin!(driver.copy_out(copy).await.map_err(failure)?);
-    let (mut header, mut whole) = (COPY_HEADER, false);
+    let (mut header, mut whole) = (Some(COPY_HEADER), false);
     while let Some(message) = messages.try_next().await.map_err(failure)? {
-        let row = message.strip_prefix(std::mem::take(&mut header)).ok_or_else(garbled)?;
+        let row = header.take().map_or(Some(&*message), |header| message.strip_prefix(header)).ok_or_else(garbled)?;
         whole = row == COPY_TRAILER;
         if whole {
             continue;

@@ -104,10 +104,14 @@ impl Source for SqliteSource {
     }
 
     fn split(&mut self, table: &Table, _most: usize) -> Result<Split> {
-        // A quick estimate, which views and tables without a rowid go without.
-        let span =
-            format!("SELECT (SELECT max(_rowid_) FROM {0}) - (SELECT min(_rowid_) FROM {0}) + 1", from_clause(table));
-        Ok(Split::whole(table.query.is_none().then(|| self.client.lock().number(&span).ok()).flatten()))
+        // Counting a table is quick, but counting a view or a query would run it twice.
+        let client = &mut *self.client.lock();
+        let is_table =
+            format!("SELECT 1 FROM pragma_table_list({}) WHERE type = 'table'", catalog::literal(&table.name.name));
+        let counts = table.query.is_none() && client.any(&is_table)?;
+        Ok(Split::whole(
+            counts.then(|| client.number(&format!("SELECT count(*) FROM {}", from_clause(table)))).transpose()?,
+        ))
     }
 }
 

@@ -1,0 +1,143 @@
+//! Connecting to a pipeline's source and targets, and giving the planner what their catalogs say.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use intact_connectors::source::Source;
+use intact_connectors::target::Target;
+use intact_connectors::{Cancel, Endpoint};
+use intact_core::dialect::Dialect;
+use intact_core::plan::{Planned, Selection, SourceTables, TargetPlanner};
+use intact_core::schema::{Entry, EntryKind, Table, TableName};
+use intact_core::{Error, ErrorKind, Result};
+
+use crate::{Pipeline, Query};
+
+pub(crate) struct Survey {
+    pub source: Box<dyn Source>,
+    pub tables: SourceTables,
+    /// Leaves out a target that names no server.
+    pub targets: Vec<Box<dyn Target>>,
+    pub planned: Planned,
+}
+
+enum Place {
+    Server(Endpoint),
+    Offline(Box<dyn Dialect>),
+}
+
+impl Place {
+    fn parse(url: &str) -> Result<Self> {
+        Ok(match Endpoint::offline(url)? {
+            Some(dialect) => Self::Offline(dialect),
+            None => Self::Server(Endpoint::parse(url)?),
+        })
+    }
+}
+
+impl Survey {
+    pub fn take(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
+        // Whatever can be wrong without a server is found before any is asked.
+        let selection = pipeline.selection()?;
+        let endpoint = Endpoint::parse(&pipeline.source)?;
+        let places = pipeline.targets.iter().map(|target| Ok((Place::parse(&target.url)?, target.settings.choices()?)));
+        let places = places.collect::<Result<Vec<_>>>()?;
+        if places.is_empty() {
+            return Err(Error::usage("there is no target"));
+        }
+
+        let mut source = endpoint.source(cancel)?;
+        let tables = read_catalog(&mut *source, pipeline.query.as_ref(), &selection);
+        let tables = tables.map_err(|error| in_context(error, "read", &endpoint.label()))?;
+        let consistency = source.explain(pipeline.consistency).to_owned();
+        let mut planned = Planned::new(tables.report(endpoint.label(), consistency, &selection));
+        let mut touched = Touched::by_source(&mut *source, &tables)?;
+        let (mut targets, several) = (Vec::new(), places.len() > 1);
+        for (index, ((place, choices), given)) in places.iter().zip(&pipeline.targets).enumerate() {
+            match place {
+                Place::Offline(dialect) => {
+                    let schema = dialect.default_schema().map(|default| choices.schema.as_deref().unwrap_or(default));
+                    let planner = TargetPlanner::new(&tables, &**dialect, schema, choices, several)?;
+                    planner.finish(given.url.clone(), None, &mut planned)?;
+                }
+                Place::Server(endpoint) => {
+                    let target = endpoint.target(&given.settings.target_options(), cancel)?;
+                    let schema = target.default_schema();
+                    let mut planner =
+                        TargetPlanner::new(&tables, target.dialect(), schema.as_deref(), choices, several)?;
+                    let existing = target.describe(planner.names());
+                    let existing = existing.map_err(|error| in_context(error, "open", &endpoint.label()))?;
+                    touched.refuse_overlaps(index, &*target, &mut planner);
+                    planner.finish(endpoint.label(), Some(&existing), &mut planned)?;
+                    targets.push(target);
+                }
+            }
+        }
+        Ok(Self { source, tables, targets, planned })
+    }
+}
+
+/// Each table's place, with the target that writes it, or `None` if the run reads it.
+struct Touched(HashMap<String, Option<usize>>);
+
+impl Touched {
+    /// A query is taken to read the table that it is named after, if there is one.
+    fn by_source(source: &mut dyn Source, tables: &SourceTables) -> Result<Self> {
+        let mut places = Vec::from_iter(source.file());
+        for table in &tables.tables {
+            if table.query.is_none() || source.list()?.iter().any(|entry| entry.name == table.name) {
+                places.push(source.place(&table.name));
+            }
+        }
+        Ok(Self(places.into_iter().map(|place| (place, None)).collect()))
+    }
+
+    fn refuse_overlaps(&mut self, index: usize, target: &dyn Target, planner: &mut TargetPlanner<'_>) {
+        let places: Vec<String> = planner.names().iter().map(|name| target.place(name)).collect();
+        for (table, place) in places.into_iter().enumerate() {
+            // A file inside a table's folder would become part of that table.
+            if Path::new(&place).ancestors().any(|outer| self.0.get(&*outer.to_string_lossy()) == Some(&None)) {
+                planner.refuse_overlap(table, "the target is the same table, or file, that the run reads");
+            } else if *self.0.entry(place).or_insert(Some(index)) != Some(index) {
+                planner.refuse_overlap(table, "another target of the run is the same table");
+            }
+        }
+    }
+}
+
+/// Says where a failure happened. A wrong setting needs no such context.
+pub(crate) fn in_context(error: Error, verb: &str, endpoint: &str) -> Error {
+    if error.kind() == ErrorKind::Failed { error.context(format!("cannot {verb} {endpoint}")) } else { error }
+}
+
+fn read_catalog(source: &mut dyn Source, query: Option<&Query>, selection: &Selection) -> Result<SourceTables> {
+    let (entries, described) = match query {
+        Some(query) => {
+            let name = TableName { schema: source.default_schema(), name: query.table.clone() };
+            let table = source.describe_query(&query.sql, name.clone()).map_err(|error| error.context("the query"))?;
+            (vec![Entry { name, kind: EntryKind::Table }], vec![table])
+        }
+        None => {
+            let mut entries = source.list()?;
+            entries.sort_by(|a, b| a.name.cmp(&b.name));
+            let described = source.describe(&selection.pick_tables(&entries)?)?;
+            (entries, described)
+        }
+    };
+    SourceTables::new(source.engine(), source.default_schema(), entries, described, selection)
+}
+
+/// The plan was made before the snapshot, and its types decide how bytes are read.
+pub(crate) fn check_unchanged(source: &mut dyn Source, planned: &[Table]) -> Result<()> {
+    let now = match planned {
+        [Table { query: Some(query), name, .. }] => vec![source.describe_query(query, name.clone())?],
+        _ => source.describe(&planned.iter().map(|table| table.name.clone()).collect::<Vec<_>>())?,
+    };
+    match now.iter().zip(planned).find(|(now, then)| now != then) {
+        Some((table, _)) => {
+            Err(Error::failed(format!("{} changed after it was planned", table.name))
+                .with_help("run the command again"))
+        }
+        None => Ok(()),
+    }
+}
