@@ -109,14 +109,19 @@ impl Vector {
     }
 
     /// Adds text that ought to be UTF-8, and marks it as flawed if it is not.
-    #[inline]
+    #[inline(always)]
     pub fn push_text(&mut self, value: &[u8]) {
         if value.is_ascii() || simdutf8::basic::from_utf8(value).is_ok() {
             self.push_bytes(value);
         } else {
-            self.push_bytes(String::from_utf8_lossy(value).as_bytes());
-            self.flag_last(Risk::IllFormed, crate::value::show_bytes(value));
+            self.push_ill_formed(value);
         }
+    }
+
+    #[cold]
+    fn push_ill_formed(&mut self, value: &[u8]) {
+        self.push_bytes(String::from_utf8_lossy(value).as_bytes());
+        self.flag_last(Risk::IllFormed, crate::value::show_bytes(value));
     }
 
     #[inline]
@@ -139,9 +144,12 @@ impl Vector {
     }
 
     /// `None` is NULL.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Option<Cell<'_>> {
-        self.valid[row].then(|| match self.layout {
+        if !self.valid[row] {
+            return None;
+        }
+        Some(match self.layout {
             Layout::Int => Cell::Int(self.ints[row]),
             Layout::Float => Cell::Float(self.floats[row]),
             Layout::Bytes => Cell::Bytes(self.bytes(row)),

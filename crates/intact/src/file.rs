@@ -112,9 +112,8 @@ impl Pipeline {
                 );
             }
             _ => {
-                return Err(
-                    Error::usage("it does not say its version").with_help("start it with the line: version = 1")
-                );
+                return Err(Error::usage("it gives no version, or one that is not a whole number")
+                    .with_help("start it with the line: version = 1"));
             }
         }
         let run: RunKeys = read(run.into(), "the top of the file", &[])?;

@@ -56,13 +56,16 @@ impl Drop for Stage {
     }
 }
 
-fn properties(load: &Load, pairs: Vec<KeyValue>) -> WriterProperties {
+fn properties(load: &Load, pairs: Vec<KeyValue>, memory: usize) -> WriterProperties {
+    let per_column = memory / load.columns.len().max(1);
     let mut builder = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
+        // Dictionaries for hundreds of columns would leave little room for rows.
+        .set_dictionary_enabled(per_column >= 256 << 10)
         .set_dictionary_page_size_limit(64 << 10)
-        .set_data_page_size_limit(256 << 10)
+        .set_data_page_size_limit((per_column / 8).clamp(1 << 10, 256 << 10))
         .set_data_page_row_count_limit(PAGE_ROWS)
         .set_key_value_metadata(Some(pairs));
     for (index, column) in load.columns.iter().enumerate() {
@@ -276,7 +279,8 @@ impl Session for ParquetSession<'_> {
         let file = File::create_new(&temporary).map_err(at(&path))?;
         // Where files cannot be locked, none is ever taken for a killed run's either.
         let _ = file.try_lock();
-        let writer = SerializedFileWriter::new(file, schema, Arc::new(properties(load, pairs))).map_err(at(&path))?;
+        let writer = SerializedFileWriter::new(file, schema, Arc::new(properties(load, pairs, self.memory)))
+            .map_err(at(&path))?;
         let mut stage = Stage { temporary, path, writer: Mutex::new(writer), kept: 0 };
         if let Some(old) = model.filter(|_| !home.is_dir()) {
             stage.kept = file::guarded(&home, || copy_groups(&old, &home, stage.writer.get_mut()).map_err(at(&home)))?;

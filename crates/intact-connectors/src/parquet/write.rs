@@ -41,6 +41,8 @@ pub(super) struct ColumnEncoder {
     /// The bytes that went in as byte arrays, which a dictionary may be keeping alive.
     lent: usize,
     values: usize,
+    /// Without a dictionary, the size at which a page is closed.
+    plain_page: Option<usize>,
 }
 
 struct Levels {
@@ -67,7 +69,9 @@ impl Levels {
                 self.definitions.extend(column.valid().iter().map(|valid| i16::from(*valid)));
             }
             for row in 0..column.len() {
-                column.get(row).map_or(Some(()), &mut each).ok_or_else(unfit)?;
+                if let Some(cell) = column.get(row) {
+                    each(cell).ok_or_else(unfit)?;
+                }
             }
             return Ok(());
         }
@@ -141,7 +145,8 @@ impl ColumnEncoder {
         let writer = get_column_writer(schema.column(leaf), properties.clone(), Box::new(pages.clone()));
         let empty = schema.get_column_root(leaf).is_optional().into();
         let levels = Levels { leaf: schema.column(leaf), empty, definitions: Vec::new(), repetitions: Vec::new() };
-        Self { writer, pages, levels, lent: 0, values: 0 }
+        let plain = !properties.dictionary_enabled(levels.leaf.path());
+        Self { writer, pages, levels, lent: 0, values: 0, plain_page: plain.then(|| properties.data_page_size_limit()) }
     }
 
     pub fn write(&mut self, column: &Vector, domain: &Domain) -> Result<()> {
@@ -184,7 +189,8 @@ impl ColumnEncoder {
     pub fn size(&self) -> usize {
         // The library keeps the open page's dictionary indexes as 64 bits each, and closed pages until the column ends.
         let indexes = self.values.min(PAGE_ROWS) * 8 + self.values * 2;
-        self.pages.0.lock().bytes_written().max(self.lent) + indexes
+        let closed = self.pages.0.lock().bytes_written();
+        self.plain_page.map_or(closed.max(self.lent) + indexes, |open| closed + open)
     }
 
     pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
