@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, ValueEnum};
-use intact::{Consistency, Error, IfExists, Mapping, Names, Pipeline, Query, Result, Rule, Settings};
+use intact::{Apply, Capture, Consistency, Error, IfExists, Mapping, Names, Pipeline, Query, Result, Rule, Settings};
 
 const DEFAULT_FILE: &str = "intact.toml";
 
@@ -27,6 +27,8 @@ pub enum Command {
 pub enum Format {
     Text,
     Json,
+    /// For `plan`: the DDL, with each finding as a comment
+    Sql,
 }
 
 #[derive(Args)]
@@ -71,6 +73,9 @@ pub struct Options {
     /// Accept a loss, and count it: round, utc, truncate, null or replace
     #[arg(long, value_name = "TABLE.COLUMN=RULE", value_parser = accepted, help_heading = "Types")]
     accept: Vec<(String, Rule)>,
+    /// Carry a column's values without its default, generator or expression
+    #[arg(long, value_name = "TABLE.COLUMN", help_heading = "Types")]
+    values_only: Vec<String>,
     /// Stop at any value that a loss would change
     #[arg(long, help_heading = "Types")]
     strict: bool,
@@ -87,6 +92,13 @@ pub struct Options {
     /// What to do with a table that has rows [default: stop]
     #[arg(long, value_name = "stop|append|replace", help_heading = "Target")]
     if_exists: Option<IfExists>,
+
+    /// For `plan`: plan for following changes that are found this way
+    #[arg(long, value_name = "polling|native-cdc|direct-log|reconstruction", help_heading = "Changes")]
+    pub capture: Option<Capture>,
+    /// For `plan`: how those changes are written [default: ordered]
+    #[arg(long, value_name = "ordered|collapse", help_heading = "Changes")]
+    apply: Option<Apply>,
 
     /// Which moment of the source the copy shows [default: snapshot]
     #[arg(long, value_name = "snapshot|lock|none", help_heading = "Resources")]
@@ -127,6 +139,8 @@ impl Options {
         let query = self.query.clone().zip(self.as_table.clone()).map(|(sql, table)| Query { sql, table });
         pipeline.query = query.or(pipeline.query);
         pipeline.consistency = self.consistency.unwrap_or(pipeline.consistency);
+        pipeline.capture = self.capture.or(pipeline.capture);
+        pipeline.apply = self.apply.unwrap_or(pipeline.apply);
         pipeline.jobs = self.jobs.or(pipeline.jobs);
         pipeline.memory = self.memory.or(pipeline.memory);
         pipeline.targets.iter_mut().for_each(|target| target.settings.merge(self.settings()));
@@ -144,6 +158,7 @@ impl Options {
         settings.casts.clone_from(&self.cast);
         settings.cast_types.clone_from(&self.cast_type);
         settings.accepts.clone_from(&self.accept);
+        settings.values_only.clone_from(&self.values_only);
         settings
     }
 }

@@ -50,10 +50,20 @@ fn main() -> ExitCode {
 
 fn execute(command: &Command) -> Result<ExitCode> {
     let (Command::Plan(options) | Command::Prepare(options) | Command::Copy(options)) = command;
-    let run = Run::open(&options.pipeline()?, &cancel_on_signal()?)?;
+    let mut pipeline = options.pipeline()?;
+    match (command, options.format, options.capture) {
+        (Command::Plan(_), ..) => {}
+        (_, Format::Sql, _) => return Err(Error::usage("--format sql is for `plan`")),
+        (Command::Copy(_), _, Some(_)) => return Err(Error::usage("a copy is made once, so it takes no --capture")),
+        (Command::Copy(_), ..) => pipeline.capture = None,
+        _ => {}
+    }
+    let run = Run::open(&pipeline, &cancel_on_signal()?)?;
     let (plan, as_toml) = (run.plan(), options.pipeline_file().is_some());
     let stops = !plan.is_runnable() || matches!(command, Command::Copy(_)) && plan.tables().any(|table| table.occupied);
-    if stops || matches!(command, Command::Plan(_)) {
+    if let Format::Sql = options.format {
+        print(&plan.to_sql()?)?;
+    } else if stops || matches!(command, Command::Plan(_)) {
         report(options, plan, || plan_text::render(plan, as_toml))?;
     } else {
         plan_text::warnings(plan).iter().for_each(|warning| say(warning));
@@ -71,7 +81,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
 
 fn report(options: &Options, result: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<()> {
     match options.format {
-        Format::Text => print(&output::printable(&text())),
+        Format::Text | Format::Sql => print(&output::printable(&text())),
         Format::Json => print(&(serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n")),
     }
 }

@@ -19,12 +19,15 @@ pub(crate) trait Connector {
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>>;
 }
 
-pub struct Endpoint(Box<dyn Connector>);
+pub struct Endpoint {
+    pub engine: Engine,
+    connector: Box<dyn Connector>,
+}
 
 impl Endpoint {
     pub fn parse(text: &str) -> Result<Self> {
         let (engine, location) = identify(text.trim())?;
-        Ok(Self(match engine {
+        let connector: Box<dyn Connector> = match engine {
             #[cfg(feature = "postgres")]
             Engine::Postgres => Box::new(crate::postgres::Settings::parse(location)?),
             #[cfg(feature = "mysql")]
@@ -37,7 +40,8 @@ impl Endpoint {
                 return Err(Error::usage(format!("this build cannot reach {engine}"))
                     .with_help(format!("build it with the feature `{engine}`")));
             }
-        }))
+        };
+        Ok(Self { engine, connector })
     }
 
     /// The dialect, if the text is `ENGINE[@VERSION]` and so names no server.
@@ -46,15 +50,15 @@ impl Endpoint {
     }
 
     pub fn label(&self) -> String {
-        self.0.label()
+        self.connector.label()
     }
 
     pub fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
-        self.0.source(cancel).map_err(|error| error.context(format!("cannot read {}", self.label())))
+        self.connector.source(cancel).map_err(|error| error.context(format!("cannot read {}", self.label())))
     }
 
     pub fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
-        self.0.target(options, cancel).map_err(|error| error.context(format!("cannot open {}", self.label())))
+        self.connector.target(options, cancel).map_err(|error| error.context(format!("cannot open {}", self.label())))
     }
 }
 

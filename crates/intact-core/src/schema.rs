@@ -78,11 +78,87 @@ pub struct Column {
     pub filled: Filled,
     /// What the column was before it went into a file.
     pub origin: Option<Declaration>,
+    pub traits: Traits,
+}
+
+/// What SQL Server and Oracle say of a column beside its type, where that bears on the plan.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Traits {
+    pub role: Role,
+    pub generator: Option<Generator>,
+    /// Declared through another name for its type.
+    pub alias_typed: bool,
+    pub sparse: bool,
+    /// Always Encrypted.
+    pub encrypted: bool,
+}
+
+/// A table lists an object both whole and by its attributes, and each target takes one of the two.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Plain,
+    Object,
+    /// An attribute of the object column of this name, at any depth.
+    Attribute(String),
+    /// The table's sparse columns again, as XML.
+    ColumnSet,
+}
+
+/// How the source comes by a value that no one gave it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Generator {
+    /// Worked out whenever it is read.
+    Computed {
+        expression: Vec<Piece>,
+        functions: Vec<String>,
+    },
+    /// Worked out, and stored.
+    Persisted,
+    Identity,
+    Virtual,
+    DefaultOnNull,
+    Default(DefaultValue),
+}
+
+/// A part of an expression. Columns stand apart, since the target may name them otherwise.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Piece {
+    Sql(String),
+    Column(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DefaultValue {
+    /// As canonical text.
+    Literal(String),
+    Now,
+    Today,
+    Next(Sequence),
+    /// As the source spells it. It is only ever shown.
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sequence {
+    pub name: TableName,
+    /// The first value that the source has not handed out; `None` if that is not known.
+    pub next: Option<i128>,
+    pub increment: i128,
+    pub min: Option<i128>,
+    pub max: Option<i128>,
+    pub cycle: bool,
+}
+
+impl Sequence {
+    pub fn new(name: TableName) -> Self {
+        Self { name, next: None, increment: 1, min: None, max: None, cycle: false }
+    }
 }
 
 impl Column {
     pub fn new(name: impl Into<String>, ty: ColumnType, nullable: bool) -> Self {
-        Self { name: name.into(), ty, nullable, filled: Filled::Never, origin: None }
+        Self { name: name.into(), ty, nullable, filled: Filled::Never, origin: None, traits: Traits::default() }
     }
 }
 
@@ -178,6 +254,11 @@ pub enum Definition {
     },
     Multirange {
         range: String,
+    },
+    /// Oracle's VARRAY; without a limit, its nested table.
+    Collection {
+        limit: Option<u32>,
+        element: String,
     },
     /// An extension's type or a table's row type, which only the user can create.
     External,

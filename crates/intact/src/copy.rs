@@ -80,7 +80,9 @@ pub(crate) fn jobs<'a>(
                     && to.conversion.is_identity()
                     && to.conversion.risks().is_empty()
             };
-            destination.target.wire(load) == Some(wire) && table.columns.iter().zip(&load.columns).all(unchanged)
+            destination.target.wire(load) == Some(wire)
+                && table.columns.len() == load.columns.len()
+                && table.columns.iter().zip(&load.columns).all(unchanged)
         };
         let raw =
             source.wire(table).is_some_and(|wire| destinations.iter().all(|destination| takes(wire, destination)));
@@ -198,7 +200,8 @@ impl Crew<'_> {
         let mut state = job.state.lock();
         if state.started.is_none() {
             state.started = Some(Instant::now());
-            state.copied.changed = vec![vec![0; job.table.columns.len()]; self.destinations.len()];
+            state.copied.changed =
+                self.destinations.iter().map(|to| vec![0; to.loads[job.index].columns.len()]).collect();
             (self.progress)(Progress::Started { table: &job.table.name });
             // The failure is noted before the lock is given up, so that it comes before its echoes.
             self.attempt(|| self.on_each_target(job, sessions, |session, load| session.stage(load)));

@@ -41,8 +41,9 @@ impl Inlet for Feed<'_> {
         self.latest = None;
         let Message::Rows(batch) = self.receiver.recv().map_err(|_| Error::interrupted())? else { return Ok(None) };
         let batch = self.latest.insert(batch);
-        let mut columns = Vec::with_capacity(batch.columns.len());
-        for (index, (converter, column)) in self.converters.iter_mut().zip(&batch.columns).enumerate() {
+        let mut columns = Vec::with_capacity(self.converters.len());
+        let read = self.load.columns.iter().filter_map(|column| batch.columns.get(column.source));
+        for (index, (converter, column)) in self.converters.iter_mut().zip(read).enumerate() {
             columns.push(converter.convert(column).map_err(|misfit| {
                 self.misfit = Some((index, misfit));
                 Error::interrupted()
@@ -75,7 +76,7 @@ impl<'a> Feed<'a> {
         })
     }
 
-    /// By column.
+    /// For each of the load's columns.
     pub fn changed(&self) -> Vec<u64> {
         self.converters.iter().map(Converter::changed).collect()
     }
@@ -95,10 +96,12 @@ impl<'a> Feed<'a> {
     }
 
     fn about_value(&self, row: usize, column: Option<usize>, reason: &str, destination: &Destination<'_>) -> Error {
+        let in_source = |column: usize| self.load.columns[column].source;
+        let column = column.map(in_source);
         let pair = |index: usize| format!("{} = {}", self.table.columns[index].name, self.shown(row, index));
         let (title, identity): (_, Vec<String>) = match self.load.key.as_slice() {
             [] => ("row:   ", (0..self.table.columns.len()).take(SHOWN_COLUMNS).map(pair).collect()),
-            key => ("key:   ", key.iter().copied().map(pair).collect()),
+            key => ("key:   ", key.iter().copied().map(in_source).map(pair).collect()),
         };
         let what = if column.is_some() { "value" } else { "row" };
         let mut lines = vec![

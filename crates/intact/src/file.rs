@@ -4,7 +4,7 @@ use std::path::Path;
 
 use intact_connectors::source::Consistency;
 use intact_core::convert::Rule;
-use intact_core::plan::{IfExists, Mapping, Names};
+use intact_core::plan::{Apply, Capture, IfExists, Mapping, Names};
 use intact_core::{Error, Result, nearest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +15,7 @@ use crate::{Pipeline, Query, Settings, Target, parse_size};
 const VERSION: i64 = 1;
 /// Far above any real file. It turns away a database that was named by mistake.
 const MAX_BYTES: u64 = 64 << 20;
-const RUN_KEYS: [&str; 6] = ["version", "source", "targets", "consistency", "jobs", "memory"];
+const RUN_KEYS: [&str; 8] = ["version", "source", "targets", "consistency", "capture", "apply", "jobs", "memory"];
 
 #[derive(Deserialize)]
 struct RunKeys {
@@ -24,6 +24,9 @@ struct RunKeys {
     targets: Vec<Table>,
     #[serde(default)]
     consistency: Consistency,
+    capture: Option<Capture>,
+    #[serde(default)]
+    apply: Apply,
     jobs: Option<usize>,
     memory: Option<String>,
 }
@@ -54,6 +57,7 @@ struct SettingKeys {
     cast_types: Table,
     casts: Table,
     accept: Table,
+    values_only: Vec<String>,
     tables: Table,
 }
 
@@ -73,6 +77,7 @@ struct ColumnKeys {
     skip: bool,
     cast: Option<String>,
     accept: Option<Value>,
+    values_only: bool,
 }
 
 impl Pipeline {
@@ -134,6 +139,8 @@ impl Pipeline {
             skip_columns: source.skip_columns,
             targets: Vec::new(),
             consistency: run.consistency,
+            capture: run.capture,
+            apply: run.apply,
             jobs: run.jobs,
             memory: run.memory.as_deref().map(parse_size).transpose()?,
         };
@@ -231,6 +238,7 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
         if_exists: keys.if_exists,
         casts: pairs(keys.casts, "`casts`")?,
         cast_types: pairs(keys.cast_types, "`cast_types`")?,
+        values_only: keys.values_only,
         ..Settings::default()
     };
     for (selector, value) in keys.accept {
@@ -248,6 +256,7 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
             settings.column_names.extend(keys.name.map(|name| (selector.clone(), name)));
             settings.casts.extend(keys.cast.map(|ty| (selector.clone(), ty)));
             settings.accepts.extend(keys.accept.map(|value| rules(&selector, value)).transpose()?.unwrap_or_default());
+            settings.values_only.extend(keys.values_only.then(|| selector.clone()));
             skip_columns.extend(keys.skip.then_some(selector));
         }
     }

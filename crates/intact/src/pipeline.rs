@@ -3,7 +3,7 @@
 use intact_connectors::source::Consistency;
 use intact_connectors::target::TargetOptions;
 use intact_core::convert::Rule;
-use intact_core::plan::{Choices, IfExists, Mapping, Names, Selection};
+use intact_core::plan::{Apply, Capture, Choices, IfExists, Mapping, Names, Selection};
 use intact_core::selector::{Selector, split_assignment};
 use intact_core::{Error, Result};
 
@@ -31,6 +31,10 @@ pub struct Pipeline {
     pub targets: Vec<Target>,
     /// Which moment of the source the copy shows.
     pub consistency: Consistency,
+    /// How changes would be found, to plan for following them; `None` for a one-off copy.
+    pub capture: Option<Capture>,
+    /// How those changes would be written.
+    pub apply: Apply,
     /// How many tables or ranges are copied at once; by default one for each core, up to 8.
     pub jobs: Option<usize>,
     /// The bytes that rows in flight may take; by default 128 MiB.
@@ -78,6 +82,8 @@ pub struct Settings {
     pub cast_types: Vec<(String, String)>,
     /// Column selectors, each with a loss to accept.
     pub accepts: Vec<(String, Rule)>,
+    /// Selectors of columns whose values are carried without their default, generator or expression.
+    pub values_only: Vec<String>,
     /// Table selectors, each with a target name.
     pub table_names: Vec<(String, String)>,
     /// Column selectors, each with a target name.
@@ -139,6 +145,7 @@ impl Settings {
         self.casts.extend(other.casts);
         self.cast_types.extend(other.cast_types);
         self.accepts.extend(other.accepts);
+        self.values_only.extend(other.values_only);
         self.table_names.extend(other.table_names);
         self.column_names.extend(other.column_names);
     }
@@ -165,6 +172,7 @@ impl Settings {
             casts: selected(&self.casts, Selector::column)?,
             cast_types: self.cast_types.clone(),
             accepts: selected(&self.accepts, Selector::column)?,
+            values_only: self.values_only.iter().map(|text| Selector::column(text)).collect::<Result<_>>()?,
             table_names: selected(&self.table_names, Selector::table)?,
             column_names: selected(&self.column_names, Selector::column)?,
         })

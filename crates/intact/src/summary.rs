@@ -108,7 +108,8 @@ impl Summary {
 
 impl TableSummary {
     fn new(table: &TablePlan, load: &Load, copied: &Copied, target: usize) -> Self {
-        let counts = table.columns.iter().zip(copied.changed.get(target).into_iter().flatten());
+        let written = table.columns.iter().filter(|column| column.derived.is_none());
+        let counts = written.zip(copied.changed.get(target).into_iter().flatten());
         let counts = counts.map(|(column, &values)| Changed { column: column.source.clone(), values });
         let changed_columns: Vec<Changed> = counts.filter(|changed| changed.values > 0).collect();
         Self {

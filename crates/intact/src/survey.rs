@@ -6,8 +6,8 @@ use std::path::Path;
 use intact_connectors::source::Source;
 use intact_connectors::target::Target;
 use intact_connectors::{Cancel, Endpoint};
-use intact_core::dialect::Dialect;
-use intact_core::plan::{Planned, Selection, SourceTables, TargetPlanner};
+use intact_core::dialect::{Dialect, Engine};
+use intact_core::plan::{Planned, Run, Selection, SourceTables, TargetPlanner};
 use intact_core::schema::{Entry, EntryKind, Table, TableName};
 use intact_core::{Error, ErrorKind, Result};
 
@@ -33,6 +33,13 @@ impl Place {
             None => Self::Server(Endpoint::parse(url)?),
         })
     }
+
+    fn engine(&self) -> Engine {
+        match self {
+            Self::Server(endpoint) => endpoint.engine,
+            Self::Offline(dialect) => dialect.engine(),
+        }
+    }
 }
 
 impl Survey {
@@ -52,19 +59,20 @@ impl Survey {
         let consistency = source.explain(pipeline.consistency).to_owned();
         let mut planned = Planned::new(tables.report(endpoint.label(), consistency, &selection));
         let mut touched = Touched::by_source(&mut *source, &tables)?;
-        let (mut targets, several) = (Vec::new(), places.len() > 1);
+        let engines = places.iter().map(|(place, _)| place.engine()).collect();
+        let (mut targets, run) =
+            (Vec::new(), Run { targets: engines, capture: pipeline.capture, apply: pipeline.apply });
         for (index, ((place, choices), given)) in places.iter().zip(&pipeline.targets).enumerate() {
             match place {
                 Place::Offline(dialect) => {
-                    let schema = dialect.default_schema().map(|default| choices.schema.as_deref().unwrap_or(default));
-                    let planner = TargetPlanner::new(&tables, &**dialect, schema, choices, several)?;
+                    let schema = dialect.schemas().offline(choices.schema.as_deref());
+                    let planner = TargetPlanner::new(&tables, &**dialect, schema, choices, &run)?;
                     planner.finish(given.url.clone(), None, &mut planned)?;
                 }
                 Place::Server(endpoint) => {
                     let target = endpoint.target(&given.settings.target_options(), cancel)?;
                     let schema = target.default_schema();
-                    let mut planner =
-                        TargetPlanner::new(&tables, target.dialect(), schema.as_deref(), choices, several)?;
+                    let mut planner = TargetPlanner::new(&tables, target.dialect(), schema.as_deref(), choices, &run)?;
                     let existing = target.describe(planner.names());
                     let existing = existing.map_err(|error| in_context(error, "open", &endpoint.label()))?;
                     touched.refuse_overlaps(index, &*target, &mut planner);

@@ -96,7 +96,7 @@ impl<'a> Loader<'a> {
             let bytes = "CAST(? AS BINARY)";
             let values: Vec<String> =
                 load.columns.iter().map(|column| wrapped(column, bytes).unwrap_or_else(|| bytes.to_owned())).collect();
-            let head = format!("INSERT INTO {table} ({}) VALUES ", dialect.name_list(load.column_names()));
+            let head = format!("INSERT INTO {table} ({}) VALUES ", dialect.name_list(&mut load.column_names()));
             Way::Inserts { head, row: format!("({})", values.join(", ")) }
         };
         Self { client, load, probes: Probes::default(), way }

@@ -120,14 +120,17 @@ impl SqlEngine for PostgresTarget {
         let dialect = self.dialect();
         let mut seen = BTreeSet::new();
         let needs = loads.iter().flat_map(|load| &load.columns).flat_map(|column| &column.ty.needs);
-        let missing = needs.filter(|ty| !dialect.user_types.contains_key(&ty.name) && seen.insert(&ty.name));
-        let (homes, types): (Vec<_>, Vec<_>) = missing.filter_map(|ty| dialect.create_type(ty)).unzip();
+        let needs = needs.filter(|ty| seen.insert(&ty.name));
+        let (homes, types): (Vec<_>, Vec<_>) = needs.filter_map(|ty| dialect.create_type(ty)).unzip();
         let mut schemas: BTreeSet<&String> = schemas.iter().chain(&homes).flatten().collect();
+        let sequences = || loads.iter().flat_map(Load::sequences).map(|(_, sequence)| sequence);
+        schemas.extend(sequences().filter_map(|sequence| sequence.name.schema.as_ref()));
         schemas.extend(homes.contains(&None).then_some(&self.server.default_schema));
         // IF NOT EXISTS would need the right to create schemas even where there is nothing to create.
         client.rows("SELECT nspname FROM pg_namespace")?.iter().for_each(|[name]| _ = schemas.remove(name));
         let schemas = schemas.into_iter().map(|schema| format!("CREATE SCHEMA {}", dialect.quote(schema)));
-        client.execute(&schemas.chain(types).collect::<Vec<_>>().join("; ")).map(drop)
+        let sequences = sequences().map(|sequence| dialect.create_sequence(sequence));
+        client.execute(&schemas.chain(types).chain(sequences).collect::<Vec<_>>().join("; ")).map(drop)
     }
 
     fn try_lock(&self, client: &mut Client, run: i64) -> Result<bool> {
@@ -165,8 +168,12 @@ impl SqlEngine for PostgresTarget {
         let mut statements =
             format!("ALTER TABLE {} RENAME TO {}", dialect.qualified(stage), dialect.quote(&load.name.name));
         if !load.key.is_empty() {
-            let key = dialect.name_list(load.key_names());
+            let key = dialect.name_list(&mut load.key_names());
             statements += &format!("; ALTER TABLE {} ADD PRIMARY KEY ({key})", dialect.qualified(&load.name));
+        }
+        for (column, sequence) in load.sequences().filter(|(column, _)| !matches!(column.domain, Domain::Text(_))) {
+            statements
+                .extend(dialect.advance_sequence(sequence, &load.name, &column.name).map(|sql| format!("; {sql}")));
         }
         client.execute(&statements).map(drop)
     }

@@ -252,7 +252,7 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         }
         let mut swaps = Vec::new();
         for &Staged { load, rows } in loads {
-            let columns = self.engine.dialect().name_list(load.column_names());
+            let columns = self.engine.dialect().name_list(&mut load.column_names());
             swaps.push(Swap {
                 load,
                 rows,

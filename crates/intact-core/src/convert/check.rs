@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::{Risk, Rule, Slot};
 use crate::batch::Vector;
 use crate::domain::{Charset, FloatDomain, Grain, JsonForm};
-use crate::value::calendar::{self, DAY};
+use crate::value::calendar::{self, DAY, MILLISECOND};
 use crate::value::interval::Interval;
 use crate::value::number::{self, Number};
-use crate::value::{self, Cell, json};
+use crate::value::{self, Cell, hierarchy, json};
 
 #[derive(Clone, Debug)]
 pub(super) enum Check {
@@ -27,6 +27,9 @@ pub(super) enum Check {
         unit: i128,
         span: bool,
     },
+    /// Milliseconds that end in 0, 3 or this digit.
+    Tick(u8),
+    OutsideReform,
     Float(FloatDomain),
     /// MySQL rounds a `double(m,d)` in floating point, which can move a value that has no more than `d` decimals.
     RoundedInBinary(i32),
@@ -44,8 +47,15 @@ pub(super) enum Check {
         max: usize,
         text: bool,
     },
+    Utf16 {
+        max: usize,
+        padded: bool,
+    },
     Width(usize),
     TrailingBlank,
+    TrailingZero,
+    NotEmpty,
+    Path,
     Labels(Arc<[String]>),
     Members(Arc<[String]>),
     BitDigits,
@@ -84,6 +94,12 @@ impl Check {
             (&Self::Unit { unit, .. }, Cell::Int(nanos)) => (value::is_finite(nanos)
                 && calendar::whole(nanos, unit) * unit != nanos)
                 .then_some(if unit == DAY { Risk::TimeOfDay } else { Risk::Fraction }),
+            (&Self::Tick(digit), Cell::Int(nanos)) => {
+                let past = nanos.rem_euclid(10 * MILLISECOND);
+                let on_tick = [0, 3, digit.into()].iter().any(|tick| tick * MILLISECOND == past);
+                (value::is_finite(nanos) && !on_tick).then_some(Risk::Fraction)
+            }
+            (Self::OutsideReform, Cell::Int(nanos)) => calendar::is_in_reform(nanos).then_some(Risk::ZeroDate),
             (Self::Float(domain), Cell::Float(float)) => test_float(domain, float),
             (Self::RoundedInBinary(scale), Cell::Float(float)) => {
                 let (whole, unit) = (float.floor(), 10f64.powi(*scale));
@@ -103,6 +119,10 @@ impl Check {
             }
             Self::Chars { max, .. } => (bytes.len() <= *max || char_start(bytes, *max).is_none(), Risk::Length),
             Self::Bytes { max, .. } => (bytes.len() <= *max, Risk::Length),
+            Self::Utf16 { max, .. } => (bytes.len() <= *max || utf16_end(bytes, *max).is_none(), Risk::Length),
+            Self::TrailingZero => (!bytes.ends_with(&[0]), Risk::TrailingZero),
+            Self::NotEmpty => (!bytes.is_empty(), Risk::Empty),
+            Self::Path => (hierarchy::encode(bytes, &mut Vec::new()).is_some(), Risk::Syntax),
             Self::Width(width) => (bytes.len() == *width, Risk::Width),
             Self::TrailingBlank => (!bytes.ends_with(b" "), Risk::TrailingBlank),
             Self::Labels(labels) => (labels.iter().any(|label| label.as_bytes() == bytes), Risk::Label),
@@ -126,6 +146,8 @@ impl Check {
             | Self::Year
             | Self::RegularDate
             | Self::Unit { .. }
+            | Self::Tick(_)
+            | Self::OutsideReform
             | Self::Float(_)
             | Self::RoundedInBinary(_) => (false, Risk::StorageClass),
         };
@@ -134,7 +156,7 @@ impl Check {
 
     /// Makes a value that failed with `risk` fit, if a rule accepts that.
     pub(super) fn mend(&self, risk: Risk, slot: &mut Slot, accepted: &[Rule]) -> Result<(), Risk> {
-        if let Self::Chars { padded: true, .. } = self {
+        if let Self::Chars { padded: true, .. } | Self::Utf16 { padded: true, .. } = self {
             trim_blanks(&mut slot.bytes);
             if self.test_bytes(&slot.bytes).is_none() {
                 return Ok(());
@@ -146,6 +168,13 @@ impl Check {
                 let sign = if span { slot.int.signum() } else { 1 };
                 let half = if rule == Rule::Round { unit / 2 } else { 0 };
                 slot.int = sign * (sign * slot.int + half).div_euclid(unit) * unit;
+            }
+            &Self::Tick(digit) => {
+                let past = slot.int.rem_euclid(10 * MILLISECOND);
+                let ticks = [10, digit.into(), 3, 0].into_iter().map(|tick: i128| tick * MILLISECOND);
+                let nearest =
+                    ticks.filter(|tick| rule == Rule::Round || *tick <= past).min_by_key(|tick| tick.abs_diff(past));
+                slot.int += nearest.unwrap_or(0) - past;
             }
             Self::Float(domain) => {
                 let rounded = if domain.single { number::narrow(slot.float).into() } else { slot.float };
@@ -160,7 +189,9 @@ impl Check {
                 let end = (0..=max).rev().find(|end| !text || starts_char(slot.bytes[*end]));
                 slot.bytes.truncate(end.unwrap_or(0));
             }
+            Self::Utf16 { max, .. } => slot.bytes.truncate(utf16_end(&slot.bytes, *max).unwrap_or(usize::MAX)),
             Self::TrailingBlank => trim_blanks(&mut slot.bytes),
+            Self::TrailingZero => while slot.bytes.pop_if(|byte| *byte == 0).is_some() {},
             _ => return Err(risk),
         }
         Ok(())
@@ -198,6 +229,15 @@ fn starts_char(byte: u8) -> bool {
 /// Where character `index` of UTF-8 text starts, if it has that many.
 fn char_start(text: &[u8], index: usize) -> Option<usize> {
     text.iter().enumerate().filter(|(_, byte)| starts_char(**byte)).nth(index).map(|(at, _)| at)
+}
+
+/// Where the first character starts that does not fit in `max` UTF-16 units.
+fn utf16_end(text: &[u8], max: usize) -> Option<usize> {
+    let mut units = 0;
+    text.iter().position(|byte| {
+        units += usize::from(starts_char(*byte)) + usize::from(*byte >= 0xF0);
+        units > max
+    })
 }
 
 fn trim_blanks(text: &mut Vec<u8>) {

@@ -5,6 +5,7 @@ mod risk;
 mod route;
 #[cfg(test)]
 mod tests;
+mod time;
 mod transform;
 
 pub use risk::{Risk, Rule, ServerRisk};
@@ -127,6 +128,11 @@ impl Conversion {
         self.textual
     }
 
+    /// For values that look as they did, though they are held as text.
+    pub fn clear_textual(&mut self) {
+        self.textual = false;
+    }
+
     pub fn accept(&mut self, rules: &[Rule]) {
         self.accepted = rules.to_vec();
     }
@@ -171,6 +177,13 @@ impl<'a> Converter<'a> {
     /// The values that accepted losses have changed so far.
     pub fn changed(&self) -> u64 {
         self.changed
+    }
+
+    /// One value as the target needs it. No loss may make it NULL.
+    pub fn convert_one(&mut self, cell: Cell<'_>) -> Result<Cell<'_>, Risk> {
+        self.slot.load(cell);
+        self.conversion.run(&mut self.slot, &self.conversion.accepted)?;
+        Ok(self.slot.cell(self.conversion.layout))
     }
 
     /// The column as the target needs it, which is `input` itself if every value already fits.

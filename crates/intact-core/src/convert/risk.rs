@@ -14,7 +14,7 @@ use crate::Error;
 pub enum Rule {
     /// Round surplus digits, half away from zero; a time rounds to the later one.
     Round,
-    /// Move a time to UTC and drop its offset.
+    /// Drop a time's offset and move it to UTC; where the target keeps offsets, drop only its region.
     Utc,
     /// Cut surplus digits, characters or bytes, or the time of day.
     Truncate,
@@ -63,12 +63,15 @@ pub enum Risk {
     Fraction,
     TimeOfDay,
     Offset,
+    Region,
     ZeroDate,
     CalendarSpan,
     IntervalPart,
     Length,
     Width,
     TrailingBlank,
+    TrailingZero,
+    Empty,
     Nul,
     Character,
     IllFormed,
@@ -92,6 +95,7 @@ pub enum ServerRisk {
     JsonNumber,
     KeyMerge,
     KeySize,
+    RowSize,
 }
 
 impl Risk {
@@ -107,12 +111,15 @@ impl Risk {
             Self::Fraction => ("fraction-rounded", "finer fractions of a second"),
             Self::TimeOfDay => ("time-of-day", "a time of day"),
             Self::Offset => ("offset-dropped", "an offset from UTC"),
+            Self::Region => ("region-dropped", "the region of a time zone"),
             Self::ZeroDate => ("zero-date", "a zero or impossible date"),
             Self::CalendarSpan => ("calendar-span", "a span of months or days"),
             Self::IntervalPart => ("interval-part", "a finer part of an interval"),
             Self::Length => ("too-long", "a value longer than its limit"),
             Self::Width => ("wrong-length", "a value of another length"),
             Self::TrailingBlank => ("trailing-blank", "trailing blanks"),
+            Self::TrailingZero => ("trailing-zero", "trailing zero bytes"),
+            Self::Empty => ("empty-value", "an empty value"),
             Self::Nul => ("nul-character", "the NUL character"),
             Self::Character | Self::Server(ServerRisk::Character) => {
                 ("character-set", "a character outside its character set")
@@ -131,6 +138,7 @@ impl Risk {
             Self::Server(ServerRisk::JsonNumber) => ("json-number", "a JSON number that it would round"),
             Self::Server(ServerRisk::KeyMerge) => ("key-merge", "two keys that it compares as equal"),
             Self::Server(ServerRisk::KeySize) => ("key-size", "a key too large for an index entry"),
+            Self::Server(ServerRisk::RowSize) => ("row-size", "a value that makes its row too large"),
         }
     }
 
@@ -147,8 +155,8 @@ impl Risk {
         match self {
             Self::Digits | Self::Fraction => &[Rule::Round, Rule::Truncate, Rule::Null],
             Self::FloatDigits | Self::NegativeZero => &[Rule::Round, Rule::Null],
-            Self::TimeOfDay | Self::Length | Self::TrailingBlank => &[Rule::Truncate, Rule::Null],
-            Self::Offset => &[Rule::Utc, Rule::Null],
+            Self::TimeOfDay | Self::Length | Self::TrailingBlank | Self::TrailingZero => &[Rule::Truncate, Rule::Null],
+            Self::Offset | Self::Region => &[Rule::Utc, Rule::Null],
             Self::Nul | Self::Character | Self::IllFormed => &[Rule::Replace, Rule::Null],
             Self::Null | Self::Server(_) => &[],
             _ => &[Rule::Null],

@@ -6,14 +6,17 @@ use super::check::{self, Check};
 use super::transform::Transform;
 use super::{Conversion, Risk, ServerRisk};
 use crate::domain::{
-    BinaryDomain, Charset, DecimalDomain, Domain, FloatDomain, GIGABYTE, Grain, IntDomain, IntForm, JsonForm, Scaled,
-    TemporalDomain, TemporalKind, TextDomain, TextForm,
+    BinaryDomain, Charset, DecimalDomain, Domain, FloatDomain, GIGABYTE, IntDomain, IntForm, JsonForm, Scaled,
+    TextDomain, TextForm, VERBATIM_XML,
 };
-use crate::value::calendar::DAY;
+use crate::value::hierarchy;
 
 pub(super) fn between(source: &Domain, target: &Domain) -> Option<Conversion> {
     let mut route = Conversion::none(target.layout());
+    let keeps_half_pairs =
+        |domain: &Domain| matches!(domain, Domain::Text(text) if text.max_utf16.is_some() && text.ill_formed);
     match source {
+        _ if keeps_half_pairs(source) && keeps_half_pairs(target) => {}
         Domain::Text(text) if text.ill_formed => route.add_risk(Risk::IllFormed),
         Domain::Json(JsonForm::Rendered) => route.textual = true,
         _ => {}
@@ -44,10 +47,14 @@ pub(super) fn between(source: &Domain, target: &Domain) -> Option<Conversion> {
         (_, Domain::Float(float)) => route.float(source, float)?,
         (_, Domain::Binary(binary)) => route.binary(source, binary)?,
         (_, Domain::Temporal(temporal)) => route.temporal(source, temporal)?,
+        (_, Domain::Zoned(zoned)) => route.zoned(source, zoned)?,
+        (_, Domain::Span(span)) => route.span(source, span)?,
         (_, &Domain::Interval { grain, infinity }) => route.interval(source, grain, infinity)?,
         (_, Domain::Json(form)) => route.json(source, *form)?,
         (Domain::Text(_), Domain::Uuid) => route.transform(Transform::Read(Domain::Uuid), &[Risk::Syntax]),
-        (Domain::Binary(_), Domain::Uuid) => route.binary(source, &BinaryDomain { max_bytes: 16, fixed: true })?,
+        (Domain::Binary(_), Domain::Uuid) => route.binary(source, &BinaryDomain::new(16, true))?,
+        (Domain::Text(_), Domain::Hierarchy) => route.check(Check::Path, &[(true, Risk::Syntax)]),
+        (_, Domain::Opaque(name)) if source.is_xml() && name == VERBATIM_XML => {}
         (Domain::Binary(_) | Domain::Spatial(_), Domain::Spatial(_)) => route.on_server(ServerRisk::Constraint),
         (Domain::Array(from), Domain::List(to)) => route.elements(from, to, true, false)?,
         (Domain::List(from), Domain::List(to)) => route.elements(from, to, false, false)?,
@@ -81,19 +88,19 @@ fn specials(domain: &Domain) -> (bool, bool) {
 }
 
 impl Conversion {
-    fn transform(&mut self, transform: Transform, risks: &[Risk]) {
+    pub(super) fn transform(&mut self, transform: Transform, risks: &[Risk]) {
         self.transforms.push(transform);
         risks.iter().for_each(|risk| self.add_risk(*risk));
     }
 
     /// Adds the check if any of its risks is real.
-    fn check(&mut self, check: Check, risks: &[(bool, Risk)]) {
+    pub(super) fn check(&mut self, check: Check, risks: &[(bool, Risk)]) {
         if self.add_risks(risks) {
             self.checks.push(check);
         }
     }
 
-    fn add_risks(&mut self, risks: &[(bool, Risk)]) -> bool {
+    pub(super) fn add_risks(&mut self, risks: &[(bool, Risk)]) -> bool {
         risks.iter().filter(|(real, _)| *real).map(|(_, risk)| self.add_risk(*risk)).count() > 0
     }
 
@@ -102,7 +109,7 @@ impl Conversion {
     }
 
     /// Makes the value its canonical text, if it is not held so already.
-    fn format(&mut self, source: &Domain) {
+    pub(super) fn format(&mut self, source: &Domain) {
         if source.layout() != crate::batch::Layout::Bytes || matches!(source, Domain::Uuid | Domain::List(_)) {
             self.transform(Transform::Format(source.clone()), &[]);
         }
@@ -127,6 +134,11 @@ impl Conversion {
                 self.fit_text(&TextDomain::unbounded(binary.max_bytes), target);
             }
             (Domain::Spatial(_), _) => return None,
+            (Domain::Float(float), _) if float.single => {
+                self.textual = true;
+                self.transform(Transform::FormatSingle, &[]);
+                self.fit_text(&source.as_text(), target);
+            }
             _ => {
                 self.textual = true;
                 self.format(source);
@@ -157,13 +169,19 @@ impl Conversion {
             _ if foreign && matches!(target.charset, Charset::Other(_)) => self.on_server(ServerRisk::Character),
             _ => self.check(Check::Charset(target.charset.clone()), &[(foreign, Risk::Character)]),
         }
-        let too_many_chars = target.max_chars.is_some_and(|max| max < source.longest());
-        let chars = Check::Chars { max: size(target.longest()), padded: source.padded };
-        self.check(chars, &[(too_many_chars, Risk::Length)]);
-        let too_many_bytes = target.max_chars.is_none() && target.max_bytes < source.max_bytes;
+        if let Some(max) = target.max_utf16 {
+            let units = Check::Utf16 { max: size(max), padded: source.padded };
+            self.check(units, &[(max < source.longest_utf16(), Risk::Length)]);
+        } else if let Some(max) = target.max_chars {
+            let chars = Check::Chars { max: size(max), padded: source.padded };
+            self.check(chars, &[(max < source.longest(), Risk::Length)]);
+        }
+        let room = TextDomain { max_bytes: u64::MAX, ..target.clone() }.longest_utf8();
+        let too_many_bytes = target.max_bytes < source.longest_utf8().min(room);
         self.check(Check::Bytes { max: size(target.max_bytes), text: true }, &[(too_many_bytes, Risk::Length)]);
-        let blanks = target.padded && !source.padded && !matches!(source.form, TextForm::Bits { .. });
+        let blanks = source.has_trailing_blanks() && !target.has_trailing_blanks() && target.form == TextForm::Free;
         self.check(Check::TrailingBlank, &[(blanks, Risk::TrailingBlank)]);
+        self.check(Check::NotEmpty, &[(source.empty && !target.empty, Risk::Empty)]);
         self.check(Check::NotNumeric, &[(target.form == TextForm::NotNumeric, Risk::LooksNumeric)]);
     }
 
@@ -229,21 +247,22 @@ impl Conversion {
     }
 
     fn digit_risks(&mut self, source: &Domain, target: &DecimalDomain) {
-        let reach = |decimal: &DecimalDomain| match decimal.digits {
-            Some(digits) => (digits.whole(), i64::from(digits.scale)),
-            None => (DecimalDomain::MAX_WHOLE.into(), DecimalDomain::MAX_SCALE.into()),
-        };
         let (whole, scale) = match source {
             Domain::Int(int) => (int.digits().into(), 0),
-            Domain::Decimal(decimal) => reach(decimal),
+            Domain::Decimal(decimal) => decimal.reach(),
             Domain::Float(_) => (309, 340),
             _ => (i64::MAX, i64::MAX),
         };
-        let (max_whole, max_scale) = reach(target);
+        let (max_whole, max_scale) = target.reach();
+        let (significant, least) = match source {
+            Domain::Decimal(DecimalDomain { floating: Some(own), .. }) => (own.digits.into(), own.least.into()),
+            _ => (whole.saturating_add(scale), -scale),
+        };
+        let floating = target.floating;
         self.add_risks(&[
             (matches!(source, Domain::Text(_)), Risk::Syntax),
-            (whole > max_whole || target.unsigned, Risk::Range),
-            (scale > max_scale, Risk::Digits),
+            (whole > max_whole || target.unsigned || floating.is_some_and(|to| least < to.least.into()), Risk::Range),
+            (scale > max_scale || floating.is_some_and(|to| significant > to.digits.into()), Risk::Digits),
         ]);
     }
 
@@ -281,76 +300,20 @@ impl Conversion {
     fn binary(&mut self, source: &Domain, target: &BinaryDomain) -> Option<()> {
         let from = match source {
             Domain::Binary(binary) => *binary,
-            Domain::Uuid => BinaryDomain { max_bytes: 16, fixed: true },
-            Domain::Spatial(_) => BinaryDomain { max_bytes: GIGABYTE, fixed: false },
-            Domain::Text(_) | Domain::Json(_) => BinaryDomain { max_bytes: source.as_text().max_bytes, fixed: false },
+            Domain::Uuid => BinaryDomain::new(16, true),
+            Domain::Spatial(_) => BinaryDomain { empty: false, ..BinaryDomain::new(GIGABYTE, false) },
+            Domain::Text(_) | Domain::Json(_) => BinaryDomain::new(source.as_text().longest_utf8(), false),
+            Domain::Hierarchy => {
+                self.transform(Transform::PathToBytes, &[]);
+                BinaryDomain::new(hierarchy::MAX_BYTES as u64, false)
+            }
             _ => return None,
         };
         let max = size(target.max_bytes);
         self.check(Check::Bytes { max, text: false }, &[(from.max_bytes > target.max_bytes, Risk::Length)]);
         self.check(Check::Width(max), &[(target.fixed && from != *target, Risk::Width)]);
-        Some(())
-    }
-
-    fn temporal(&mut self, source: &Domain, target: &TemporalDomain) -> Option<()> {
-        let span = target.kind == TemporalKind::Time;
-        let anything = TemporalDomain {
-            precision: 9,
-            min: i128::MIN,
-            max: i128::MAX,
-            infinity: false,
-            irregular: false,
-            ..*target
-        };
-        let from = match source {
-            Domain::Temporal(from) if (from.kind == TemporalKind::Time) == span => *from,
-            Domain::Interval { grain, .. } if span => {
-                self.transform(Transform::IntervalToTime, &[Risk::CalendarSpan]);
-                let precision = if let Grain::Nanos(unit) = grain { 9u32.saturating_sub(unit.ilog10()) } else { 0 };
-                TemporalDomain { precision, ..anything }
-            }
-            Domain::Text(_) | Domain::Opaque(_) => {
-                self.transform(Transform::ParseTemporal(target.kind), &[Risk::Syntax, Risk::Offset]);
-                let kind = if span { TemporalKind::Time } else { TemporalKind::Timestamp };
-                TemporalDomain { kind, irregular: !span, ..anything }
-            }
-            _ => return None,
-        };
-        let unit = target.unit();
-        let coarser = unit > from.unit();
-        self.check(
-            Check::Unit { unit, span },
-            &[(coarser, if unit == DAY { Risk::TimeOfDay } else { Risk::Fraction })],
-        );
-        let TemporalDomain { min, max, infinity, irregular, .. } = *target;
-        let risks = [
-            (from.min < min || from.max > max, Risk::Range),
-            (from.infinity && !infinity, Risk::Infinity),
-            (from.irregular && !irregular, Risk::ZeroDate),
-        ];
-        if risks[2].0 {
-            self.checks.push(Check::RegularDate);
-        }
-        self.check(Check::Range { min, max, nan: false, infinity, irregular }, &risks);
-        Some(())
-    }
-
-    fn interval(&mut self, source: &Domain, grain: Grain, infinity: bool) -> Option<()> {
-        let from = match source {
-            Domain::Interval { grain, .. } => *grain,
-            Domain::Temporal(time) if time.kind == TemporalKind::Time => Grain::Nanos(time.unit()),
-            Domain::Text(_) => {
-                self.add_risk(Risk::Syntax);
-                Grain::Nanos(1)
-            }
-            _ => return None,
-        };
-        self.format(source);
-        let infinite = matches!(source, Domain::Text(_) | Domain::Interval { infinity: true, .. });
-        self.check(
-            Check::Interval { grain, infinity },
-            &[(from < grain, Risk::IntervalPart), (infinite && !infinity, Risk::Infinity)],
-        );
+        self.check(Check::TrailingZero, &[(target.trimmed && !from.trimmed, Risk::TrailingZero)]);
+        self.check(Check::NotEmpty, &[(from.empty && !target.empty && !target.fixed, Risk::Empty)]);
         Some(())
     }
 

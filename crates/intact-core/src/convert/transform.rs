@@ -1,15 +1,18 @@
 //! Steps that change how a value is held.
 
+use super::check::Check;
 use super::{Conversion, Risk, Rule, Slot};
-use crate::domain::{DecimalDomain, Domain, TemporalKind};
+use crate::domain::{DecimalDomain, Domain, TemporalKind, ZonedDomain};
 use crate::value::calendar::{self, Style};
 use crate::value::interval::Interval;
 use crate::value::number::{self, Number};
 use crate::value::packed::{self, Stored};
-use crate::value::{self, Cell, array};
+use crate::value::{self, Cell, array, hierarchy, span, zoned};
 
 #[derive(Clone, Debug)]
 pub(super) enum Transform {
+    /// A check of a count, before it turns into text.
+    Check(Check),
     Multiply(i128),
     Divide(i128),
     /// To canonical text.
@@ -24,7 +27,22 @@ pub(super) enum Transform {
         single: bool,
     },
     ParseTemporal(TemporalKind),
+    /// A time with an offset to the text of this domain. `clock` fits the reading itself.
+    FitZoned {
+        domain: ZonedDomain,
+        clock: Box<Conversion>,
+    },
     IntervalToTime,
+    /// To a count of months, or else of nanoseconds.
+    IntervalToSpan {
+        months: bool,
+    },
+    SpanToInterval {
+        months: bool,
+    },
+    PathToBytes,
+    /// A single float's text, with an exponent wherever every digit would be longer.
+    FormatSingle,
     /// A number's text to a dynamic value: an integer if it is one, and otherwise a real.
     StoreNumber,
     /// An SQL literal back to the dynamic value that it stands for.
@@ -48,6 +66,9 @@ pub(super) enum Transform {
 impl Transform {
     pub(super) fn apply(&self, slot: &mut Slot, accepted: &[Rule]) -> Result<(), Risk> {
         match self {
+            Self::Check(check) => {
+                check.test(Cell::Int(slot.int)).map_or(Ok(()), |risk| check.mend(risk, slot, accepted))?
+            }
             Self::Multiply(_) | Self::Divide(_) if !value::is_finite(slot.int) => {}
             Self::Multiply(factor) => slot.int = slot.int.checked_mul(*factor).ok_or(Risk::Range)?,
             Self::Divide(divisor) => {
@@ -69,9 +90,13 @@ impl Transform {
             Self::Scale(scale) => slot.int = scaled(&slot.bytes, *scale).ok_or(Risk::Range)?,
             Self::ParseFloat { single } => parse_float(*single, slot, accepted)?,
             Self::ParseTemporal(kind) => {
-                let parsed = calendar::parse(*kind, &slot.bytes).ok_or(Risk::Syntax)?;
+                let (text, region) = zoned::split_region(&slot.bytes);
+                let (parsed, regional) = (calendar::parse(*kind, text).ok_or(Risk::Syntax)?, region.is_some());
                 slot.int = parsed.local;
-                if parsed.offset != 0 {
+                if parsed.offset != 0 || regional {
+                    if calendar::is_irregular(parsed.local) {
+                        return Err(Risk::ZeroDate);
+                    }
                     slot.lose(Risk::Offset, accepted)?;
                     slot.int -= parsed.offset;
                     if *kind == TemporalKind::Time {
@@ -79,6 +104,17 @@ impl Transform {
                     }
                 }
             }
+            Self::FitZoned { domain, clock } => fit_zoned(domain, clock, slot, accepted)?,
+            Self::IntervalToSpan { months } => {
+                let interval = Interval::parse(&slot.bytes).ok_or(Risk::Syntax)?;
+                slot.int = span::from_interval(interval, *months).ok_or(Risk::IntervalPart)?;
+            }
+            Self::SpanToInterval { months } => {
+                let interval = span::to_interval(slot.int, *months).ok_or(Risk::Range)?;
+                slot.rewrite(|_, out| interval.write(out));
+            }
+            Self::PathToBytes => slot.rewrite(|slot, out| hierarchy::encode(&slot.bytes, out)).ok_or(Risk::Syntax)?,
+            Self::FormatSingle => slot.rewrite(|slot, out| number::write_short_single(slot.float, out)),
             Self::StoreNumber => {
                 let int = plain_number(&slot.bytes).ok().and_then(|_| number::parse_scaled(&slot.bytes, 0));
                 let stored = match int.map(i64::try_from) {
@@ -139,6 +175,28 @@ impl Transform {
     }
 }
 
+fn fit_zoned(domain: &ZonedDomain, clock: &Conversion, slot: &mut Slot, accepted: &[Rule]) -> Result<(), Risk> {
+    let (text, region) = zoned::split_region(&slot.bytes);
+    let (parsed, regional) = (calendar::parse(TemporalKind::Instant, text).ok_or(Risk::Syntax)?, region.is_some());
+    let mut offset = parsed.offset;
+    slot.int = parsed.local;
+    if offset % calendar::MINUTE != 0 || offset.abs() > i128::from(domain.max_offset) * calendar::MINUTE {
+        slot.lose(Risk::Offset, accepted)?;
+        slot.int -= std::mem::take(&mut offset);
+    } else if regional && !domain.regions {
+        slot.lose(Risk::Region, accepted)?;
+    }
+    clock.run(slot, accepted)?;
+    if !calendar::is_irregular(slot.int) && !(domain.instant.min..=domain.instant.max).contains(&(slot.int - offset)) {
+        return Err(Risk::Range);
+    }
+    slot.rewrite(|slot, out| {
+        let region = zoned::split_region(&slot.bytes).1.filter(|_| domain.regions && offset == parsed.offset);
+        zoned::write(slot.int, offset, region, out);
+    });
+    Ok(())
+}
+
 fn scaled(text: &[u8], scale: u32) -> Option<i128> {
     number::parse_scaled(text, scale).or_else(|| number::parse_special(text))
 }
@@ -156,6 +214,7 @@ fn read(domain: &Domain, slot: &mut Slot) -> Option<()> {
         (Domain::Temporal(temporal), _) => {
             slot.int = calendar::parse(temporal.kind, &slot.bytes).filter(|parsed| parsed.offset == 0)?.local;
         }
+        (Domain::Span(domain), _) => slot.int = span::parse(domain, &slot.bytes)?,
         (Domain::Uuid, _) => slot.load(Cell::Bytes(&value::parse_uuid(&slot.bytes)?)),
         (Domain::Binary(_), _) => slot.rewrite(|slot, out| {
             let digits = slot.bytes.strip_prefix(b"\\x")?;
@@ -184,10 +243,16 @@ fn fit_decimal(domain: &DecimalDomain, text: &[u8], accepted: &[Rule], out: &mut
         None => {}
     }
     let number = plain_number(text)?;
-    let (whole, scale) = match domain.digits {
-        Some(digits) => (digits.whole(), digits.scale.into()),
-        None => (DecimalDomain::MAX_WHOLE.into(), number.written_scale().clamp(0, DecimalDomain::MAX_SCALE.into())),
-    };
+    let (whole, mut scale) = domain.reach();
+    if let (Some(floating), Some(top)) = (domain.floating, number.highest()) {
+        if top < floating.least.into() {
+            return Err(Risk::Range);
+        }
+        scale = i64::from(floating.digits) - 1 - top;
+    }
+    if domain.digits.is_none() {
+        scale = scale.min(number.written_scale().max(0));
+    }
     let out_of_range = |n: &Number<'_>| n.highest().is_some_and(|top| top >= whole || (domain.unsigned && n.negative));
     if out_of_range(&number) {
         return Err(Risk::Range);

@@ -2,68 +2,29 @@
 //!
 //! An engine answers two questions: which domain each of its types has, and which of its types it offers for a domain.
 
+mod engine;
+mod events;
+mod limits;
+mod mirror;
 pub mod mysql;
+pub mod oracle;
 pub mod parquet;
 pub mod postgres;
+pub mod snowflake;
 mod spelling;
+mod sql;
 pub mod sqlite;
+pub mod sybase;
+pub mod tsql;
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
+pub use engine::{Engine, newest, offline, widest};
+pub use limits::Candidate;
+pub use sql::SqlDialect;
 
 use crate::convert::ServerRisk;
 use crate::domain::{Domain, TemporalKind};
-use crate::plan::Load;
-use crate::schema::{ColumnType, Declaration, TableName};
+use crate::schema::{ColumnType, Declaration};
 use crate::{Error, Result};
-
-/// A kind of database or file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Engine {
-    /// PostgreSQL.
-    Postgres,
-    /// MySQL and MariaDB.
-    Mysql,
-    /// SQLite.
-    Sqlite,
-    /// Parquet files.
-    Parquet,
-}
-
-impl Engine {
-    const NAMES: [(Self, &str); 4] =
-        [(Self::Postgres, "postgres"), (Self::Mysql, "mysql"), (Self::Sqlite, "sqlite"), (Self::Parquet, "parquet")];
-}
-
-impl fmt::Display for Engine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Self::NAMES.iter().find(|(engine, _)| engine == self).map_or("", |(_, name)| name))
-    }
-}
-
-/// The dialect that `ENGINE[@VERSION]` names, for planning without a server. `None` if it names no engine.
-pub fn offline(text: &str) -> Option<Result<Box<dyn Dialect>>> {
-    let (name, version) = text.split_once('@').map_or((text, None), |(name, version)| (name, Some(version)));
-    let (engine, _) = Engine::NAMES.into_iter().find(|(_, known)| *known == name)?;
-    let major = version.map(|version| version.split('.').next().and_then(|major| major.parse::<u32>().ok()));
-    Some(match (engine, major) {
-        (Engine::Postgres, None) => Ok(Box::new(postgres::Postgres::default())),
-        (Engine::Postgres, Some(Some(version @ postgres::OLDEST..))) => {
-            Ok(Box::new(postgres::Postgres { version, ..Default::default() }))
-        }
-        (Engine::Mysql, None) => Ok(Box::new(mysql::MySql::default())),
-        (Engine::Mysql, Some(Some(major @ 8..))) => {
-            Ok(Box::new(mysql::MySql { version: (major, 0), ..Default::default() }))
-        }
-        (Engine::Sqlite, None | Some(Some(3))) => Ok(Box::new(sqlite::Sqlite)),
-        (Engine::Parquet, None) => Ok(Box::new(parquet::Parquet)),
-        _ => Err(Error::usage(format!("`{text}` is not a supported version of {engine}"))
-            .with_help(format!("`{engine}` alone plans for the newest"))),
-    })
-}
 
 /// The type that a file says a column had. The file may come from anyone, so it is parsed and spelled anew.
 pub fn restore(declaration: &Declaration) -> Option<ColumnType> {
@@ -71,7 +32,11 @@ pub fn restore(declaration: &Declaration) -> Option<ColumnType> {
         Engine::Postgres => postgres::restore(declaration),
         Engine::Mysql => mysql::restore(declaration),
         Engine::Sqlite => Some(sqlite::column_type(&declaration.name)),
-        Engine::Parquet => None,
+        Engine::Parquet | Engine::FabricMirror | Engine::Kafka | Engine::Pubsub => None,
+        Engine::SqlServer | Engine::AzureSql | Engine::FabricSql => {
+            tsql::TSql::widest().resolve(&declaration.name, declaration.attributes.collation.as_deref())
+        }
+        other => widest(other).parse_type(&declaration.name).ok(),
     }
 }
 
@@ -82,13 +47,25 @@ pub enum NameKind {
     Column,
 }
 
-/// A column of a new table while its type may still change.
-#[derive(Debug)]
-pub struct Candidate<'a> {
-    pub ty: &'a mut ColumnType,
-    pub key: bool,
-    /// The user chose the type.
-    pub fixed: bool,
+/// Where a target can put tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Schemas {
+    None,
+    /// All in one, which the user may choose.
+    One,
+    /// With the default one's name, if that is the same on every server.
+    Many(Option<&'static str>),
+}
+
+impl Schemas {
+    /// The schema that tables go to when there is no server to ask.
+    pub fn offline(self, chosen: Option<&str>) -> Option<&str> {
+        match self {
+            Self::None => None,
+            Self::One => chosen,
+            Self::Many(default) => chosen.or(default),
+        }
+    }
 }
 
 pub trait Dialect: Send + Sync {
@@ -97,11 +74,16 @@ pub trait Dialect: Send + Sync {
     /// A type as a user spells it.
     fn parse_type(&self, text: &str) -> Result<ColumnType>;
 
+    /// Equal for two spellings of one type.
+    fn canonical(&self, ty: &ColumnType) -> String {
+        ty.name.to_lowercase()
+    }
+
     /// The narrowest ordinary type that holds the domain; failing that, the natural one; failing that, text.
     fn exact(&self, domain: &Domain, key: bool) -> ColumnType;
 
     /// The one type for a kind of value. `None` where `general` is `exact`.
-    fn general(&self, _kind: Kind, _key: bool) -> Option<ColumnType> {
+    fn general(&self, _kind: Kind, _domain: &Domain, _key: bool) -> Option<ColumnType> {
         None
     }
 
@@ -114,7 +96,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// What the server alone can find wrong with values of another type.
-    fn server_risk(&self, _ty: &ColumnType, _key: bool) -> Option<ServerRisk> {
+    fn server_risk(&self, _ty: &ColumnType, _source: &Domain, _key: bool) -> Option<ServerRisk> {
         None
     }
 
@@ -126,7 +108,7 @@ pub trait Dialect: Send + Sync {
     fn fit_table(&self, columns: &mut [Candidate<'_>]) -> Result<(), String>;
 
     /// Whether an existing column of one type may stand where the plan has the other.
-    fn accepts_existing(&self, _existing: &ColumnType, _planned: &ColumnType) -> bool {
+    fn accepts_existing(&self, _existing: &ColumnType, _planned: &ColumnType, _source: Engine) -> bool {
         true
     }
 
@@ -140,8 +122,11 @@ pub trait Dialect: Send + Sync {
         false
     }
 
-    /// The default schema when there is no server to ask. `None` if a target has no schemas to choose among.
-    fn default_schema(&self) -> Option<&'static str> {
+    fn schemas(&self) -> Schemas {
+        Schemas::None
+    }
+
+    fn sql(&self) -> Option<&dyn SqlDialect> {
         None
     }
 
@@ -150,48 +135,6 @@ pub trait Dialect: Send + Sync {
 
     /// Equal for names that the engine takes for the same.
     fn name_key(&self, name: &str, kind: NameKind) -> String;
-}
-
-/// A dialect that has DDL.
-pub trait SqlDialect: Dialect {
-    fn quote(&self, name: &str) -> String {
-        format!("\"{}\"", name.replace('"', "\"\""))
-    }
-
-    /// The type with its attributes, as a column's definition has it.
-    fn type_sql(&self, ty: &ColumnType) -> String;
-
-    /// What follows a `CREATE TABLE`'s columns.
-    fn table_options(&self) -> &'static str {
-        ""
-    }
-
-    fn qualified(&self, table: &TableName) -> String {
-        let schema = table.schema.as_ref().map(|schema| self.quote(schema) + ".");
-        schema.unwrap_or_default() + &self.quote(&table.name)
-    }
-
-    fn name_list<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> String
-    where
-        Self: Sized,
-    {
-        names.into_iter().map(|name| self.quote(name)).collect::<Vec<_>>().join(", ")
-    }
-
-    /// The load's table under the name `name`, with or without its key.
-    fn create_table(&self, name: &TableName, load: &Load, with_key: bool) -> String
-    where
-        Self: Sized,
-    {
-        let columns = load.columns.iter().map(|column| {
-            let null = if column.nullable { "NULL" } else { "NOT NULL" };
-            format!("{} {} {null}", self.quote(&column.name), self.type_sql(&column.ty))
-        });
-        let key =
-            (with_key && !load.key.is_empty()).then(|| format!("PRIMARY KEY ({})", self.name_list(load.key_names())));
-        let body = columns.chain(key).collect::<Vec<_>>().join(", ");
-        format!("CREATE TABLE {} ({body}){}", self.qualified(name), self.table_options())
-    }
 }
 
 /// The rows of the `general` mapping.
@@ -217,6 +160,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The row of an engine's type.
+    pub fn of_type(engine: Engine, ty: &ColumnType) -> Self {
+        match (engine, Self::of(ty.domain.claimed())) {
+            (Engine::Oracle, _) if oracle::is_exact_text(ty) => Self::Text,
+            (Engine::Sybase, Self::Unsigned16) => Self::Int32,
+            (Engine::Sybase, Self::Unsigned32) => Self::Int64,
+            (_, kind) => kind,
+        }
+    }
+
     pub fn of(domain: &Domain) -> Self {
         match domain {
             Domain::Bool => Self::Boolean,
@@ -236,7 +189,8 @@ impl Kind {
                 TemporalKind::Instant => Self::WithOffset,
                 TemporalKind::Time => Self::Span,
             },
-            Domain::Interval { .. } => Self::Span,
+            Domain::Zoned(_) => Self::WithOffset,
+            Domain::Interval { .. } | Domain::Span(_) => Self::Span,
             Domain::Binary(_) | Domain::Spatial(_) => Self::Binary,
             _ => Self::Text,
         }
@@ -244,9 +198,5 @@ impl Kind {
 }
 
 fn unknown_type(text: &str, engine: Engine) -> Error {
-    Error::usage(format!("`{text}` is not a {engine} type, or its size is out of range"))
-}
-
-fn limit_columns(count: usize, most: usize, what: &str) -> Result<(), String> {
-    if count > most { Err(format!("it has {count} {what}, and the target allows {most}")) } else { Ok(()) }
+    Error::usage(format!("`{text}` is not a type of {engine}, or its size is out of range"))
 }

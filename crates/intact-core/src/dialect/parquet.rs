@@ -3,7 +3,7 @@
 use super::spelling::{Spelling, sized};
 use super::{Candidate, Dialect, Engine, NameKind, unknown_type};
 use crate::Result;
-use crate::domain::{BinaryDomain, Domain, FloatDomain, JsonForm, TemporalDomain, TemporalKind, TextDomain};
+use crate::domain::{Domain, FloatDomain, JsonForm, TemporalDomain, TemporalKind, TextDomain};
 use crate::schema::ColumnType;
 use crate::value::calendar::DAY;
 
@@ -26,10 +26,7 @@ pub fn json() -> ColumnType {
 
 pub fn binary(fixed: Option<u64>) -> ColumnType {
     match fixed {
-        Some(length) => ColumnType::new(
-            format!("BINARY({length})"),
-            Domain::Binary(BinaryDomain { max_bytes: length, fixed: true }),
-        ),
+        Some(length) => ColumnType::new(format!("BINARY({length})"), Domain::fixed_binary(length)),
         None => ColumnType::new("BINARY", Domain::binary(MAX_BYTES)),
     }
 }
@@ -116,6 +113,12 @@ fn resolve_scalar(text: &str) -> Option<ColumnType> {
     })
 }
 
+/// A table is a file on any system, and readers pass over files that start with a dot or an underscore.
+pub(super) fn is_file_name(name: &str) -> bool {
+    let unsafe_in_path = |c: char| c.is_control() || "/\\:*?\"<>|".contains(c);
+    (1..=200).contains(&name.len()) && !name.starts_with(['.', '_']) && !name.contains(unsafe_in_path)
+}
+
 impl Dialect for Parquet {
     fn engine(&self) -> Engine {
         Engine::Parquet
@@ -141,11 +144,23 @@ impl Dialect for Parquet {
             Domain::Binary(_) | Domain::Spatial(_) => binary(None),
             // A span that can be negative or last days is no time of day.
             Domain::Temporal(time) if time.kind == TemporalKind::Time && time.min < 0 => string(),
-            Domain::Temporal(time) => temporal(time.kind, if time.precision > 6 { 9 } else { 6 }),
+            // Nanoseconds reach only from 1677 to 2262, and far dates are more common than fine fractions.
+            Domain::Temporal(time) => {
+                let finest = temporal(time.kind, 9);
+                let reaches =
+                    matches!(finest.domain, Domain::Temporal(own) if own.min <= time.min && time.max <= own.max);
+                if time.precision > 6 && reaches { finest } else { temporal(time.kind, 6) }
+            }
+            Domain::Zoned(zoned) => self.exact(&Domain::Temporal(zoned.instant), false),
             Domain::Uuid => ColumnType::new("UUID", Domain::Uuid),
             Domain::Json(_) => json(),
             Domain::List(element) | Domain::Array(element) => list(self.exact(element, false)),
-            Domain::Text(_) | Domain::Interval { .. } | Domain::Opaque(_) | Domain::Dynamic(_) => string(),
+            Domain::Text(_)
+            | Domain::Interval { .. }
+            | Domain::Span(_)
+            | Domain::Hierarchy
+            | Domain::Opaque(_)
+            | Domain::Dynamic(_) => string(),
         }
     }
 
@@ -170,10 +185,7 @@ impl Dialect for Parquet {
     }
 
     fn accepts_name(&self, name: &str, kind: NameKind) -> bool {
-        // A table is a file on any system, and readers pass over files that start with a dot or an underscore.
-        let unsafe_in_path = |c: char| c.is_control() || "/\\:*?\"<>|".contains(c);
-        kind == NameKind::Column
-            || (1..=200).contains(&name.len()) && !name.starts_with(['.', '_']) && !name.contains(unsafe_in_path)
+        kind == NameKind::Column || is_file_name(name)
     }
 
     fn name_key(&self, name: &str, kind: NameKind) -> String {

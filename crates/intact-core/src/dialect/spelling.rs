@@ -80,3 +80,53 @@ fn read_string(text: &str) -> Option<(String, &str)> {
 pub(super) fn sized(size: i32, least: u32, most: u32) -> Option<u32> {
     u32::try_from(size).ok().filter(|size| (least..=most).contains(size))
 }
+
+/// A spelling with brackets anywhere: `Interval Day (3) To Second` has the pattern `interval day(#) to second`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Shape {
+    pub pattern: String,
+    /// The number in the place of each `#`.
+    pub sizes: Vec<i32>,
+}
+
+impl Shape {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut shape = Self::default();
+        let spaced = text.replace('(', " ( ").replace(')', " ) ").replace(',', " , ").replace("- ", "-");
+        for token in spaced.split_whitespace() {
+            let size = token.parse::<i32>().ok();
+            let is_mark = ["(", ")", ",", "*"].contains(&token);
+            if !is_mark && size.is_none() && !is_word(token) {
+                return None;
+            }
+            if !is_mark && !shape.pattern.is_empty() && !shape.pattern.ends_with(['(', ',']) {
+                shape.pattern.push(' ');
+            }
+            shape.pattern += &size.map_or_else(|| token.to_ascii_lowercase(), |_| "#".to_owned());
+            shape.sizes.extend(size);
+        }
+        Some(shape)
+    }
+
+    /// The pattern with its numbers.
+    pub fn spelled(&self) -> String {
+        let sizes = self.sizes.iter().map(i32::to_string).chain([String::new()]);
+        self.pattern.split('#').zip(sizes).map(|(part, size)| format!("{part}{size}")).collect()
+    }
+
+    /// Respells the start of the pattern by the first of `synonyms` that has it.
+    #[must_use]
+    pub fn standard(mut self, synonyms: &[(&str, &str)]) -> Self {
+        let respelled = synonyms.iter().find_map(|(synonym, standard)| {
+            let rest = self.pattern.strip_prefix(synonym)?;
+            (rest.is_empty() || rest.starts_with(['(', ' '])).then(|| format!("{standard}{rest}"))
+        });
+        self.pattern = respelled.unwrap_or(self.pattern);
+        self
+    }
+
+    /// The words before the first bracket, and the rest.
+    pub fn split(&self) -> (&str, &str) {
+        self.pattern.split_at(self.pattern.find('(').unwrap_or(self.pattern.len()))
+    }
+}

@@ -1,7 +1,8 @@
 //! SQLite, where a declared type only sets an affinity and any column can hold any value.
 
+use super::limits::limit_columns;
 use super::spelling::{Spelling, sized};
-use super::{Candidate, Dialect, Engine, NameKind, SqlDialect, limit_columns, unknown_type};
+use super::{Candidate, Dialect, Engine, NameKind, SqlDialect, unknown_type};
 use crate::Result;
 use crate::domain::{DecimalDomain, Domain, FloatDomain, JsonForm, TemporalDomain, TemporalKind, TextDomain, TextForm};
 use crate::schema::ColumnType;
@@ -158,13 +159,19 @@ impl Dialect for Sqlite {
             (Affinity::Numeric, Domain::Int(_) | Domain::Decimal(_), _) => {
                 Domain::Dynamic(Some(Box::new(Domain::Decimal(DecimalDomain::default()))))
             }
-            (Affinity::Numeric, Domain::Temporal(_) | Domain::Uuid, _) | (Affinity::Blob, ..) => Domain::Text(text),
+            (Affinity::Numeric, Domain::Temporal(_) | Domain::Zoned(_) | Domain::Uuid, _) | (Affinity::Blob, ..) => {
+                Domain::Text(text)
+            }
             (Affinity::Numeric, ..) => Domain::Text(TextDomain { form: TextForm::NotNumeric, ..text }),
         })
     }
 
     fn fit_table(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
         limit_columns(columns.len(), 2000, "columns")
+    }
+
+    fn sql(&self) -> Option<&dyn SqlDialect> {
+        Some(self)
     }
 
     fn accepts_name(&self, name: &str, kind: NameKind) -> bool {
@@ -177,8 +184,4 @@ impl Dialect for Sqlite {
     }
 }
 
-impl SqlDialect for Sqlite {
-    fn type_sql(&self, ty: &ColumnType) -> String {
-        ty.name.clone()
-    }
-}
+impl SqlDialect for Sqlite {}

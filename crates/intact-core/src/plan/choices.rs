@@ -1,4 +1,4 @@
-//! What the user can decide about one target.
+//! What the user can decide about a run, and about one target.
 
 use std::str::FromStr;
 
@@ -7,6 +7,7 @@ use serde::de::IntoDeserializer;
 
 use crate::Error;
 use crate::convert::Rule;
+use crate::dialect::Engine;
 use crate::selector::Selector;
 
 /// How target types are chosen.
@@ -51,6 +52,42 @@ pub enum IfExists {
     Replace,
 }
 
+/// How a source's changes are found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Capture {
+    /// By asking again for the rows past a cursor.
+    Polling,
+    /// From the engine's own stream of changes.
+    NativeCdc,
+    /// From the transaction log itself.
+    DirectLog,
+    /// By comparing the source with stored hashes of its rows.
+    Reconstruction,
+}
+
+/// How changes are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Apply {
+    /// Each one, in order.
+    #[default]
+    Ordered,
+    /// Only the last one for each key.
+    Collapse,
+}
+
+/// What holds for every target.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub targets: Vec<Engine>,
+    /// `None` for a one-off copy.
+    pub capture: Option<Capture>,
+    pub apply: Apply,
+}
+
 macro_rules! parse_by_name {
     ($($choice:ty),*) => {$(
         impl FromStr for $choice {
@@ -64,7 +101,7 @@ macro_rules! parse_by_name {
     )*};
 }
 
-parse_by_name!(Mapping, Names, IfExists);
+parse_by_name!(Mapping, Names, IfExists, Capture, Apply);
 
 /// Where two entries of a list pick the same thing, the later one wins.
 #[derive(Clone, Debug, Default)]
@@ -77,6 +114,7 @@ pub struct Choices {
     pub casts: Vec<(Selector, String)>,
     pub cast_types: Vec<(String, String)>,
     pub accepts: Vec<(Selector, Rule)>,
+    pub values_only: Vec<Selector>,
     pub table_names: Vec<(Selector, String)>,
     pub column_names: Vec<(Selector, String)>,
 }

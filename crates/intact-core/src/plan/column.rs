@@ -1,11 +1,14 @@
 //! One column: which type it gets, and what that means for its values.
 
-use super::remedy::{self, Remedies};
-use super::{Choices, ColumnPlan, Fidelity, Finding, LoadColumn, Mapping, Remedy};
+use super::generator::Surroundings;
+use super::refusal::{Refusal, WayOn};
+use super::remedy::Remedies;
+use super::route::{Route, variant_refusal};
+use super::{Choices, Clause, ColumnPlan, Fidelity, Finding, LoadColumn, Mapping, Run};
 use crate::convert::{Conversion, Risk, Rule, ServerRisk};
 use crate::dialect::{self, Dialect, Engine, Kind};
-use crate::domain::{Domain, GIGABYTE, TemporalKind, TextDomain};
-use crate::schema::{Column, ColumnType};
+use crate::domain::{Domain, JsonForm, TemporalKind};
+use crate::schema::{Column, ColumnType, Table};
 
 /// What the user said about one column.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +16,7 @@ pub(super) struct ColumnChoices {
     pub cast: Option<ColumnType>,
     pub accepts: Vec<Rule>,
     pub name: Option<String>,
+    pub values_only: bool,
 }
 
 pub(super) struct ColumnPlanner<'a> {
@@ -20,8 +24,13 @@ pub(super) struct ColumnPlanner<'a> {
     pub choices: &'a Choices,
     pub own: &'a ColumnChoices,
     pub remedies: &'a Remedies,
+    pub run: &'a Run,
+    pub route: Route,
     pub source_engine: Engine,
+    pub table: &'a Table,
     pub source: &'a Column,
+    /// The column's index in its table.
+    pub index: usize,
     pub key: bool,
 }
 
@@ -29,39 +38,47 @@ pub(super) struct ColumnPlanner<'a> {
 pub(super) struct Landing {
     pub name: String,
     /// Or why there is no type for it.
-    pub ty: Result<ColumnType, String>,
+    pub ty: Result<ColumnType, Refusal>,
+    /// What the table's limits leave for the server to find.
+    pub risk: Option<ServerRisk>,
     /// Set if the column exists.
     pub nullable: Option<bool>,
 }
 
 impl ColumnPlanner<'_> {
-    /// Every route between today's engines is outside the fixed ones, where `classic` means `exact`.
-    fn is_general(&self) -> bool {
-        self.choices.mapping != Mapping::Exact
-    }
-
     fn restored(&self) -> Option<(Engine, ColumnType)> {
         self.source.origin.as_ref().and_then(|origin| Some((origin.engine, dialect::restore(origin)?)))
     }
 
     /// The type that the column would have in a new table.
-    pub fn choose_type(&self) -> Result<ColumnType, String> {
+    pub fn choose_type(&self) -> Result<ColumnType, Refusal> {
         if let Some(cast) = &self.own.cast {
             return Ok(cast.clone());
         }
+        let fixed = self.route.fixed_type(&self.source.ty, self.key, self.dialect).transpose()?;
+        let variant = || variant_refusal(self.route, self.run, self.table, self.source);
+        match (self.choices.mapping != Mapping::General).then(variant).flatten() {
+            Some(refusal) => Err(refusal),
+            None => fixed.map_or_else(|| self.by_rule().map_err(|reason| Refusal::of_type("type-missing", reason)), Ok),
+        }
+    }
+
+    /// The type on a route that is not fixed.
+    fn by_rule(&self) -> Result<ColumnType, String> {
         let restored = self.restored();
         let (engine, declared) = restored.as_ref().map_or((self.source_engine, &self.source.ty), |(e, ty)| (*e, ty));
         // Values that went into a file as text or bytes may come out again as what they were.
         let reachable = |ty: &ColumnType| restored.is_none() || self.convert_to(ty).is_ok();
         let shape = declared.domain.claimed();
-        if self.is_general()
-            && let Some(general) = self.dialect.general(Kind::of(shape), self.key).filter(reachable)
+        if self.route == Route::General
+            && let Some(general) =
+                self.dialect.general(Kind::of_type(engine, declared), shape, self.key).filter(reachable)
         {
             return Ok(general);
         }
-        let adopted = match self.dialect.engine() {
-            own if own == self.source_engine => self.dialect.adopt(&self.source.ty)?,
-            own if own == engine => self.dialect.adopt(declared).unwrap_or_default(),
+        let adopted = match self.dialect.engine().family() {
+            own if own == self.source_engine.family() => self.dialect.adopt(&self.source.ty)?,
+            own if own == engine.family() => self.dialect.adopt(declared).unwrap_or_default(),
             _ => None,
         };
         let nearest = || Some(self.dialect.exact(shape, self.key)).filter(reachable);
@@ -86,50 +103,76 @@ impl ColumnPlanner<'_> {
         Ok((domain, conversion))
     }
 
-    pub fn judge(&self, landing: Landing) -> (ColumnPlan, Option<LoadColumn>) {
+    /// The column's plan, and what a load writes to it. Every reason to refuse it is listed.
+    pub fn judge(&self, landing: Landing, around: &Surroundings<'_>) -> (ColumnPlan, Option<LoadColumn>) {
         let mut plan = ColumnPlan {
             source: self.source.name.clone(),
             source_type: self.source.ty.name.clone(),
             target: landing.name.clone(),
             target_type: None,
             collation: None,
+            default: None,
+            derived: None,
+            sparse: false,
             nullable: landing.nullable.unwrap_or(self.source.nullable && !self.key),
             key: self.key,
             fidelity: Fidelity::Refused,
             findings: Vec::new(),
         };
+        let is_new = landing.nullable.is_none();
         let load = self.load(landing, plan.nullable);
-        match &load {
-            Ok(load) => {
+        let clause = self.clause(load.as_ref().ok().map(|load| &load.domain), around);
+        let derived = self.is_derived().then(|| self.derived_sql(around)).transpose();
+        let load = match (load, clause, derived) {
+            (Ok(load), Ok(clause), Ok(derived)) => {
                 plan.target_type = Some(load.ty.name.clone());
                 plan.collation.clone_from(&load.ty.attributes.collation);
                 plan.nullable = load.nullable;
-                plan.findings.clone_from(&load.findings);
+                plan.findings
+                    .extend(load.findings.iter().filter(|_| derived.is_none()).cloned().chain(self.generator_notes()));
+                plan.derived = derived;
+                let clause = clause.filter(|_| is_new);
+                match &clause {
+                    Some(Clause::Default { sql, .. }) => plan.default = Some(sql.clone()),
+                    other => plan.sparse = other.is_some(),
+                }
+                plan.derived.is_none().then_some(LoadColumn { clause, ..load })
             }
-            Err((code, reason)) => plan.findings.push(self.refusal(code, reason)),
-        }
+            (load, clause, derived) => {
+                let refusals = [load.err(), clause.err(), derived.err()].into_iter().flatten();
+                plan.findings.extend(refusals.map(|refusal| self.refusal(refusal)));
+                None
+            }
+        };
         if plan.target != self.choices.names.apply(&plan.source) && self.own.name.is_none() {
             let reason = format!("it is named `{}` in the target", plan.target);
             plan.findings.push(Finding::new("renamed", Fidelity::Exact, reason, Vec::new()));
         }
         plan.fidelity = plan.findings.iter().map(|finding| finding.fidelity).max().unwrap_or(Fidelity::Exact);
-        (plan, load.ok())
+        (plan, load)
     }
 
-    fn load(&self, landing: Landing, mut nullable: bool) -> Result<LoadColumn, (&'static str, String)> {
-        let ty = landing.ty.map_err(|reason| ("type-missing", reason))?;
-        let (domain, mut conversion) = self.convert_to(&ty).map_err(|reason| ("no-conversion", reason))?;
+    fn load(&self, landing: Landing, mut nullable: bool) -> Result<LoadColumn, Refusal> {
+        let (ty, source) = (landing.ty?, &self.source.ty.domain);
+        let (domain, mut conversion) =
+            self.convert_to(&ty).map_err(|reason| Refusal::of_type("no-conversion", reason))?;
         if self.key && landing.nullable.is_none() && !self.dialect.can_index(&ty) {
-            return Err(("key-not-indexable", format!("{} cannot be in a key", ty.name)));
+            return Err(Refusal::not_indexable(&ty));
         }
-        if let Some(risk) = self.dialect.server_risk(&ty, self.key).filter(|_| ty != self.source.ty) {
-            conversion.add_risk(Risk::Server(risk));
+        if ty == self.source.ty && self.dialect.engine().family() == self.source_engine.family() {
+            conversion.clear_textual();
+        } else {
+            let risks = self.dialect.server_risk(&ty, source, self.key).into_iter().chain(landing.risk);
+            risks.for_each(|risk| conversion.add_risk(Risk::Server(risk)));
         }
 
         let mut offered = self.own.accepts.clone();
         offered.retain(|rule| *rule != Rule::Null || landing.nullable != Some(false));
-        if self.is_general() && !self.key && matches!(self.source.ty.domain.claimed(), Domain::Temporal(_)) {
-            offered.extend([Rule::Round, Rule::Utc]);
+        if self.own.cast.is_none() && matches!(source.claimed(), Domain::Temporal(_) | Domain::Zoned(_)) {
+            // Where a column only claims to hold times, its keys are told apart as text.
+            offered.extend(
+                self.route.unasked(self.key).iter().filter(|_| !self.key || matches!(source, Domain::Zoned(_))),
+            );
         }
         for risk in conversion.rare_risks().to_vec() {
             if risk.settled_by(&self.own.accepts).is_some_and(|rule| rule != Rule::Null) {
@@ -139,8 +182,10 @@ impl ColumnPlanner<'_> {
         let mut accepted: Vec<Rule> = conversion.risks().iter().filter_map(|risk| risk.settled_by(&offered)).collect();
         // A rounded value can still be out of range.
         accepted.extend(offered.iter().filter(|rule| **rule == Rule::Null && !accepted.is_empty()).collect::<Vec<_>>());
-        if self.key && !accepted.is_empty() {
-            return Err(("lossy-key", "a loss in a key could make two keys one".to_owned()));
+        // The source tells times with offsets apart by their instants, which the move to UTC keeps.
+        if self.key && accepted.iter().any(|rule| *rule != Rule::Utc || !matches!(source, Domain::Zoned(_))) {
+            let reason = "a loss in a key could make two keys one".to_owned();
+            return Err(Refusal { code: "lossy-key", reason, way_on: WayOn::NoLoss });
         }
         if !self.choices.strict {
             nullable |= accepted.contains(&Rule::Null);
@@ -165,7 +210,18 @@ impl ColumnPlanner<'_> {
             .iter()
             .map(|risk| self.risk_finding(*risk, &accepted, &ty, landing.nullable))
             .collect();
-        Ok(LoadColumn { name: landing.name, ty, domain, nullable, conversion, origin, findings, rare_findings })
+        Ok(LoadColumn {
+            source: self.index,
+            name: landing.name,
+            ty,
+            domain,
+            nullable,
+            clause: None,
+            conversion,
+            origin,
+            findings,
+            rare_findings,
+        })
     }
 
     /// How values look in the target, where that is not how they look in the source.
@@ -178,12 +234,23 @@ impl ColumnPlanner<'_> {
                 Fidelity::Text,
                 "the column mixes types, so each value is kept as an SQL literal: 1, 1.0, '1', x'31'",
             ),
-            (Domain::Json(_), Domain::Json(_)) | (Domain::List(_), _) if conversion.is_textual() => {
+            (Domain::Opaque(name), _) if name == "sql_variant" && conversion.is_textual() => {
+                ("variant-as-text", Fidelity::Text, "values are kept as text, without their base types")
+            }
+            (Domain::Json(_), Domain::Json(_)) | (Domain::List(_) | Domain::Json(JsonForm::Rendered), _)
+                if conversion.is_textual() =>
+            {
                 ("as-json", Fidelity::Text, "values are kept as JSON text")
             }
             _ if conversion.is_textual() => ("as-text", Fidelity::Text, "values are kept as text"),
             (Domain::Spatial(_), Domain::Binary(_)) => {
                 ("as-bytes", Fidelity::Exact, "values are kept as bytes: the SRID in four, then WKB")
+            }
+            (Domain::Hierarchy, Domain::Binary(_)) => {
+                ("as-bytes", Fidelity::Exact, "values are kept as SQL Server's bytes")
+            }
+            (Domain::Binary(_), Domain::Binary(_)) if self.source.ty.name.starts_with("geo") && source != domain => {
+                ("as-bytes", Fidelity::Exact, "values are kept as SQL Server's bytes, which start with the SRID")
             }
             (Domain::Temporal(_), Domain::Temporal(_)) if instant(source) != instant(domain) => {
                 ("in-utc", Fidelity::Exact, "dates and times are in UTC")
@@ -197,7 +264,7 @@ impl ColumnPlanner<'_> {
         let column = &self.source.name;
         let cause = risk.reason(&ty.name);
         // A cast does not change a column that exists.
-        let mut remedies = Vec::from_iter(self.safer_cast(Some(risk), Some(ty)).filter(|_| exists_nullable.is_none()));
+        let mut remedies = Vec::from_iter(exists_nullable.is_none().then(|| self.safer_cast(risk, ty)).flatten());
         let Some(rule) = risk.settled_by(accepted) else {
             let usable = |rule: &&Rule| !self.key && (**rule != Rule::Null || exists_nullable != Some(false));
             remedies.extend(risk.rules().iter().filter(usable).map(|rule| self.remedies.accept(column, *rule)));
@@ -206,43 +273,12 @@ impl ColumnPlanner<'_> {
         let effect = match rule {
             _ if self.choices.strict => "stops the run, which is strict",
             Rule::Round => "is rounded",
+            Rule::Utc if risk == Risk::Region => "keeps only its offset",
             Rule::Utc => "is moved to UTC",
             Rule::Truncate => "is cut",
             Rule::Null => "becomes NULL",
             Rule::Replace => "has those characters replaced",
         };
         Finding::new(risk.code(), Fidelity::Lossy, format!("{cause}; such a value {effect}"), remedies)
-    }
-
-    /// A cast to text or bytes that is free of the risk.
-    fn safer_cast(&self, risk: Option<Risk>, current: Option<&ColumnType>) -> Option<Remedy> {
-        let source = &self.source.ty.domain;
-        let text = Domain::Text(TextDomain::unbounded(GIGABYTE));
-        let bounded = Domain::Text(TextDomain { padded: false, ..source.as_text() });
-        let avoids = |ty: &ColumnType| {
-            let unavoidable = risk == Some(Risk::StorageClass) && !matches!(source.claimed(), Domain::Text(_));
-            (!self.key || self.dialect.can_index(ty))
-                && current.is_none_or(|current| current.name != ty.name)
-                && self
-                    .convert_to(ty)
-                    .is_ok_and(|(_, to)| unavoidable || risk.is_none_or(|risk| !to.risks().contains(&risk)))
-        };
-        let candidates = [if self.key { bounded } else { text }, Domain::binary(GIGABYTE)];
-        let ty = candidates.iter().map(|domain| self.dialect.exact(domain, self.key)).find(avoids)?;
-        let helps = !matches!(risk, Some(Risk::Null | Risk::Server(ServerRisk::KeySize | ServerRisk::KeyMerge)));
-        helps.then(|| self.remedies.cast(&self.source.name, &ty.name, format!("keep the values as {}", ty.name)))
-    }
-
-    fn refusal(&self, code: &'static str, reason: &str) -> Finding {
-        let mut remedies = Vec::new();
-        if code == "lossy-key" {
-            remedies.push(remedy::by_hand(
-                "accept no loss for this column, so that a key which does not fit stops the run",
-            ));
-        }
-        remedies.extend(self.safer_cast(None, None));
-        remedies.extend((!self.key).then(|| self.remedies.skip_column(&self.source.name)));
-        remedies.push(self.remedies.skip_table());
-        Finding::new(code, Fidelity::Refused, reason, remedies)
     }
 }

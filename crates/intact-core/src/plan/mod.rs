@@ -2,22 +2,27 @@
 
 mod choices;
 mod column;
+mod ddl;
+mod existing;
+mod generator;
 mod names;
+mod refusal;
 mod remedy;
 mod report;
+mod route;
 mod selection;
 mod table;
 #[cfg(test)]
 mod tests;
 
-pub use choices::{Choices, IfExists, Mapping, Names};
+pub use choices::{Apply, Capture, Choices, IfExists, Mapping, Names, Run};
 pub use report::{ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan};
 pub use selection::{Selection, SourceTables};
 pub use table::TargetPlanner;
 
 use crate::convert::{Conversion, Risk};
 use crate::domain::Domain;
-use crate::schema::{ColumnType, Declaration, TableName};
+use crate::schema::{ColumnType, Declaration, Sequence, TableName};
 
 /// One table of one target, ready to be written. Only [`Planned::approve`] hands these out.
 #[derive(Clone, Debug)]
@@ -25,8 +30,9 @@ use crate::schema::{ColumnType, Declaration, TableName};
 pub struct Load {
     pub name: TableName,
     pub mode: Mode,
-    /// In the source's order.
+    /// The columns that are written, in the source's order.
     pub columns: Vec<LoadColumn>,
+    pub derived: Vec<Derived>,
     /// Indexes into `columns`.
     pub key: Vec<usize>,
 }
@@ -43,11 +49,15 @@ pub enum Mode {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LoadColumn {
+    /// Its index among the source table's columns.
+    pub source: usize,
     pub name: String,
     pub ty: ColumnType,
     /// The domain of the values that the writer is given.
     pub domain: Domain,
     pub nullable: bool,
+    /// Only a new table's columns have one.
+    pub clause: Option<Clause>,
     pub conversion: Conversion,
     /// What a file should remember of the column.
     pub origin: Option<Declaration>,
@@ -56,7 +66,32 @@ pub struct LoadColumn {
     pub rare_findings: Vec<Finding>,
 }
 
+/// What a column's definition has beside its type.
+#[derive(Clone, Debug)]
+pub enum Clause {
+    Sparse,
+    Default { sql: String, sequence: Option<Sequence> },
+}
+
+/// A column whose values the target works out.
+#[derive(Clone, Debug)]
+pub struct Derived {
+    /// Its index among all of the target table's columns.
+    pub position: usize,
+    pub name: String,
+    /// What follows its name in its definition.
+    pub sql: String,
+}
+
 impl Load {
+    /// Each column that draws its default from a sequence.
+    pub fn sequences(&self) -> impl Iterator<Item = (&LoadColumn, &Sequence)> {
+        self.columns.iter().filter_map(|column| match &column.clause {
+            Some(Clause::Default { sequence, .. }) => Some((column, sequence.as_ref()?)),
+            _ => None,
+        })
+    }
+
     pub fn key_names(&self) -> impl Iterator<Item = &str> {
         self.key.iter().map(|column| self.columns[*column].name.as_str())
     }

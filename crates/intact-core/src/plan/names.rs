@@ -1,11 +1,11 @@
 //! Target names: kept where the target can, and otherwise replaced by ones that are distinct and stable.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::selection::matching_tables;
 use super::{Choices, Names, SourceTables};
-use crate::dialect::{Dialect, NameKind};
-use crate::schema::{OWN_PREFIX, TableName};
+use crate::dialect::{Dialect, NameKind, Schemas};
+use crate::schema::{DefaultValue, Generator, OWN_PREFIX, TableName};
 use crate::{Error, Result};
 
 /// A name that is asked for.
@@ -101,14 +101,48 @@ pub(super) fn table_names(
     for (selector, name) in &choices.table_names {
         explicit.extend(matching_tables(selector, source.entries.iter())?.into_iter().map(|table| (table, name)));
     }
+    let mut names =
+        place(source.entries.iter().map(|entry| &entry.name), &explicit, source, dialect, default_schema, choices)?;
+    Ok(source.tables.iter().map(|table| names.remove(&table.name).unwrap_or_else(|| table.name.clone())).collect())
+}
+
+/// The target name of each sequence that a default draws from.
+pub(super) fn sequence_names(
+    source: &SourceTables,
+    dialect: &dyn Dialect,
+    default_schema: Option<&str>,
+    choices: &Choices,
+) -> Result<HashMap<TableName, TableName>> {
+    let columns = source.described.iter().flat_map(|table| &table.columns);
+    let sequences: BTreeSet<&TableName> = columns
+        .filter_map(|column| match &column.traits.generator {
+            Some(Generator::Default(DefaultValue::Next(sequence))) => Some(&sequence.name),
+            _ => None,
+        })
+        .collect();
+    let names = place(sequences.iter().copied(), &HashMap::new(), source, dialect, default_schema, choices)?;
+    Ok(names.into_iter().map(|(name, target)| (name.clone(), target)).collect())
+}
+
+/// Gives each of the source's names a schema, and a name of its own there.
+fn place<'a>(
+    tables: impl Iterator<Item = &'a TableName> + Clone,
+    explicit: &HashMap<&TableName, &String>,
+    source: &SourceTables,
+    dialect: &dyn Dialect,
+    default_schema: Option<&str>,
+    choices: &Choices,
+) -> Result<HashMap<&'a TableName, TableName>> {
     let mut uses: HashMap<&str, usize> = HashMap::new();
-    source.entries.iter().for_each(|entry| *uses.entry(&entry.name.name).or_default() += 1);
+    tables.clone().for_each(|table| *uses.entry(&table.name).or_default() += 1);
 
     let mut by_schema: HashMap<Option<String>, (Vec<&TableName>, Vec<Wish>)> = HashMap::new();
-    for table in source.entries.iter().map(|entry| &entry.name) {
+    for table in tables {
         let other = table.schema.as_deref().filter(|schema| Some(*schema) != source.default_schema.as_deref());
         let (schema, prefix) = match other {
-            Some(other) if dialect.default_schema().is_none() => (default_schema.map(str::to_owned), Some(other)),
+            Some(other) if !matches!(dialect.schemas(), Schemas::Many(_)) => {
+                (default_schema.map(str::to_owned), Some(other))
+            }
             Some(other) if choices.schema.is_none() => {
                 let wish = Wish { original: other.to_owned(), wanted: choices.names.apply(other), explicit: false };
                 (distinct(dialect, NameKind::Schema, &[wish])?.pop(), None)
@@ -131,5 +165,5 @@ pub(super) fn table_names(
             .map(|name| TableName { schema: schema.clone(), name });
         names.extend(tables.into_iter().zip(targets));
     }
-    Ok(source.tables.iter().map(|table| names.remove(&table.name).unwrap_or_else(|| table.name.clone())).collect())
+    Ok(names)
 }

@@ -35,15 +35,30 @@ impl Remedies {
 
     fn setting(&self, summary: String, name: &str, column: &str, value: &str) -> Remedy {
         let flag = format!("--{name} {}", shell_word(&format!("{}.{}={value}", self.table, selector::quote(column))));
+        Remedy { summary, flag: Some(flag), toml: Some(self.column_key(column, name, &toml_string(value))) }
+    }
+
+    pub fn values_only(&self, column: &str) -> Remedy {
+        Remedy {
+            summary: "carry the values alone".to_owned(),
+            flag: Some(format!("--values-only {}", self.column_word(column))),
+            toml: Some(self.column_key(column, "values_only", "true")),
+        }
+    }
+
+    fn column_key(&self, column: &str, name: &str, value: &str) -> String {
         let scope = if self.several_targets { "targets." } else { "" };
-        let toml = format!("[{scope}{}]\n{name} = {}", self.column_path(column), toml_string(value));
-        Remedy { summary, flag: Some(flag), toml: Some(toml) }
+        format!("[{scope}{}]\n{name} = {value}", self.column_path(column))
+    }
+
+    fn column_word(&self, column: &str) -> String {
+        shell_word(&format!("{}.{}", self.table, selector::quote(column)))
     }
 
     pub fn skip_column(&self, column: &str) -> Remedy {
         Remedy {
             summary: "leave the column out".to_owned(),
-            flag: Some(format!("--skip-column {}", shell_word(&format!("{}.{}", self.table, selector::quote(column))))),
+            flag: Some(format!("--skip-column {}", self.column_word(column))),
             toml: Some(format!("[{}]\nskip = true", self.column_path(column))),
         }
     }
@@ -61,11 +76,12 @@ impl Remedies {
     }
 }
 
-pub(super) fn if_exists(choice: &str, summary: &str) -> Remedy {
+/// A setting of the whole run, by its flag's name.
+pub(super) fn for_run(name: &str, choice: &str, summary: &str) -> Remedy {
     Remedy {
         summary: summary.to_owned(),
-        flag: Some(format!("--if-exists {choice}")),
-        toml: Some(format!("if_exists = \"{choice}\"")),
+        flag: Some(format!("--{name} {choice}")),
+        toml: Some(format!("{} = \"{choice}\"", name.replace('-', "_"))),
     }
 }
 

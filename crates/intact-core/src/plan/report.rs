@@ -1,5 +1,7 @@
 //! The plan as people and scripts read it. Serialised, it is the plan's JSON.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use crate::dialect::Engine;
@@ -43,6 +45,8 @@ pub struct TargetPlan {
     pub strict: bool,
     /// One for each selected table.
     pub tables: Vec<TablePlan>,
+    #[serde(skip)]
+    pub(super) ddl: Option<String>,
 }
 
 /// What becomes of one table.
@@ -97,6 +101,15 @@ pub struct ColumnPlan {
     /// Its collation there, if that is not the default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub collation: Option<String>,
+    /// Its default there, as SQL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default: Option<String>,
+    /// What follows its name there, if the target works its values out: an expression, or a column set's words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub derived: Option<String>,
+    /// Whether it is sparse there.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sparse: bool,
     /// Whether the target column takes NULL.
     pub nullable: bool,
     /// Whether it is part of the primary key.
@@ -147,6 +160,12 @@ pub struct Remedy {
     pub flag: Option<String>,
     /// What to add to the pipeline file.
     pub toml: Option<String>,
+}
+
+impl fmt::Display for Fidelity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl Finding {

@@ -1,10 +1,13 @@
 //! Which tables and columns a run covers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+
+use wildmatch::WildMatch;
 
 use super::SourcePlan;
-use crate::dialect::Engine;
-use crate::schema::{Entry, EntryKind, Table, TableName};
+use crate::dialect::{self, Engine};
+use crate::domain::Domain;
+use crate::schema::{ColumnType, Entry, EntryKind, Role, Table, TableName};
 use crate::selector::Selector;
 use crate::{Error, Result, nearest};
 
@@ -92,12 +95,20 @@ impl SourceTables {
         for selector in &selection.skip_columns {
             for (table, name) in source.matching_columns(selector)? {
                 let table = &mut tables[table];
-                if table.key.iter().any(|key| key == name) {
+                let holds = |key: &String| {
+                    key == name
+                        || table
+                            .columns
+                            .iter()
+                            .any(|it| it.name == *key && it.traits.role == Role::Attribute(name.to_owned()))
+                };
+                if table.key.iter().any(holds) {
                     return Err(Error::usage(format!("{}.{name} is in the key, so it cannot be left out", table.name))
                         .with_help("leave the table out, or cast the column"));
                 }
-                table.columns.retain(|column| column.name != name);
-                if table.columns.is_empty() {
+                let is_part = |role: &Role| matches!(role, Role::Attribute(object) if object == name);
+                table.columns.retain(|column| column.name != name && !is_part(&column.traits.role));
+                if table.columns.iter().all(|column| matches!(column.traits.role, Role::Object | Role::ColumnSet)) {
                     return Err(Error::usage(format!("every column of {} is skipped", table.name))
                         .with_help("leave the table out with --skip-table"));
                 }
@@ -117,6 +128,46 @@ impl SourceTables {
         let picked = selector.pick(columns.clone(), |(table, column)| (&self.described[*table].name, Some(*column)));
         if picked.is_empty() && columns.clone().next().is_some() {
             return Err(matches_nothing(selector, "column", columns.map(|(_, name)| name)));
+        }
+        Ok(picked)
+    }
+
+    /// The columns whose source type is `pattern`. A bare name that no column has exactly stands for every size of it.
+    pub(super) fn columns_of_type(&self, pattern: &str) -> Result<Vec<(usize, &str)>> {
+        let dialect = dialect::widest(self.engine);
+        let parsed = dialect.parse_type(pattern).ok();
+        let columns = || {
+            self.described.iter().enumerate().flat_map(|(index, table)| table.columns.iter().map(move |c| (index, c)))
+        };
+        let search = |picks: &dyn Fn(&ColumnType) -> bool| -> Vec<(usize, &str)> {
+            let mut by_name = HashMap::new();
+            let picked =
+                columns().filter(|(_, column)| *by_name.entry(&column.ty.name).or_insert_with(|| picks(&column.ty)));
+            picked.map(|(index, column)| (index, column.name.as_str())).collect()
+        };
+        let squeeze = |name: &str| name.to_lowercase().split_whitespace().collect::<String>();
+        let without_size = |name: &str| match (name.split_once('('), name.rsplit_once(')')) {
+            (Some((before, _)), Some((_, after))) => squeeze(&format!("{before}{after}")),
+            _ => squeeze(name),
+        };
+        // Oracle's `NUMBER(*,0)` is a type, and no glob.
+        let glob = WildMatch::new(&squeeze(pattern));
+        let mut picked = match parsed.as_ref().map(|ty| dialect.canonical(ty)) {
+            Some(canonical) => search(&|ty| dialect.canonical(ty) == canonical),
+            None => search(&|ty| glob.matches(&squeeze(&ty.name))),
+        };
+        // Where a bare name only stands for a default size, such as 1, the user means every size.
+        let is_own_type = self.engine.family() != Engine::SqlServer && self.engine != Engine::Sybase;
+        if !pattern.contains('(') && (picked.is_empty() || !is_own_type) {
+            let bare = parsed.as_ref().map(|ty| without_size(&ty.name));
+            picked = search(&|ty| glob.matches(&without_size(&ty.name)) || bare == Some(without_size(&ty.name)));
+        }
+        // SQLite takes any word for a type, so there a slip shows only by matching nothing.
+        if picked.is_empty() && parsed.is_none_or(|ty| ty.domain == Domain::Dynamic(None)) {
+            let hint = nearest(pattern, columns().map(|(_, column)| column.ty.name.as_str()));
+            return Err(Error::usage(format!("`{pattern}` is not the type of any selected column")).with_help(
+                hint.map_or("spell it as the plan does".to_owned(), |name| format!("did you mean `{name}`?")),
+            ));
         }
         Ok(picked)
     }

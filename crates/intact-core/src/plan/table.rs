@@ -1,26 +1,30 @@
-//! One target's tables: new ones fitted to its limits, and existing ones compared with what the copy needs.
+//! One target's tables: which columns each has, and their types fitted to the target's limits.
 
 use std::collections::HashMap;
 
-use wildmatch::WildMatch;
-
 use super::column::{ColumnChoices, ColumnPlanner, Landing};
+use super::generator::Surroundings;
 use super::names::{self, Wish};
 use super::remedy::{self, Remedies};
+use super::route::Route;
 use super::{
-    Choices, Fidelity, Finding, IfExists, Load, Mode, Planned, SourceTables, TablePlan, TableState, TargetPlan,
+    Choices, Derived, Fidelity, Finding, IfExists, Load, Mode, Planned, Run, SourceTables, TablePlan, TableState,
+    TargetPlan, ddl, existing,
 };
-use crate::dialect::{Candidate, Dialect, NameKind};
-use crate::schema::{Column, Existing, Filled, Table, TableName};
-use crate::{Error, Result, nearest};
+use crate::dialect::{Candidate, Dialect, Engine, NameKind, Schemas};
+use crate::schema::{Column, Existing, Role, Table, TableName};
+use crate::{Error, Result};
 
 /// Plans one target, in two steps so that the caller can look up the tables by their names in between.
 pub struct TargetPlanner<'a> {
     source: &'a SourceTables,
     dialect: &'a dyn Dialect,
     choices: &'a Choices,
-    several_targets: bool,
+    run: &'a Run,
+    route: Route,
     names: Vec<TableName>,
+    /// The target name of each of the source's sequences.
+    sequences: HashMap<TableName, TableName>,
     /// By table index and column name.
     columns: HashMap<(usize, &'a str), ColumnChoices>,
     refusals: HashMap<usize, Finding>,
@@ -32,7 +36,7 @@ impl<'a> TargetPlanner<'a> {
         dialect: &'a dyn Dialect,
         default_schema: Option<&str>,
         choices: &'a Choices,
-        several_targets: bool,
+        run: &'a Run,
     ) -> Result<Self> {
         if let Some(schema) = choices.schema.as_ref().filter(|schema| !dialect.accepts_name(schema, NameKind::Schema)) {
             return Err(Error::usage(format!("`{schema}` cannot be the name of a schema on {}", dialect.engine())));
@@ -40,7 +44,7 @@ impl<'a> TargetPlanner<'a> {
         let names = names::table_names(source, dialect, default_schema, choices)?;
         let mut columns: HashMap<_, ColumnChoices> = HashMap::new();
         let parse = |ty: &str| {
-            dialect.parse_type(ty).map_err(|error| match several_targets {
+            dialect.parse_type(ty).map_err(|error| match run.targets.len() > 1 {
                 true => {
                     error.with_help("a cast applies to every target; in a pipeline file each target can have its own")
                 }
@@ -49,7 +53,7 @@ impl<'a> TargetPlanner<'a> {
         };
         for (from, to) in &choices.cast_types {
             let ty = parse(to)?;
-            for column in columns_of_type(source, from)? {
+            for column in source.columns_of_type(from)? {
                 columns.entry(column).or_default().cast = Some(ty.clone());
             }
         }
@@ -69,7 +73,14 @@ impl<'a> TargetPlanner<'a> {
                 columns.entry(column).or_default().name = Some(name.clone());
             }
         }
-        Ok(Self { source, dialect, choices, several_targets, names, columns, refusals: HashMap::new() })
+        for selector in &choices.values_only {
+            for column in source.matching_columns(selector)? {
+                columns.entry(column).or_default().values_only = true;
+            }
+        }
+        let route = Route::of(source.engine, dialect.engine(), choices.mapping);
+        let sequences = names::sequence_names(source, dialect, default_schema, choices)?;
+        Ok(Self { source, dialect, choices, run, route, names, sequences, columns, refusals: HashMap::new() })
     }
 
     /// The target name of each source table.
@@ -106,7 +117,9 @@ impl<'a> TargetPlanner<'a> {
             tables.push(table);
             loads.push(load);
         }
+        let default_schema = if let Schemas::Many(default) = self.dialect.schemas() { default } else { None };
         planned.plan.targets.push(TargetPlan {
+            ddl: ddl::script(self.dialect, default_schema, &tables, &loads),
             engine: self.dialect.engine(),
             endpoint,
             strict: self.choices.strict,
@@ -121,14 +134,19 @@ impl<'a> TargetPlanner<'a> {
         // The schema is spelled out wherever another could have a table of the same name.
         let several_schemas =
             self.source.entries.first().map(|e| &e.name.schema) != self.source.entries.last().map(|e| &e.name.schema);
-        Remedies::new(name.schema.as_deref().filter(|_| several_schemas), &name.name, self.several_targets)
+        Remedies::new(name.schema.as_deref().filter(|_| several_schemas), &name.name, self.run.targets.len() > 1)
     }
 
     fn table(&self, index: usize, existing: Option<&Existing>) -> Result<(TablePlan, Load)> {
         let source = &self.source.tables[index];
         let (remedies, no_choices) = (self.remedies(index), ColumnChoices::default());
-        let planners: Vec<ColumnPlanner<'_>> = (source.columns.iter())
-            .map(|column| ColumnPlanner {
+        let planners: Vec<ColumnPlanner<'_>> = (source.columns.iter().enumerate())
+            .filter(|(_, column)| self.takes(column))
+            .map(|(position, column)| ColumnPlanner {
+                run: self.run,
+                route: self.route,
+                table: source,
+                index: position,
                 dialect: self.dialect,
                 choices: self.choices,
                 own: self.columns.get(&(index, column.name.as_str())).unwrap_or(&no_choices),
@@ -150,6 +168,7 @@ impl<'a> TargetPlanner<'a> {
         };
         let notes = source.notes.iter().chain(existing.iter().flat_map(|existing| &existing.table.notes));
         plan.findings.extend(notes.map(|note| Finding::new("note", Fidelity::Exact, note, Vec::new())));
+        plan.findings.extend(self.left_out(source));
 
         if plan.target.name != self.choices.names.apply(&source.name.name) {
             let reason = format!("it is named `{}` in the target", plan.target.name);
@@ -167,7 +186,7 @@ impl<'a> TargetPlanner<'a> {
         match existing
             .filter(|table| table.obstacle.is_none() && !(mode == Mode::Replace && self.dialect.replaces_whole()))
         {
-            Some(existing) => self.compare(existing, &planners, &mut landings, &mut plan),
+            Some(existing) => existing::compare(self.dialect, existing, &planners, &mut landings, &mut plan),
             None => {
                 let refusal = |reason| {
                     let remedies = vec![remedy::by_hand("leave columns out, or cast them"), remedies.skip_table()];
@@ -180,17 +199,71 @@ impl<'a> TargetPlanner<'a> {
             plan.state = TableState::Differs;
             plan.remedies.extend([remedy::by_hand("change the table to match, or drop it"), remedies.skip_table()]);
         } else if plan.occupied {
-            plan.remedies.push(remedy::if_exists("replace", "swap the old rows for the new"));
-            plan.remedies.push(remedy::if_exists("append", "add the new rows to the old"));
+            plan.remedies.push(remedy::for_run("if-exists", "replace", "swap the old rows for the new"));
+            plan.remedies.push(remedy::for_run("if-exists", "append", "add the new rows to the old"));
         }
 
-        let mut load = Load { name: plan.target.clone(), mode, columns: Vec::new(), key: key_positions(source) };
-        for (planner, landing) in planners.iter().zip(landings) {
-            let (column, load_column) = planner.judge(landing);
-            plan.columns.push(column);
-            load.columns.extend(load_column);
-        }
+        let load = self.judge_columns(&planners, landings, mode, &mut plan);
         Ok((plan, load))
+    }
+
+    /// Oracle takes an object whole and every other target its attributes. Only T-SQL has column sets.
+    fn takes(&self, column: &Column) -> bool {
+        match column.traits.role {
+            Role::Plain => true,
+            Role::Object => self.dialect.engine() == Engine::Oracle,
+            Role::Attribute(_) => self.dialect.engine() != Engine::Oracle,
+            Role::ColumnSet => self.route == Route::SqlServerToTSql,
+        }
+    }
+
+    /// A finding for each column whose values arrive in other columns.
+    fn left_out(&self, table: &Table) -> Vec<Finding> {
+        let finding = |column: &Column| {
+            let (code, reason) = match column.traits.role {
+                Role::Object => (
+                    "flattened",
+                    "becomes a column for each attribute, where a NULL object and one with only NULL attributes look alike",
+                ),
+                Role::ColumnSet => {
+                    ("column-set", "is a column set, whose values arrive in the sparse columns themselves")
+                }
+                _ => return None,
+            };
+            Some(Finding::new(code, Fidelity::Exact, format!("{} {reason}", column.name), Vec::new()))
+        };
+        table.columns.iter().filter(|column| !self.takes(column)).filter_map(finding).collect()
+    }
+
+    fn judge_columns(
+        &self,
+        planners: &[ColumnPlanner<'_>],
+        landings: Vec<Landing>,
+        mode: Mode,
+        plan: &mut TablePlan,
+    ) -> Load {
+        let readable = planners.iter().zip(&landings).filter(|(planner, _)| planner.own.cast.is_none());
+        let readable = readable.take(if planners.iter().any(ColumnPlanner::is_derived) { usize::MAX } else { 0 });
+        let columns = readable.map(|(planner, landing)| (planner.source.name.as_str(), landing.name.clone())).collect();
+        let around = Surroundings { columns, sequences: &self.sequences };
+        let mut load =
+            Load { name: plan.target.clone(), mode, columns: Vec::new(), derived: Vec::new(), key: Vec::new() };
+        for (position, (planner, landing)) in planners.iter().zip(landings).enumerate() {
+            let (column, written) = planner.judge(landing, &around);
+            load.derived.extend(column.derived.clone().map(|sql| Derived {
+                position,
+                name: column.target.clone(),
+                sql,
+            }));
+            load.columns.extend(written);
+            plan.columns.push(column);
+        }
+        if let Some(table) = planners.first().map(|planner| planner.table) {
+            let position =
+                |name: &String| load.columns.iter().position(|column| table.columns[column.source].name == *name);
+            load.key = table.key.iter().filter_map(position).collect();
+        }
+        load
     }
 
     fn new_columns(&self, planners: &[ColumnPlanner<'_>]) -> Result<Vec<Landing>> {
@@ -203,110 +276,16 @@ impl<'a> TargetPlanner<'a> {
         Ok(planners
             .iter()
             .zip(names)
-            .map(|(planner, name)| Landing { name, ty: planner.choose_type(), nullable: None })
+            .map(|(planner, name)| Landing { name, ty: planner.choose_type(), risk: None, nullable: None })
             .collect())
     }
 
     fn fit(&self, planners: &[ColumnPlanner<'_>], landings: &mut [Landing]) -> Result<(), String> {
-        let candidates = planners.iter().zip(landings).filter_map(|(planner, landing)| {
-            Some(Candidate { ty: landing.ty.as_mut().ok()?, key: planner.key, fixed: planner.own.cast.is_some() })
+        let stored = planners.iter().zip(landings).filter(|(planner, _)| !planner.is_derived());
+        let candidates = stored.filter_map(|(planner, Landing { ty, risk, .. })| {
+            let fixed = planner.own.cast.is_some() || (self.route == Route::General && !planner.key);
+            Some(Candidate { ty: ty.as_mut().ok()?, key: planner.key, fixed, sparse: planner.is_sparse(), risk })
         });
         self.dialect.fit_table(&mut candidates.collect::<Vec<_>>())
     }
-
-    /// Pairs the columns by name, lands each on the existing one, and notes what differs.
-    fn compare(
-        &self,
-        existing: &Existing,
-        planners: &[ColumnPlanner<'_>],
-        landings: &mut [Landing],
-        plan: &mut TablePlan,
-    ) {
-        let name_key = |name: &str| self.dialect.name_key(name, NameKind::Column);
-        let mut unpaired: HashMap<String, &Column> =
-            existing.table.columns.iter().map(|c| (name_key(&c.name), c)).collect();
-        for (planner, landing) in planners.iter().zip(landings.iter_mut()) {
-            let (name, source) = (&landing.name, &planner.source.name);
-            let skip = (!planner.key).then(|| planner.remedies.skip_column(source));
-            let Some(column) = unpaired.remove(&name_key(name)) else {
-                let like = unpaired.values().find(|column| column.name.to_lowercase() == name.to_lowercase());
-                let hint =
-                    like.map(|column| format!(", though it has {}; see --names", column.name)).unwrap_or_default();
-                plan.differences.push(format!("it has no column {name}{hint}"));
-                plan.remedies.extend(skip);
-                continue;
-            };
-            let own = &column.ty.name;
-            let (difference, way_on) = match (&landing.ty, planner.convert_to(&column.ty)) {
-                _ if column.filled == Filled::Always => {
-                    (format!("column {name} is generated, and cannot be written"), skip)
-                }
-                (_, Err(reason)) => (format!("column {name} is {own}: {reason}"), skip),
-                (Err(reason), _) => (format!("column {name}: {reason}"), skip),
-                (Ok(planned), _) if !self.dialect.accepts_existing(&column.ty, planned) => {
-                    let cast = planner.remedies.cast(source, own, format!("check the values against {own}"));
-                    (format!("column {name} is {own}, and the plan has {}", planned.name), Some(cast))
-                }
-                _ => {
-                    *landing = Landing {
-                        name: column.name.clone(),
-                        ty: Ok(column.ty.clone()),
-                        nullable: Some(column.nullable),
-                    };
-                    continue;
-                }
-            };
-            plan.differences.push(difference);
-            plan.remedies.extend(way_on);
-        }
-        for column in existing.table.columns.iter().filter(|column| unpaired.contains_key(&name_key(&column.name))) {
-            if self.dialect.replaces_whole() || (!column.nullable && column.filled == Filled::Never) {
-                plan.differences
-                    .push(format!("its column {} needs a value, and the source has none for it", column.name));
-            }
-        }
-        let key: Vec<&str> =
-            planners.iter().zip(landings.iter()).filter(|(p, _)| p.key).map(|(_, l)| l.name.as_str()).collect();
-        let is_the_key =
-            |unique: &Vec<String>| unique.len() == key.len() && unique.iter().all(|name| key.contains(&name.as_str()));
-        if self.dialect.requires_key() && !key.is_empty() && !existing.unique_keys.iter().any(is_the_key) {
-            plan.differences.push(format!("it has no primary key or unique index on ({})", key.join(", ")));
-        }
-    }
-}
-
-fn key_positions(table: &Table) -> Vec<usize> {
-    table.key.iter().filter_map(|name| table.columns.iter().position(|column| column.name == *name)).collect()
-}
-
-/// The columns whose source type is `pattern`. A bare name that no column has exactly stands for every size of it.
-fn columns_of_type<'a>(source: &'a SourceTables, pattern: &str) -> Result<Vec<(usize, &'a str)>> {
-    let squeeze = |name: &str| name.to_lowercase().split_whitespace().collect::<String>();
-    let parsed =
-        crate::dialect::offline(&source.engine.to_string()).and_then(|dialect| dialect.ok()?.parse_type(pattern).ok());
-
-    let spellings = [Some(pattern), parsed.as_ref().map(|ty| ty.name.as_str())];
-    let columns =
-        || source.described.iter().enumerate().flat_map(|(index, table)| table.columns.iter().map(move |c| (index, c)));
-    let search = |spell: &dyn Fn(&str) -> String| -> Vec<(usize, &'a str)> {
-        let patterns: Vec<WildMatch> =
-            spellings.iter().flatten().map(|spelling| WildMatch::new(&spell(spelling))).collect();
-        let picked =
-            columns().filter(|(_, column)| patterns.iter().any(|pattern| pattern.matches(&spell(&column.ty.name))));
-        picked.map(|(index, column)| (index, column.name.as_str())).collect()
-    };
-    let without_size = |name: &str| match (name.split_once('('), name.rsplit_once(')')) {
-        (Some((before, _)), Some((_, after))) => squeeze(&format!("{before}{after}")),
-        _ => squeeze(name),
-    };
-    let any_size = || if pattern.contains('(') { Vec::new() } else { search(&without_size) };
-    let picked = Some(search(&squeeze)).filter(|exact| !exact.is_empty()).unwrap_or_else(any_size);
-    // SQLite takes any word for a type, so there a slip shows only by matching nothing.
-    let known = parsed.is_some_and(|ty| ty.domain != crate::domain::Domain::Dynamic(None));
-    if picked.is_empty() && !known {
-        let hint = nearest(pattern, columns().map(|(_, column)| column.ty.name.as_str()));
-        return Err(Error::usage(format!("`{pattern}` is not the type of any selected column"))
-            .with_help(hint.map_or("spell it as the plan does".to_owned(), |name| format!("did you mean `{name}`?"))));
-    }
-    Ok(picked)
 }

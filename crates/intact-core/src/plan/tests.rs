@@ -15,7 +15,8 @@ fn plan(from: &str, to: &str, columns: &[(String, &str)], key: usize, choices: &
     let entries = vec![Entry { name: table.name.clone(), kind: EntryKind::Table }];
     let tables = SourceTables::new(source.engine(), None, entries, vec![table], &Selection::default()).unwrap();
     let mut planned = Planned::new(tables.report(String::new(), String::new(), &Selection::default()));
-    let planner = TargetPlanner::new(&tables, &*target, None, choices, false).unwrap();
+    let run = Run { targets: vec![target.engine()], ..Run::default() };
+    let planner = TargetPlanner::new(&tables, &*target, None, choices, &run).unwrap();
     planner.finish(String::new(), None, &mut planned).unwrap();
     let table = planned.plan().targets[0].tables[0].clone();
     assert_eq!(planned.approve().is_none(), table.is_refused());
@@ -132,7 +133,7 @@ fn a_loss_or_an_unordered_type_in_a_key_is_refused_with_ways_on() {
         let finding = &table.columns[0].findings[0];
         let flags: Vec<&str> = finding.remedies.iter().filter_map(|remedy| remedy.flag.as_deref()).collect();
         assert_eq!((types(&table)[0], finding.code), ("refused", code));
-        assert_eq!(flags, ["--cast 't.c0=character varying(147457)'", "--skip-table t"]);
+        assert_eq!(flags, ["--cast t.c0=numeric", "--cast 't.c0=character varying(147457)'", "--skip-table t"]);
     }
 }
 

@@ -6,6 +6,7 @@ use crate::domain::TemporalKind;
 const SECOND_64: i64 = 1_000_000_000;
 const DAY_64: i64 = 86_400 * SECOND_64;
 pub const MICROSECOND: i128 = 1_000;
+pub const MILLISECOND: i128 = 1_000_000;
 pub const SECOND: i128 = SECOND_64 as i128;
 pub const MINUTE: i128 = 60 * SECOND;
 pub const HOUR: i128 = 60 * MINUTE;
@@ -70,6 +71,11 @@ pub fn lenient_midnight(year: i64, month: i64, day: i64) -> i128 {
 #[inline]
 pub fn is_irregular(value: i128) -> bool {
     (IRREGULAR..INFINITY).contains(&value)
+}
+
+/// Whether the day is one of the ten that the Gregorian reform left out.
+pub fn is_in_reform(value: i128) -> bool {
+    (midnight(1582, 10, 5)..midnight(1582, 10, 15)).contains(&value)
 }
 
 /// Whole `unit`s in `value`, rounded down. Most values fit 64 bits, where dividing is far quicker.
@@ -150,7 +156,7 @@ fn write_clock(nanos: i128, out: &mut Vec<u8>) {
 }
 
 #[inline]
-fn write_padded(value: i64, width: usize, out: &mut Vec<u8>) {
+pub(super) fn write_padded(value: i64, width: usize, out: &mut Vec<u8>) {
     if let (2, Ok(small @ 0..100)) = (width, u8::try_from(value)) {
         return out.extend_from_slice(&[b'0' + small / 10, b'0' + small % 10]);
     }

@@ -2,10 +2,13 @@
 
 pub mod array;
 pub mod calendar;
+pub mod hierarchy;
 pub mod interval;
 pub mod json;
 pub mod number;
 pub mod packed;
+pub mod span;
+pub mod zoned;
 
 use crate::domain::Domain;
 use calendar::Style;
@@ -34,6 +37,7 @@ pub fn write_text(domain: &Domain, cell: Cell<'_>, style: Style, out: &mut Vec<u
     match (domain, cell) {
         (Domain::Bool, Cell::Int(value)) => out.extend_from_slice(style.boolean(value != 0).as_bytes()),
         (Domain::Temporal(temporal), Cell::Int(value)) => calendar::write(temporal.kind, value, style, out),
+        (Domain::Span(domain), Cell::Int(value)) => span::write(domain, value, out),
         (Domain::Decimal(decimal), Cell::Int(value)) => {
             number::write_scaled(value, decimal.digits.map_or(0, |digits| digits.scale.unsigned_abs()), out);
         }

@@ -199,6 +199,16 @@ pub fn write_float(value: f64, single: bool, out: &mut Vec<u8>) {
     };
 }
 
+/// Writes a single float in at most 15 characters.
+pub fn write_short_single(value: f64, out: &mut Vec<u8>) {
+    if value.is_finite() && value.abs() >= 1e14 {
+        // Writing to a Vec cannot fail.
+        let _ = write!(out, "{:e}", narrow(value));
+    } else {
+        write_float(value, true, out);
+    }
+}
+
 pub fn parse_float(text: &[u8], single: bool) -> Option<f64> {
     let text = str::from_utf8(text).ok()?;
     if single { text.parse::<f32>().ok().map(f64::from) } else { text.parse().ok() }

@@ -2,7 +2,7 @@
 
 use super::types::{char_width, charset_name};
 use super::{MySql, large_name};
-use crate::dialect::{Candidate, limit_columns};
+use crate::dialect::limits::{Candidate, limit_columns, limit_key_columns, move_widest, share_key};
 use crate::domain::{Domain, TemporalKind, TextForm};
 use crate::schema::{Attributes, ColumnType};
 
@@ -16,15 +16,6 @@ const OFF_PAGE_BYTES: u64 = 41;
 /// Whether the type is stored apart from its row, and cannot be indexed whole.
 pub(super) fn is_large(ty: &ColumnType) -> bool {
     ty.name.ends_with("text") || ty.name.ends_with("blob") || matches!(ty.domain, Domain::Json(_) | Domain::Spatial(_))
-}
-
-/// Whether it is text or bytes whose length we may choose.
-fn is_resizable(column: &Candidate<'_>) -> bool {
-    !column.fixed
-        && match &column.ty.domain {
-            Domain::Text(text) => text.form == TextForm::Free,
-            other => matches!(other, Domain::Binary(_)),
-        }
 }
 
 /// The most bytes that a value takes.
@@ -64,7 +55,6 @@ impl MySql {
         *column.ty = self.column_type(name, &column.ty.attributes);
     }
 
-    /// Narrow columns keep their length, and the others share what is left.
     pub(super) fn fit_key(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
         for column in columns.iter_mut().filter(|column| column.key && column.fixed) {
             // A cast that names no collation still must not merge keys.
@@ -72,51 +62,33 @@ impl MySql {
                 *column.ty = self.offer(&column.ty.name, true);
             }
         }
-        let (mut resizable, settled): (Vec<_>, Vec<_>) =
-            columns.iter_mut().filter(|column| column.key).partition(|column| is_resizable(column));
-        limit_columns(resizable.len() + settled.len(), 16, "key columns")?;
-        let taken: u64 = settled.iter().filter(|column| !is_large(column.ty)).map(|column| width(column.ty)).sum();
-        let too_wide = || format!("its key needs more than the {MAX_KEY_BYTES} bytes that an index holds");
-        let mut room = MAX_KEY_BYTES.checked_sub(taken).ok_or_else(too_wide)?;
-        resizable.sort_by_key(|column| width(column.ty));
-        let mut left = resizable.len() as u64;
-        for column in resizable {
-            if is_large(column.ty) || width(column.ty) > room / left {
-                let bytes = width(column.ty).min(room / left);
-                let name = match &column.ty.domain {
-                    Domain::Text(_) => format!("varchar({})", bytes / char_width(charset_name(&column.ty.attributes))),
-                    _ => format!("varbinary({bytes})"),
-                };
-                self.retype(column, &name);
-            }
-            room -= width(column.ty);
-            left -= 1;
+        limit_key_columns(columns, 16)?;
+        // A large type that the user chose is refused by itself.
+        if columns.iter().any(|column| column.key && !column.is_resizable() && is_large(column.ty)) {
+            return Ok(());
         }
-        Ok(())
+        share_key(columns, MAX_KEY_BYTES, width, |column, bytes| {
+            if is_large(column.ty) || width(column.ty) > bytes {
+                let chars = bytes / char_width(charset_name(&column.ty.attributes));
+                self.retype(
+                    column,
+                    &if column.is_text() { format!("varchar({chars})") } else { format!("varbinary({bytes})") },
+                );
+            }
+        })
     }
 
-    /// The widest columns fall back to unbounded types until the row fits.
     pub(super) fn fit_row(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
         limit_columns(columns.len(), 1017, "columns")?;
         let null_flags = columns.len().div_ceil(8) as u64;
-        let row: fn(&ColumnType) -> u64 = |ty| row_bytes(ty).0;
-        for (limit, floor, bytes) in
-            [(MAX_ROW_BYTES, 12, row), (MAX_IN_PAGE_BYTES, OFF_PAGE_BYTES, |ty| row_bytes(ty).1)]
-        {
-            while columns.iter().map(|column| bytes(column.ty)).sum::<u64>() + null_flags > limit {
-                let movable =
-                    columns.iter_mut().filter(|column| !column.key && is_resizable(column) && bytes(column.ty) > floor);
-                match movable.max_by_key(|column| bytes(column.ty)) {
-                    Some(widest) => {
-                        let family = if matches!(widest.ty.domain, Domain::Text(_)) { "text" } else { "blob" };
-                        self.retype(widest, &large_name(family, width(widest.ty)));
-                    }
-                    None if limit == MAX_ROW_BYTES => return Err(format!("a row needs more than {limit} bytes")),
-                    // The server has the last word on its pages, whose size can differ.
-                    None => break,
-                }
-            }
+        let move_out = |column: &mut Candidate<'_>| {
+            self.retype(column, &large_name(if column.is_text() { "text" } else { "blob" }, width(column.ty)));
+        };
+        if !move_widest(columns, MAX_ROW_BYTES - null_flags, 12, |ty| row_bytes(ty).0, move_out) {
+            return Err(format!("a row needs more than {MAX_ROW_BYTES} bytes"));
         }
+        // The server has the last word on its pages, whose size can differ.
+        move_widest(columns, MAX_IN_PAGE_BYTES - null_flags, OFF_PAGE_BYTES, |ty| row_bytes(ty).1, move_out);
         Ok(())
     }
 }

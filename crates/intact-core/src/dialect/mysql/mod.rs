@@ -6,7 +6,7 @@ mod types;
 use std::collections::BTreeSet;
 
 use super::spelling::is_word;
-use super::{Candidate, Dialect, Engine, Kind, NameKind, SqlDialect, unknown_type};
+use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
 use crate::Result;
 use crate::convert::ServerRisk;
 use crate::domain::{Domain, IntDomain, IntForm, TemporalKind, TextDomain};
@@ -92,15 +92,10 @@ fn exact_name(domain: &Domain) -> String {
     match domain {
         Domain::Bool => "tinyint(1)".into(),
         Domain::Int(int) => int_name(int),
-        Domain::Decimal(decimal) => match decimal.digits.map(|digits| digits.ordinary()) {
-            Some((precision, scale)) => {
-                // Where both cannot be kept, the digits before the point count for more.
-                let whole = (precision - scale).min(65);
-                let scale = scale.min(30).min(65 - whole);
-                format!("decimal({},{scale})", whole + scale)
-            }
-            None => "decimal(65,30)".into(),
-        },
+        Domain::Decimal(decimal) => {
+            let (precision, scale) = decimal.digits.map_or((65, 30), |digits| digits.within(65, 30));
+            format!("decimal({precision},{scale})")
+        }
         Domain::Float(float) => if float.single { "float" } else { "double" }.into(),
         Domain::Text(text) => text_name(text),
         Domain::Binary(binary) => match binary.max_bytes {
@@ -114,6 +109,7 @@ fn exact_name(domain: &Domain) -> String {
             (TemporalKind::Time, precision) => format!("time({precision})"),
             (_, precision) => format!("datetime({precision})"),
         },
+        Domain::Zoned(zoned) => exact_name(&Domain::Temporal(zoned.instant)),
         Domain::Uuid => "char(36)".into(),
         // JSON too, since the json type rounds wide numbers.
         other => text_name(&TextDomain { padded: false, ..other.as_text() }),
@@ -148,7 +144,7 @@ impl Dialect for MySql {
         self.offer(&exact_name(domain), key)
     }
 
-    fn general(&self, kind: Kind, key: bool) -> Option<ColumnType> {
+    fn general(&self, kind: Kind, _domain: &Domain, key: bool) -> Option<ColumnType> {
         let name = match kind {
             Kind::Boolean => "tinyint(1)",
             Kind::Byte => "tinyint unsigned",
@@ -187,7 +183,7 @@ impl Dialect for MySql {
         }
     }
 
-    fn server_risk(&self, ty: &ColumnType, key: bool) -> Option<ServerRisk> {
+    fn server_risk(&self, ty: &ColumnType, _source: &Domain, key: bool) -> Option<ServerRisk> {
         let exact = ty
             .attributes
             .collation
@@ -203,6 +199,14 @@ impl Dialect for MySql {
     fn fit_table(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
         self.fit_key(columns)?;
         self.fit_row(columns)
+    }
+
+    fn schemas(&self) -> Schemas {
+        Schemas::One
+    }
+
+    fn sql(&self) -> Option<&dyn SqlDialect> {
+        Some(self)
     }
 
     fn accepts_name(&self, name: &str, kind: NameKind) -> bool {
@@ -235,6 +239,10 @@ impl SqlDialect for MySql {
             .chain(collation)
             .chain(srid.map(|srid| format!(" SRID {srid}")))
             .fold(ty.name.clone(), |sql, part| sql + &part)
+    }
+
+    fn create_schema(&self, name: &str) -> Option<String> {
+        Some(format!("CREATE DATABASE IF NOT EXISTS {}", self.quote(name)))
     }
 
     fn table_options(&self) -> &'static str {

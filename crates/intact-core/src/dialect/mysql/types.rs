@@ -3,8 +3,8 @@
 use super::MySql;
 use crate::dialect::spelling::{Spelling, sized};
 use crate::domain::{
-    BinaryDomain, Charset, DecimalDomain, Digits, Domain, FloatDomain, IntDomain, IntForm, JsonForm, TemporalDomain,
-    TemporalKind, TextDomain,
+    Charset, DecimalDomain, Digits, Domain, FloatDomain, IntDomain, IntForm, JsonForm, TemporalDomain, TemporalKind,
+    TextDomain,
 };
 use crate::schema::{Attributes, ColumnType};
 use crate::value::calendar::{HOUR, SECOND, midnight};
@@ -123,7 +123,7 @@ impl MySql {
             "year" if matches!(args, [] | [4]) => Domain::Int(IntDomain { min: 0, max: 2155, form: IntForm::Year }),
             "char" => Domain::Text(TextDomain { padded: true, ..TextDomain::varying(length(Some(1), 255)?) }),
             "varchar" => Domain::Text(TextDomain::varying(length(None, 65_535)?)),
-            "binary" => Domain::Binary(BinaryDomain { max_bytes: length(Some(1), 255)?, fixed: true }),
+            "binary" => Domain::fixed_binary(length(Some(1), 255)?),
             "varbinary" => Domain::binary(length(None, 65_535)?),
             "vector" if self.version >= if self.mariadb { (11, 7) } else { (9, 0) } => {
                 Domain::binary(4 * length(Some(2048), 16_383)?)

@@ -44,10 +44,7 @@ impl Postgres {
             }
             ("numeric" | "decimal", &[precision]) => self.numeric(precision, 0)?,
             ("numeric" | "decimal", &[precision, scale]) => self.numeric(precision, scale)?,
-            ("money", []) => plain(
-                "money",
-                Domain::Decimal(DecimalDomain { money: true, ..DecimalDomain::new(19, self.money_scale) }),
-            ),
+            ("money", []) => plain("money", Domain::money(19, self.money_scale)),
             ("text", []) => plain("text", self.text(None, false)),
             ("character varying" | "varchar", []) => plain("character varying", self.text(None, false)),
             ("character varying" | "varchar", &[length]) => {

@@ -1,18 +1,20 @@
 //! PostgreSQL 14 and later.
 
 mod builtin;
+mod defaults;
 mod user_types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Candidate, Dialect, Engine, Kind, NameKind, SqlDialect, limit_columns, unknown_type};
+use super::limits::{limit_columns, limit_key_columns};
+use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
 use crate::Result;
 use crate::convert::ServerRisk;
 use crate::domain::{Charset, Domain, IntForm, TemporalKind, TextForm};
-use crate::schema::{ColumnType, Definition};
+use crate::schema::{ColumnType, Definition, UserType};
 use crate::value::calendar::DAY;
 pub(super) use user_types::restore;
-pub use user_types::{has_portable_binary, literal};
+pub use user_types::{has_portable_binary, identifier, literal};
 
 pub const OLDEST: u32 = 14;
 const MAX_NAME_BYTES: usize = 63;
@@ -94,11 +96,16 @@ impl Postgres {
                 (TemporalKind::Time, _) if temporal.min < 0 || temporal.max > DAY => "interval".into(),
                 (TemporalKind::Time, precision) => format!("time({precision}) without time zone"),
             },
+            Domain::Zoned(zoned) => self.exact_name(&Domain::Temporal(zoned.instant)),
+            Domain::Span(span) => {
+                if span.precision.is_some() { "interval day to second" } else { "interval year to month" }.into()
+            }
             Domain::Interval { .. } => "interval".into(),
             Domain::Uuid => "uuid".into(),
             Domain::Json(_) => "json".into(),
             Domain::List(element) | Domain::Array(element) => self.exact_name(element) + "[]",
-            Domain::Opaque(_) | Domain::Dynamic(_) => "text".into(),
+            _ if domain.is_xml() => "xml".into(),
+            Domain::Hierarchy | Domain::Opaque(_) | Domain::Dynamic(_) => "text".into(),
         }
     }
 }
@@ -117,7 +124,7 @@ impl Dialect for Postgres {
         if key && !self.can_index(&ty) { self.column_type("text") } else { ty }
     }
 
-    fn general(&self, kind: Kind, _key: bool) -> Option<ColumnType> {
+    fn general(&self, kind: Kind, _domain: &Domain, _key: bool) -> Option<ColumnType> {
         let name = match kind {
             Kind::Boolean => "boolean",
             Kind::Byte | Kind::Int16 => "smallint",
@@ -159,13 +166,14 @@ impl Dialect for Postgres {
         Ok(Some(adopted))
     }
 
-    fn server_risk(&self, ty: &ColumnType, key: bool) -> Option<ServerRisk> {
+    fn server_risk(&self, ty: &ColumnType, source: &Domain, key: bool) -> Option<ServerRisk> {
         let constrained = ty.needs.iter().any(|needed| {
             matches!(&needed.definition, Definition::Domain { not_null, checks, .. } if *not_null || !checks.is_empty())
         });
-        let wide = match &ty.domain {
-            Domain::Text(text) => text.max_bytes > MAX_INDEX_BYTES,
-            other => matches!(other, Domain::Binary(_)),
+        let wide = match (&ty.domain, source) {
+            (Domain::Text(text), _) => text.max_bytes.min(source.as_text().max_bytes) > MAX_INDEX_BYTES,
+            (Domain::Binary(_), Domain::Binary(binary)) => binary.max_bytes > MAX_INDEX_BYTES,
+            (other, _) => matches!(other, Domain::Binary(_)),
         };
         constrained.then_some(ServerRisk::Constraint).or((key && wide).then_some(ServerRisk::KeySize))
     }
@@ -176,24 +184,31 @@ impl Dialect for Postgres {
 
     fn fit_table(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
         limit_columns(columns.len(), 1600, "columns")?;
-        limit_columns(columns.iter().filter(|column| column.key).count(), 32, "key columns")
+        limit_key_columns(columns, 32)
     }
 
-    fn accepts_existing(&self, existing: &ColumnType, planned: &ColumnType) -> bool {
+    fn canonical(&self, ty: &ColumnType) -> String {
         // A precision of 6 is the default, whether it is written or not.
-        let canonical = |ty: &ColumnType| match self.column_type(&ty.name).name {
+        match self.column_type(&ty.name).name {
             name if name.starts_with("time") || name.starts_with("interval") => name.replace("(6)", ""),
             name => name,
-        };
-        canonical(existing) == canonical(planned)
+        }
+    }
+
+    fn accepts_existing(&self, existing: &ColumnType, planned: &ColumnType, _source: Engine) -> bool {
+        self.canonical(existing) == self.canonical(planned)
     }
 
     fn requires_key(&self) -> bool {
         false
     }
 
-    fn default_schema(&self) -> Option<&'static str> {
-        Some("public")
+    fn schemas(&self) -> Schemas {
+        Schemas::Many(Some("public"))
+    }
+
+    fn sql(&self) -> Option<&dyn SqlDialect> {
+        Some(self)
     }
 
     fn accepts_name(&self, name: &str, kind: NameKind) -> bool {
@@ -211,6 +226,14 @@ impl Dialect for Postgres {
 }
 
 impl SqlDialect for Postgres {
+    fn create_schema(&self, name: &str) -> Option<String> {
+        Some(format!("CREATE SCHEMA IF NOT EXISTS {}", self.quote(name)))
+    }
+
+    fn create_type(&self, ty: &UserType) -> Option<(Option<String>, String)> {
+        self.define(ty).filter(|_| !self.user_types.contains_key(&ty.name))
+    }
+
     fn type_sql(&self, ty: &ColumnType) -> String {
         match &ty.attributes.collation {
             Some(collation) => format!("{} COLLATE {}", ty.name, self.quote(collation)),

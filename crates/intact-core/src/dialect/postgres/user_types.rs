@@ -39,6 +39,7 @@ impl Postgres {
             Definition::Composite { fields } => fields.iter_mut().try_for_each(|(_, field)| inner(field).map(drop))?,
             Definition::Range { subtype, multirange } => split_name(multirange).and(inner(subtype)).map(drop)?,
             Definition::Multirange { range } => inner(range).map(drop)?,
+            Definition::Collection { .. } => return None,
             Definition::External => {}
         }
         needs.push(UserType { name: name.clone(), definition });
@@ -49,8 +50,7 @@ impl Postgres {
         Some(ColumnType { needs, ..ty })
     }
 
-    /// The statements that create a type which the database lacks, and its schema if it names one.
-    pub fn create_type(&self, ty: &UserType) -> Option<(Option<String>, String)> {
+    pub(super) fn define(&self, ty: &UserType) -> Option<(Option<String>, String)> {
         let name = &ty.name;
         let list = |items: Vec<String>| items.join(", ");
         let statement = match &ty.definition {
@@ -71,7 +71,7 @@ impl Postgres {
             Definition::Range { subtype, multirange } => {
                 format!("CREATE TYPE {name} AS RANGE (subtype = {subtype}, multirange_type_name = {multirange})")
             }
-            Definition::Multirange { .. } | Definition::External => return None,
+            Definition::Multirange { .. } | Definition::Collection { .. } | Definition::External => return None,
         };
         Some((split_name(name)?.0, statement))
     }
@@ -80,6 +80,16 @@ impl Postgres {
 /// A string constant that reads the same under every setting.
 pub fn literal(text: &str) -> String {
     format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}
+
+/// A name as the server prints it, but for its keywords: in quotes only if it needs them.
+pub fn identifier(name: &str) -> String {
+    let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+    if plain && name.starts_with(|c: char| !c.is_ascii_digit()) {
+        name.to_owned()
+    } else {
+        Postgres::default().quote(name)
+    }
 }
 
 /// The schema and name in `name` or `schema.name`, each bare or quoted. `None` for any other text.
@@ -131,7 +141,7 @@ pub fn has_portable_binary(ty: &ColumnType) -> bool {
             Definition::Domain { base: inner, .. } | Definition::Range { subtype: inner, .. } => portable(inner),
             Definition::Composite { fields } => fields.iter().all(|(_, field)| portable(field)),
             Definition::Enum { .. } | Definition::Multirange { .. } => true,
-            Definition::External => false,
+            Definition::Collection { .. } | Definition::External => false,
         })
 }
 
