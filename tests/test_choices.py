@@ -85,7 +85,7 @@ def test_every_remedy_of_a_refusal_can_be_pasted_as_a_flag_or_into_the_file(new,
     text = intact("copy", source, new("postgres"), *cast, code=3).stdout
     assert "1 refused" in text.splitlines()[0] and text.index("Refused") < text.index("Exact: 2 of 3")
     refused = columns(source, "postgres", *cast, table=table, code=3)[column]
-    assert refused["target_type"] is None and len(refused["findings"][0]["remedies"]) == 3
+    assert refused["target_type"] is None and len(refused["findings"][0]["remedies"]) == 4
     for remedy in refused["findings"][0]["remedies"]:
         assert remedy["flag"] in text
         intact("copy", source, new("postgres"), *cast, *shlex.split(remedy["flag"]))

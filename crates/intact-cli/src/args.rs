@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, ValueEnum};
-use intact::{Apply, Capture, Consistency, Error, IfExists, Mapping, Names, Pipeline, Query, Result, Rule, Settings};
+use intact::{
+    Apply, Capture, Consistency, DataFormat, Engine, Error, IfExists, Mapping, Names, Pipeline, Query, Result, Rule,
+    Settings, TextFormat,
+};
 
 const DEFAULT_FILE: &str = "intact.toml";
 
@@ -33,7 +36,7 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Options {
-    /// postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:FILE or parquet:PATH
+    /// postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:FILE, parquet:PATH, or a script with --dialect
     #[arg(requires = "target", conflicts_with = "file")]
     source: Option<String>,
     /// One or more, of the same forms; for `plan` also ENGINE[@VERSION]
@@ -60,6 +63,34 @@ pub struct Options {
     /// The table that the query's rows become
     #[arg(long = "as", value_name = "TABLE", requires = "query", help_heading = "Selection")]
     as_table: Option<String>,
+
+    /// The engine whose SQL the source is in, when that is a DDL script or a folder of them
+    #[arg(long, value_name = "ENGINE", help_heading = "Scripts")]
+    dialect: Option<Engine>,
+    /// The script's encoding, if it has no byte order mark [default: utf-8]
+    #[arg(long, value_name = "NAME", help_heading = "Scripts")]
+    script_encoding: Option<String>,
+    /// The folder with an exported file for each of the script's tables
+    #[arg(long, value_name = "FOLDER", help_heading = "Scripts")]
+    data: Option<String>,
+    /// The kind of those files [default: csv if they have a header, and otherwise bcp]
+    #[arg(long, value_name = "csv|bcp", help_heading = "Scripts")]
+    data_format: Option<DataFormat>,
+    /// Their encoding or code page, if they have no byte order mark [default: utf-8]
+    #[arg(long, value_name = "NAME", help_heading = "Scripts")]
+    encoding: Option<String>,
+    /// What stands between their fields [default: a comma in CSV, and \t in bcp]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Scripts")]
+    delimiter: Option<String>,
+    /// What ends a row of a bcp file [default: \n]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Scripts")]
+    row_terminator: Option<String>,
+    /// The text that stands for NULL [default: an empty field]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Scripts")]
+    null: Option<String>,
+    /// The files have no header, so their fields are in the table's order
+    #[arg(long, help_heading = "Scripts")]
+    no_header: bool,
 
     /// How target types are chosen [default: exact]
     #[arg(long, value_name = "exact|general|classic", help_heading = "Types")]
@@ -138,6 +169,10 @@ impl Options {
         pipeline.skip_columns.extend_from_slice(&self.skip_column);
         let query = self.query.clone().zip(self.as_table.clone()).map(|(sql, table)| Query { sql, table });
         pipeline.query = query.or(pipeline.query);
+        pipeline.dialect = self.dialect.or(pipeline.dialect);
+        pipeline.script_encoding = self.script_encoding.clone().or(pipeline.script_encoding);
+        pipeline.data = self.data.clone().or(pipeline.data);
+        pipeline.text_format.merge(self.text_format());
         pipeline.consistency = self.consistency.unwrap_or(pipeline.consistency);
         pipeline.capture = self.capture.or(pipeline.capture);
         pipeline.apply = self.apply.unwrap_or(pipeline.apply);
@@ -145,6 +180,17 @@ impl Options {
         pipeline.memory = self.memory.or(pipeline.memory);
         pipeline.targets.iter_mut().for_each(|target| target.settings.merge(self.settings()));
         Ok(pipeline)
+    }
+
+    fn text_format(&self) -> TextFormat {
+        let mut format = TextFormat::default();
+        format.format = self.data_format;
+        format.encoding.clone_from(&self.encoding);
+        format.delimiter.clone_from(&self.delimiter);
+        format.row_terminator.clone_from(&self.row_terminator);
+        format.null.clone_from(&self.null);
+        format.header = self.no_header.then_some(false);
+        format
     }
 
     fn settings(&self) -> Settings {

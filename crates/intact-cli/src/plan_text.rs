@@ -20,6 +20,7 @@ pub fn render(plan: &Plan, as_toml: bool) -> String {
         page.target(&plan.source.endpoint, target);
     }
     page.lines.push(format!("Reading: {}.", plan.source.consistency));
+    page.lines.extend(plan.source.notes.iter().map(|note| format!("Note: {note}")));
     if !plan.source.views_left_out.is_empty() {
         page.lines.push(format!("Note: {LEFT_OUT}"));
         page.list(2, plan.source.views_left_out.iter().map(ToString::to_string));
@@ -31,6 +32,7 @@ pub fn render(plan: &Plan, as_toml: bool) -> String {
 pub fn warnings(plan: &Plan) -> Vec<String> {
     let left_out: Vec<String> = plan.source.views_left_out.iter().map(ToString::to_string).collect();
     let mut lines = Vec::from_iter((!left_out.is_empty()).then(|| format!("note: {LEFT_OUT} {}", left_out.join(", "))));
+    lines.extend(plan.source.notes.iter().map(|note| format!("note: {note}")));
     for table in plan.tables() {
         lines.extend(table.findings.iter().map(|finding| format!("note: {}: {}", table.source, finding.reason)));
         for column in &table.columns {

@@ -5,9 +5,9 @@ use std::path::Path;
 use intact_core::dialect::{self, Dialect, Engine};
 use intact_core::{Error, Result};
 
-use crate::Cancel;
 use crate::source::Source;
 use crate::target::{Target, TargetOptions};
+use crate::{Cancel, Exports};
 
 /// An engine and where to find it. Parsing one touches no server.
 pub(crate) trait Connector {
@@ -44,6 +44,16 @@ impl Endpoint {
         Ok(Self { engine, connector })
     }
 
+    /// A DDL script, or a folder of them, in this encoding.
+    pub fn script(path: &str, dialect: Engine, encoding: Option<&str>, exports: Option<Exports>) -> Result<Self> {
+        if path.contains("://") {
+            return Err(Error::usage("a dialect is for a script, and the source is a URL"));
+        }
+        let encoding = encoding.map(str::parse).transpose()?.unwrap_or_default();
+        let location = crate::script::Location { path: path.into(), dialect, encoding, exports };
+        Ok(Self { engine: dialect, connector: Box::new(location) })
+    }
+
     /// The dialect, if the text is `ENGINE[@VERSION]` and so names no server.
     pub fn offline(text: &str) -> Result<Option<Box<dyn Dialect>>> {
         dialect::offline(text.trim()).transpose()
@@ -54,7 +64,11 @@ impl Endpoint {
     }
 
     pub fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
-        self.connector.source(cancel).map_err(|error| error.context(format!("cannot read {}", self.label())))
+        let label = self.label();
+        let named = |error: Error| {
+            if error.to_string().contains(&label) { error } else { error.context(format!("cannot read {label}")) }
+        };
+        self.connector.source(cancel).map_err(named)
     }
 
     pub fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
@@ -73,6 +87,11 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         ("parquet", path, _) => Some((Engine::Parquet, path.unwrap_or(rest))),
         (_, None, Some("db" | "sqlite" | "sqlite3")) => Some((Engine::Sqlite, text)),
         (_, None, Some("parquet")) => Some((Engine::Parquet, text)),
+        (_, None, Some("sql" | "ddl")) => {
+            let dialects = intact_core::script::DIALECTS.map(Engine::name).join(", ");
+            return Err(Error::usage(format!("{text} is a script, which is a source only with its dialect"))
+                .with_help(format!("add --dialect with one of {dialects}")));
+        }
         _ => None,
     };
     let is_file = |engine| matches!(engine, Engine::Sqlite | Engine::Parquet);
@@ -85,13 +104,13 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         };
         Error::usage(format!("`{shown}` is not a source or target that Intact knows")).with_help(
             "use postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:FILE or parquet:PATH; \
+             a script, or a folder of them, needs --dialect; \
              an engine's name alone is a target for `plan` only",
         )
     })
 }
 
 /// A path in a form that is the same however it is reached, whether or not it exists yet.
-#[cfg(any(feature = "sqlite", feature = "parquet"))]
 pub(crate) fn canonical(path: &Path) -> String {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let resolved = path.ancestors().find_map(|known| {

@@ -3,13 +3,16 @@
 //! A connector moves values and never decides a type. This crate is internal; the `intact` crate is the public library.
 
 mod cancel;
+mod encoding;
 mod endpoint;
+mod export;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "parquet")]
 mod parquet;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod script;
 pub mod source;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 mod sql;
@@ -21,6 +24,7 @@ mod url;
 
 pub use cancel::Cancel;
 pub use endpoint::Endpoint;
+pub use export::{DataFormat, Exports, TextFormat};
 
 /// A wire format. Where reader and writer name the same one, rows pass through without being decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

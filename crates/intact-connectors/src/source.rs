@@ -50,6 +50,11 @@ pub trait Source: Send {
         None
     }
 
+    /// What the plan should say about the source as a whole.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn list(&mut self) -> Result<Vec<Entry>>;
 
     fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>>;

@@ -1,4 +1,4 @@
-//! The part of Intact that needs no server: what each type can hold, how values convert, and the planner.
+//! The part of Intact that needs no server: what each type can hold, how values convert, DDL scripts, and the planner.
 //!
 //! This crate is internal. The `intact` crate is the public library.
 
@@ -9,6 +9,7 @@ pub mod domain;
 mod error;
 pub mod plan;
 pub mod schema;
+pub mod script;
 pub mod selector;
 pub mod value;
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use intact_connectors::source::Consistency;
+use intact_connectors::{DataFormat, TextFormat};
 use intact_core::convert::Rule;
 use intact_core::plan::{Apply, Capture, IfExists, Mapping, Names};
 use intact_core::{Error, Result, nearest};
@@ -35,6 +36,15 @@ struct RunKeys {
 #[serde(default, deny_unknown_fields)]
 struct SourceKeys {
     url: String,
+    dialect: Option<String>,
+    script_encoding: Option<String>,
+    data: Option<String>,
+    data_format: Option<DataFormat>,
+    encoding: Option<String>,
+    delimiter: Option<String>,
+    row_terminator: Option<String>,
+    null: Option<String>,
+    header: Option<bool>,
     query: Option<String>,
     #[serde(rename = "as")]
     table: Option<String>,
@@ -68,6 +78,7 @@ struct TableKeys {
     skip: bool,
     skip_columns: Vec<String>,
     columns: Table,
+    data: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -131,8 +142,18 @@ impl Pipeline {
             (None, None) => None,
             _ => return Err(Error::usage("under [source], `query` and `as` go together")),
         };
+        let mut text_format = TextFormat::default();
+        (text_format.format, text_format.encoding, text_format.null) =
+            (source.data_format, source.encoding, source.null);
+        (text_format.delimiter, text_format.row_terminator) = (source.delimiter, source.row_terminator);
+        text_format.header = source.header;
         let mut pipeline = Self {
             source: source.url,
+            dialect: source.dialect.as_deref().map(str::parse).transpose()?,
+            script_encoding: source.script_encoding,
+            data: source.data,
+            text_format,
+            table_formats: Vec::new(),
             query,
             tables: source.tables,
             skip_tables: source.skip_tables,
@@ -224,7 +245,7 @@ fn rules(selector: &str, value: Value) -> Result<Vec<(String, Rule)>> {
         .collect())
 }
 
-/// `selection` takes what is skipped, which only the top of the file can say.
+/// `selection` takes what is skipped and how files are read, which only the top of the file can say.
 fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Settings> {
     let pairs = |table: Table, place| {
         table.into_iter().map(|(key, value)| Ok((key, read(value, place, &[])?))).collect::<Result<_>>()
@@ -244,10 +265,13 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
     for (selector, value) in keys.accept {
         settings.accepts.extend(rules(&selector, value)?);
     }
-    let (mut skip_tables, mut skip_columns) = (Vec::new(), Vec::new());
+    let (mut skip_tables, mut skip_columns, mut formats) = (Vec::new(), Vec::new(), Vec::new());
     for (table, value) in keys.tables {
         let keys: TableKeys = read(value, &format!("the table {table}"), &[])?;
         settings.table_names.extend(keys.name.map(|name| (table.clone(), name)));
+        if let Some(data) = keys.data {
+            formats.push((table.clone(), read(data, &format!("`data` of the table {table}"), &[])?));
+        }
         skip_tables.extend(keys.skip.then(|| table.clone()));
         skip_columns.extend(keys.skip_columns.iter().map(|column| format!("{table}.{column}")));
         for (column, value) in keys.columns {
@@ -263,6 +287,9 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
     if let Some(pipeline) = selection {
         pipeline.skip_tables.extend(skip_tables);
         pipeline.skip_columns.extend(skip_columns);
+        pipeline.table_formats.extend(formats);
+    } else if !formats.is_empty() {
+        return Err(Error::usage("a table's `data` is given for one target only").with_help("put it under [tables]"));
     } else if !skip_tables.is_empty() || !skip_columns.is_empty() {
         return Err(Error::usage("a table or column is skipped for one target only")
             .with_help("every target gets the same ones; skip it under [tables]"));

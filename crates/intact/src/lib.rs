@@ -29,8 +29,8 @@ mod run;
 mod summary;
 mod survey;
 
-pub use intact_connectors::Cancel;
 pub use intact_connectors::source::Consistency;
+pub use intact_connectors::{Cancel, DataFormat, TextFormat};
 pub use intact_core::convert::Rule;
 pub use intact_core::dialect::Engine;
 pub use intact_core::plan::{

@@ -2,7 +2,9 @@
 
 use intact_connectors::source::Consistency;
 use intact_connectors::target::TargetOptions;
+use intact_connectors::{Endpoint, Exports, TextFormat};
 use intact_core::convert::Rule;
+use intact_core::dialect::Engine;
 use intact_core::plan::{Apply, Capture, Choices, IfExists, Mapping, Names, Selection};
 use intact_core::selector::{Selector, split_assignment};
 use intact_core::{Error, Result};
@@ -19,6 +21,16 @@ const MOST_DEFAULT_JOBS: usize = 8;
 pub struct Pipeline {
     /// The source's URL or path.
     pub source: String,
+    /// Set when the source is a DDL script, or a folder of them, in this engine's SQL.
+    pub dialect: Option<Engine>,
+    /// The script's encoding, if that is not UTF-8 and it has no byte order mark.
+    pub script_encoding: Option<String>,
+    /// The folder with the exported files of the script's tables.
+    pub data: Option<String>,
+    /// How those files are written.
+    pub text_format: TextFormat,
+    /// Table selectors, each with what differs for those tables' files. A later entry wins over an earlier one.
+    pub table_formats: Vec<(String, TextFormat)>,
     /// A query to copy in place of tables.
     pub query: Option<Query>,
     /// Selectors of the tables to copy; all of them, if empty.
@@ -95,6 +107,29 @@ impl Pipeline {
     pub fn new(source: impl Into<String>, targets: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let targets = targets.into_iter().map(|url| Target { url: url.into(), ..Target::default() }).collect();
         Self { source: source.into(), targets, ..Self::default() }
+    }
+
+    pub(crate) fn endpoint(&self) -> Result<Endpoint> {
+        let mut for_data = self.text_format.clone();
+        // Without exported files, the script is the only text that an encoding can be meant for.
+        let encoding = self.script_encoding.clone().or(for_data.encoding.take_if(|_| self.data.is_none()));
+        let describes_data = for_data != TextFormat::default();
+        match (self.dialect, &self.data) {
+            (None, None) if encoding.is_none() && !describes_data => Endpoint::parse(&self.source),
+            (None, _) => Err(Error::usage("exported files and encodings are for a source that is a script")
+                .with_help("give the script as the source, with its --dialect")),
+            (Some(_), None) if describes_data => {
+                Err(Error::usage("the format of exported files is given, and their folder is not")
+                    .with_help("name it with --data"))
+            }
+            (Some(dialect), folder) => {
+                let tables =
+                    self.table_formats.iter().map(|(table, format)| Ok((Selector::table(table)?, format.clone())));
+                let tables = tables.collect::<Result<_>>()?;
+                let exports = folder.as_ref().map(|folder| Exports { folder: folder.into(), format: for_data, tables });
+                Endpoint::script(&self.source, dialect, encoding.as_deref(), exports)
+            }
+        }
     }
 
     pub(crate) fn selection(&self) -> Result<Selection> {

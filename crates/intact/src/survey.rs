@@ -46,7 +46,7 @@ impl Survey {
     pub fn take(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
         // Whatever can be wrong without a server is found before any is asked.
         let selection = pipeline.selection()?;
-        let endpoint = Endpoint::parse(&pipeline.source)?;
+        let endpoint = pipeline.endpoint()?;
         let places = pipeline.targets.iter().map(|target| Ok((Place::parse(&target.url)?, target.settings.choices()?)));
         let places = places.collect::<Result<Vec<_>>>()?;
         if places.is_empty() {
@@ -57,7 +57,9 @@ impl Survey {
         let tables = read_catalog(&mut *source, pipeline.query.as_ref(), &selection);
         let tables = tables.map_err(|error| in_context(error, "read", &endpoint.label()))?;
         let consistency = source.explain(pipeline.consistency).to_owned();
-        let mut planned = Planned::new(tables.report(endpoint.label(), consistency, &selection));
+        let mut report = tables.report(endpoint.label(), consistency, &selection);
+        report.notes = source.notes();
+        let mut planned = Planned::new(report);
         let mut touched = Touched::by_source(&mut *source, &tables)?;
         let engines = places.iter().map(|(place, _)| place.engine()).collect();
         let (mut targets, run) =

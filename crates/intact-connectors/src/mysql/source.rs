@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use intact_core::batch::{Layout, Vector};
 use intact_core::convert::Risk;
+use intact_core::dialect::mysql::snapshot_note;
 use intact_core::dialect::mysql::{MySql, charset_name};
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::domain::{Domain, IntForm};
@@ -72,9 +73,7 @@ impl Source for MySqlSource {
     fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
         let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?;
         let tables = relations.into_iter().map(|mut relation| {
-            let note =
-                |engine| format!("its engine, {engine}, has no snapshots, so it is read as it is at that moment");
-            relation.table.notes.extend(relation.untransactional.map(note));
+            relation.table.notes.extend(relation.untransactional.as_deref().map(snapshot_note));
             self.sizes.insert(relation.table.name.clone(), (relation.rows, relation.bytes));
             relation.table
         });

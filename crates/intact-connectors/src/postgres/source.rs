@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
+use intact_core::dialect::postgres::heirs_note;
 use intact_core::dialect::postgres::{Postgres, has_portable_binary, literal};
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::schema::{Column, Entry, Table, TableName};
@@ -66,10 +67,7 @@ impl Source for PostgresSource {
     fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
         let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?;
         let tables = relations.into_iter().map(|mut relation| {
-            let heirs = relation.facts.heirs.join(", ");
-            let note =
-                format!("only its own rows are copied with it; the inherited ones come with {heirs}, if selected");
-            relation.table.notes.extend((!heirs.is_empty()).then_some(note));
+            relation.table.notes.extend(heirs_note(&relation.facts.heirs));
             self.facts.insert(relation.table.name.clone(), relation.facts);
             relation.table
         });

@@ -110,6 +110,7 @@ impl Plan {
             let heading = comment(&format!("{} -> {}", self.source.endpoint, target.endpoint));
             Ok(heading + target.ddl.as_deref().ok_or_else(no_sql)?)
         });
-        Ok(scripts.collect::<Result<Vec<_>>>()?.join("\n"))
+        let notes: String = self.source.notes.iter().map(|note| comment(note)).collect();
+        Ok(notes + &scripts.collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }

@@ -31,6 +31,8 @@ pub struct SourcePlan {
     pub consistency: String,
     /// The views that are left out because nothing names them.
     pub views_left_out: Vec<TableName>,
+    /// What to know about the source as a whole, such as a script's statements that were not followed.
+    pub notes: Vec<String>,
 }
 
 /// What one target gets.

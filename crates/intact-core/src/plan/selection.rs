@@ -178,6 +178,7 @@ impl SourceTables {
             engine: self.engine,
             endpoint,
             consistency,
+            notes: Vec::new(),
             views_left_out: views.map(|view| view.name.clone()).collect(),
         }
     }

@@ -40,6 +40,11 @@ pub(super) fn restore(declaration: &Declaration) -> Option<ColumnType> {
         .filter(|_| plain)
 }
 
+/// What the plan says of a table whose storage engine has no transactions.
+pub fn snapshot_note(engine: &str) -> String {
+    format!("its engine, {engine}, has no snapshots, so it is read as it is at that moment")
+}
+
 impl MySql {
     /// A type as the catalog spells it. One that nobody planned for travels as its text.
     pub fn column_type(&self, text: &str, attributes: &Attributes) -> ColumnType {

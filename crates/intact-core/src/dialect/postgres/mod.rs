@@ -41,6 +41,15 @@ impl Default for Postgres {
     }
 }
 
+/// What the plan says of a table that others inherit from.
+pub fn heirs_note(heirs: &[String]) -> Option<String> {
+    let mut heirs = heirs.to_vec();
+    heirs.sort();
+    let note =
+        |heirs| format!("only its own rows are copied with it; the inherited ones come with {heirs}, if selected");
+    (!heirs.is_empty()).then(|| note(heirs.join(", ")))
+}
+
 impl Postgres {
     /// A type as the server's `format_type` spells it. One that nobody planned for travels as its text.
     pub fn column_type(&self, text: &str) -> ColumnType {

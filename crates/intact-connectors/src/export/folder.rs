@@ -1,0 +1,141 @@
+//! Which file holds each table's rows.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use intact_core::dialect::Engine;
+use intact_core::schema::{Table, TableName};
+use intact_core::script::Script;
+use intact_core::{Error, Result};
+use walkdir::WalkDir;
+
+use super::{Export, Exports, TextFormat};
+
+const EXTENSIONS: [&str; 6] = ["csv", "tsv", "bcp", "dat", "txt", "out"];
+const SHOWN_TABLES: usize = 12;
+
+pub(crate) struct Folder {
+    exports: Exports,
+    /// By the name in lower case, without its extension, and with a dot after any subfolder's name.
+    files: HashMap<String, Vec<PathBuf>>,
+    /// What the pipeline says of single tables.
+    own: HashMap<TableName, TextFormat>,
+    /// How many of the script's tables have each name, in lower case.
+    uses: HashMap<String, usize>,
+}
+
+impl Folder {
+    pub fn open(exports: &Exports, script: &Script) -> Result<Self> {
+        if !exports.folder.is_dir() {
+            return Err(Error::usage(format!("{} is not a folder", exports.folder.display()))
+                .with_help("--data names the folder that holds the exported files"));
+        }
+        let mut files: HashMap<_, Vec<_>> = HashMap::new();
+        for entry in WalkDir::new(&exports.folder).follow_links(true).max_depth(2).sort_by_file_name() {
+            let path = entry.map_err(Error::usage)?.into_path();
+            let parts = path
+                .strip_prefix(&exports.folder)
+                .unwrap_or(&path)
+                .iter()
+                .map(|part| part.to_string_lossy().to_lowercase());
+            let name = parts.collect::<Vec<_>>().join(".");
+            if let Some((stem, _)) =
+                name.rsplit_once('.').filter(|(_, extension)| EXTENSIONS.contains(extension) && path.is_file())
+            {
+                files.entry(stem.to_owned()).or_default().push(path);
+            }
+        }
+        let mut own: HashMap<_, TextFormat> = HashMap::new();
+        for (selector, format) in &exports.tables {
+            let picked = selector.pick(script.entries.iter().map(|entry| &entry.name), |name| (*name, None));
+            if picked.is_empty() {
+                return Err(Error::usage(format!("`{selector}` matches no table of the source")));
+            }
+            picked.into_iter().for_each(|name| own.entry(name.clone()).or_default().merge(format.clone()));
+        }
+        let mut uses = HashMap::new();
+        script.entries.iter().for_each(|entry| *uses.entry(entry.name.name.to_lowercase()).or_default() += 1);
+        Ok(Self { exports: exports.clone(), files, own, uses })
+    }
+
+    /// Every table must have a file, and no file may stand for two.
+    pub fn find(&self, tables: &[Table], script: &Script, engine: Engine) -> Result<HashMap<TableName, Export>> {
+        let (mut found, mut missing, mut holders) = (HashMap::new(), Vec::new(), HashMap::new());
+        for table in tables {
+            let mut format = script.formats.get(&table.name).map(TextFormat::of_bulk_insert).unwrap_or_default();
+            format.merge(self.exports.format.clone());
+            format.merge(self.own.get(&table.name).cloned().unwrap_or_default());
+            let named = format.file.as_ref().map(|file| self.exports.folder.join(file));
+            let Some(path) = named.clone().map_or_else(|| self.file_of(&table.name, script), |path| Ok(Some(path)))?
+            else {
+                missing.push(table.name.to_string());
+                continue;
+            };
+            if !path.is_file() {
+                return Err(Error::usage(format!(
+                    "{}, the file of the table {}, is not there",
+                    path.display(),
+                    table.name
+                )));
+            }
+            if let Some(other) = holders.insert(path.clone(), &table.name).filter(|_| named.is_none()) {
+                return Err(ambiguous(format!(
+                    "{} could hold the rows of {other} or of {}",
+                    path.display(),
+                    table.name
+                )));
+            }
+            let export =
+                Export { format: format.settle(&path)?, path, declared: table.clone(), engine: engine.family() };
+            found.insert(table.name.clone(), export);
+        }
+        if missing.is_empty() {
+            return Ok(found);
+        }
+        let more = missing
+            .len()
+            .checked_sub(SHOWN_TABLES + 1)
+            .map(|more| format!(", and {} more", more + 1))
+            .unwrap_or_default();
+        missing.truncate(SHOWN_TABLES);
+        Err(Error::usage(format!("{} has no file for {}{more}", self.exports.folder.display(), missing.join(", ")))
+            .with_help(
+                "a table's file is TABLE.csv or SCHEMA.TABLE.csv, or the same with .tsv, .bcp, .dat, .txt or .out;\n\
+             choose the tables that have one with --table, or leave the others out with --skip-table",
+            ))
+    }
+
+    fn file_of(&self, table: &TableName, script: &Script) -> Result<Option<PathBuf>> {
+        let qualified =
+            table.schema.iter().flat_map(|schema| [".", "_"].map(|mark| format!("{schema}{mark}{}", table.name)));
+        let qualified = qualified.filter(|stem| !self.uses.contains_key(&stem.to_lowercase()));
+        // The script's own path is for another machine, and may start with a variable.
+        let loaded = script
+            .formats
+            .get(table)
+            .and_then(|format| format.file.as_deref()?.rsplit(['/', '\\', ')']).next()?.rsplit_once('.'));
+        let is_plain = table.schema == script.default_schema || self.uses.get(&table.name.to_lowercase()) == Some(&1);
+        let mut stems =
+            qualified.chain(is_plain.then(|| table.name.clone())).chain(loaded.map(|(stem, _)| stem.to_owned()));
+        let Some((stem, paths)) =
+            stems.find_map(|stem| self.files.get(&stem.to_lowercase()).map(|paths| (stem, paths)))
+        else {
+            return Ok(None);
+        };
+        let exact: Vec<&PathBuf> =
+            paths.iter().filter(|path| Path::file_stem(path).is_some_and(|own| *own == *stem)).collect();
+        match (exact.as_slice(), paths.as_slice()) {
+            ([path], _) => Ok(Some((*path).clone())),
+            (_, [first, second, ..]) => Err(ambiguous(format!(
+                "both {} and {} could hold the rows of {table}",
+                first.display(),
+                second.display()
+            ))),
+            _ => Ok(paths.first().cloned()),
+        }
+    }
+}
+
+fn ambiguous(message: String) -> Error {
+    Error::usage(message).with_help("rename a file, or name the table's own in a pipeline file")
+}

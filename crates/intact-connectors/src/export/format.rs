@@ -1,0 +1,144 @@
+//! How an exported file is written: what the user says, what the script says, and what follows from those.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use intact_core::script::ExportFormat;
+use intact_core::selector::Selector;
+use intact_core::{Error, Result};
+use serde::Deserialize;
+
+use crate::encoding::Encoding;
+
+/// The two kinds of exported file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DataFormat {
+    /// Fields may be in double quotes, and a header names them.
+    Csv,
+    /// `bcp`'s character format: no quotes and no header, and the fields in the table's order.
+    Bcp,
+}
+
+impl FromStr for DataFormat {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "csv" => Ok(Self::Csv),
+            "bcp" => Ok(Self::Bcp),
+            _ => Err(Error::usage(format!("unknown value `{text}`, expected `csv` or `bcp`"))),
+        }
+    }
+}
+
+/// How text files are written. What is not set follows from the script, or from the file's extension.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TextFormat {
+    /// For one table: its file, within the folder.
+    pub file: Option<String>,
+    /// The kind of file.
+    pub format: Option<DataFormat>,
+    /// A name such as `utf-16le`, or a code page's number.
+    pub encoding: Option<String>,
+    /// What stands between two fields. `\t`, `\n`, `\r`, `\0` and `0x09` are read as `bcp` reads them.
+    pub delimiter: Option<String>,
+    /// What ends a row, written as the delimiter is.
+    pub row_terminator: Option<String>,
+    /// The text that stands for NULL, in place of an empty field.
+    pub null: Option<String>,
+    /// Whether the first row names the columns.
+    pub header: Option<bool>,
+}
+
+/// The folder of a script's exported files, and how they are written.
+#[derive(Clone, Debug, Default)]
+pub struct Exports {
+    pub folder: PathBuf,
+    pub format: TextFormat,
+    /// Each wins over `format`, and over those before it.
+    pub tables: Vec<(Selector, TextFormat)>,
+}
+
+impl TextFormat {
+    /// Lays `other` over these settings.
+    pub fn merge(&mut self, other: Self) {
+        self.file = other.file.or(self.file.take());
+        self.format = other.format.or(self.format);
+        self.encoding = other.encoding.or(self.encoding.take());
+        self.delimiter = other.delimiter.or(self.delimiter.take());
+        self.row_terminator = other.row_terminator.or(self.row_terminator.take());
+        self.null = other.null.or(self.null.take());
+        self.header = other.header.or(self.header);
+    }
+
+    pub(super) fn of_bulk_insert(statement: &ExportFormat) -> Self {
+        let option = |name: &str| statement.options.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
+        let is = |name, value: &str| option(name).is_some_and(|own| own.eq_ignore_ascii_case(value));
+        let code_page = option("codepage").filter(|page| page.parse::<u16>().is_ok());
+        Self {
+            file: None,
+            format: Some(if is("format", "csv") { DataFormat::Csv } else { DataFormat::Bcp }),
+            encoding: is("datafiletype", "widechar").then(|| "utf-16le".to_owned()).or(code_page),
+            delimiter: option("fieldterminator"),
+            // A checkout may have changed the file's line ends since the script was written.
+            row_terminator: option("rowterminator")
+                .map(|end| if end.eq_ignore_ascii_case("0x0a") { "\\n".to_owned() } else { end }),
+            null: None,
+            header: Some(is("firstrow", "2")),
+        }
+    }
+
+    pub(super) fn settle(&self, path: &Path) -> Result<Format> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_bcp =
+            self.row_terminator.is_some() || !self.header.unwrap_or(["csv", "tsv"].contains(&extension.as_str()));
+        let kind = self.format.unwrap_or(if is_bcp { DataFormat::Bcp } else { DataFormat::Csv });
+        let usual = if kind == DataFormat::Csv && extension != "tsv" { "," } else { "\t" };
+        let end = self.row_terminator.as_deref().unwrap_or("\n");
+        let format = Format {
+            quotes: kind == DataFormat::Csv,
+            header: self.header.unwrap_or(kind == DataFormat::Csv),
+            encoding: self.encoding.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
+            delimiter: unescape(self.delimiter.as_deref().unwrap_or(usual))?,
+            row_terminator: unescape(end)?,
+            any_line_end: !end.starts_with("0x"),
+            null: self.null.clone().filter(|null| !null.is_empty()),
+        };
+        if format.quotes
+            && (format.delimiter.contains(['"', '\n', '\r'])
+                || !["\n", "\r\n"].contains(&format.row_terminator.as_str()))
+        {
+            return Err(Error::usage("in CSV a row ends with its line, and the delimiter has no quote or line end")
+                .with_help("for other terminators, choose --data-format bcp"));
+        }
+        Ok(format)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Format {
+    pub quotes: bool,
+    pub header: bool,
+    pub encoding: Encoding,
+    pub delimiter: String,
+    pub row_terminator: String,
+    /// A line feed in the row terminator also stands for CR LF, as it does for `bcp` on Windows.
+    pub any_line_end: bool,
+    pub null: Option<String>,
+}
+
+fn unescape(text: &str) -> Result<String> {
+    let from_hex = text.strip_prefix("0x").and_then(|digits| String::from_utf8(hex::decode(digits).ok()?).ok());
+    let escapes = [("\\t", "\t"), ("\\n", "\n"), ("\\r", "\r"), ("\\0", "\0")];
+    let plain = |part: &str| escapes.iter().fold(part.to_owned(), |part, (escape, meant)| part.replace(escape, meant));
+    let meant = match from_hex {
+        Some(meant) => meant,
+        None if text == "tab" => "\t".to_owned(),
+        None => text.split("\\\\").map(plain).collect::<Vec<_>>().join("\\"),
+    };
+    if meant.is_empty() { Err(Error::usage("a delimiter or a row terminator cannot be empty")) } else { Ok(meant) }
+}

@@ -1,0 +1,168 @@
+//! From a field's text to the value that the source had.
+//!
+//! The plan trusts each value to be of its column's type, as a server's would be. So each is checked against that here.
+
+use intact_core::batch::Vector;
+use intact_core::convert::{Conversion, Converter, Risk, Rule};
+use intact_core::dialect::Engine;
+use intact_core::domain::{Domain, FloatDomain, TemporalKind, TextDomain};
+use intact_core::schema::ColumnType;
+use intact_core::value::packed::Stored;
+use intact_core::value::{Cell, hierarchy, number};
+
+use super::dates;
+
+/// The steps from a field to its column's domain.
+pub(super) fn conversion(domain: &Domain) -> Option<Conversion> {
+    let text = Domain::Text(TextDomain::unbounded(u64::MAX));
+    let mut conversion = match domain {
+        Domain::Float(float) => {
+            Conversion::between(&Domain::Float(FloatDomain { single: float.single, ..FloatDomain::DOUBLE }), domain)
+        }
+        Domain::Binary(_) | Domain::Spatial(_) => Conversion::between(&Domain::binary(u64::MAX), domain),
+        Domain::Text(own) => Conversion::between(
+            &Domain::Text(TextDomain { padded: own.padded, ..TextDomain::unbounded(u64::MAX) }),
+            domain,
+        ),
+        Domain::Dynamic(_) => Conversion::between(&text, &Domain::Dynamic(Some(Box::new(Domain::signed(64))))),
+        _ => Conversion::between(&text, domain),
+    }?;
+    // Such a type keeps only the instant, so the offset in its text is no part of the value.
+    if matches!(domain, Domain::Temporal(time) if time.kind == TemporalKind::Instant) {
+        conversion.accept(&[Rule::Utc]);
+    }
+    Some(conversion)
+}
+
+pub(super) struct Parser<'a> {
+    ty: &'a ColumnType,
+    engine: Engine,
+    converter: Converter<'a>,
+    scaled: Option<intact_core::domain::Scaled>,
+    scratch: Vec<u8>,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(ty: &'a ColumnType, engine: Engine, conversion: &'a Conversion) -> Self {
+        let is_plain = matches!(&ty.domain, Domain::Decimal(_))
+            || matches!(&ty.domain, Domain::Int(int) if int.form == intact_core::domain::IntForm::Plain);
+        Self {
+            ty,
+            engine,
+            converter: Converter::new(conversion),
+            scaled: ty.domain.scaled().filter(|_| is_plain),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Whether the type has a value with nothing in it. Blanks are part of such a type's values.
+    pub fn has_empty(&self) -> bool {
+        match self.ty.domain.claimed() {
+            Domain::Text(text) => text.empty,
+            Domain::Binary(binary) => binary.empty,
+            other => matches!(other, Domain::Dynamic(None)) || other.is_xml(),
+        }
+    }
+
+    /// Adds the value, or says why the text is none of the column's.
+    pub fn push(&mut self, text: &str, out: &mut Vector) -> Result<(), String> {
+        let ty = self.ty;
+        let misfit = |risk: Risk| match risk {
+            Risk::Syntax => format!("it is not a value of {}", ty.name),
+            risk => risk.reason(&ty.name),
+        };
+        let trimmed = text.trim_ascii();
+        if let Some(scaled) = self.scaled
+            && let Some(value) = number::parse_scaled(trimmed.as_bytes(), scaled.scale)
+                .filter(|value| (scaled.min..=scaled.max).contains(value))
+        {
+            out.push_int(value);
+            return Ok(());
+        }
+        let respelled;
+        let cell = match &ty.domain {
+            Domain::Text(_) | Domain::Json(_) | Domain::Opaque(_) => Cell::Bytes(text.as_bytes()),
+            Domain::Dynamic(claimed) => {
+                return self.push_stored(claimed.as_deref(), text, out).ok_or_else(|| misfit(Risk::Syntax));
+            }
+            Domain::Int(_) | Domain::Decimal(_) => {
+                respelled = plain_number(trimmed);
+                Cell::Bytes(respelled.as_bytes())
+            }
+            Domain::Float(float) => Cell::Float(float_of(trimmed, float.single).map_err(misfit)?),
+            Domain::Binary(_) | Domain::Spatial(_) => {
+                unhex(trimmed, &mut self.scratch)
+                    .ok_or_else(|| format!("it is not hexadecimal, as a value of {} must be", ty.name))?;
+                Cell::Bytes(&self.scratch)
+            }
+            Domain::Hierarchy if !trimmed.starts_with('/') => {
+                let bytes = unhex(trimmed, &mut self.scratch).map(|()| std::mem::take(&mut self.scratch));
+                bytes
+                    .and_then(|bytes| hierarchy::decode(&bytes, &mut self.scratch))
+                    .ok_or_else(|| misfit(Risk::Syntax))?;
+                Cell::Bytes(&self.scratch)
+            }
+            Domain::Temporal(_) | Domain::Zoned(_) if matches!(self.engine, Engine::Oracle | Engine::Sybase) => {
+                respelled = self.iso(trimmed)?;
+                Cell::Bytes(respelled.as_bytes())
+            }
+            _ => Cell::Bytes(trimmed.as_bytes()),
+        };
+        out.push(self.converter.convert_one(cell).map_err(misfit)?);
+        Ok(())
+    }
+
+    fn iso(&self, text: &str) -> Result<String, String> {
+        let is_time = matches!(self.ty.domain, Domain::Temporal(time) if time.kind == TemporalKind::Time);
+        let respelled = if is_time {
+            dates::clock(text)
+        } else {
+            dates::with_month_name(text).or_else(|| dates::before_christ(text))
+        };
+        let text = respelled.as_deref().unwrap_or(text);
+        let Domain::Zoned(_) = self.ty.domain else { return Ok(text.to_owned()) };
+        match dates::with_region(text) {
+            Some(zoned) => Ok(zoned?),
+            None if text.get(10..).is_some_and(|time| time.contains(['+', '-', 'Z'])) => Ok(text.to_owned()),
+            None => Err("it has neither an offset nor a known region".to_owned()),
+        }
+    }
+
+    /// SQLite stores text that looks like a number as one, unless the column is meant for text.
+    fn push_stored(&mut self, claimed: Option<&Domain>, text: &str, out: &mut Vector) -> Option<()> {
+        let stored = match claimed {
+            Some(Domain::Binary(_)) => unhex(text, &mut self.scratch).map(|()| Stored::Blob(&self.scratch))?,
+            Some(Domain::Float(_)) => Stored::Real(float_of(text, false).ok().filter(|real| !real.is_nan())?),
+            Some(Domain::Bool | Domain::Int(_) | Domain::Decimal(_)) => {
+                return self.converter.convert_one(Cell::Bytes(text.as_bytes())).ok().map(|cell| out.push(cell));
+            }
+            _ => Stored::Text(text.as_bytes()),
+        };
+        out.push_with(|bytes| stored.pack(bytes));
+        Some(())
+    }
+}
+
+/// The column is a number's, so a plus and leading zeros mean nothing.
+fn plain_number(text: &str) -> String {
+    let (sign, digits) =
+        text.strip_prefix('-').map_or(("", text.strip_prefix('+').unwrap_or(text)), |digits| ("-", digits));
+    let short = digits.trim_start_matches('0');
+    let needs_zero =
+        digits.starts_with(['0', '.']) && digits != "." && !short.starts_with(|c: char| c.is_ascii_digit());
+    format!("{sign}{}{short}", if needs_zero { "0" } else { "" })
+}
+
+/// The nearest float, since exports print more digits than they need.
+fn float_of(text: &str, single: bool) -> Result<f64, Risk> {
+    let value = number::parse_float(text.as_bytes(), single).ok_or(Risk::Syntax)?;
+    let has_digits = text.split(['e', 'E']).next().is_some_and(|digits| digits.contains(|c| ('1'..='9').contains(&c)));
+    if has_digits && (value == 0.0 || value.is_infinite()) { Err(Risk::Range) } else { Ok(value) }
+}
+
+fn unhex(text: &str, out: &mut Vec<u8>) -> Option<()> {
+    let digits = ["0x", "0X", "\\x"].iter().find_map(|mark| text.strip_prefix(mark)).unwrap_or(text);
+    out.clear();
+    out.resize(digits.len() / 2, 0);
+    hex::decode_to_slice(digits, out).ok()
+}

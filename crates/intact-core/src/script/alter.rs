@@ -1,0 +1,256 @@
+//! Reading `ALTER TABLE` into the changes that bear on the plan.
+
+use super::change::Change;
+use super::column::{self, is_constraint};
+use super::create::character_set;
+use super::cursor::Cursor;
+use super::fault::Parsed;
+use super::types;
+use crate::dialect::Engine::{Mysql, Oracle, Postgres, Snowflake, SqlServer, Sqlite, Sybase};
+use crate::schema::{Attributes, Generator, TableName};
+
+/// The first words of the actions that leave columns and keys as they are.
+const OTHER_ACTIONS: &str = "owner enable disable check nocheck validate set reset unset cluster replica force no inherit of \
+    not options rebuild switch split merge truncate move shrink allocate deallocate cache nocache logging nologging \
+    parallel noparallel compress nocompress row read pctfree pctused initrans maxtrans storage inmemory monitoring \
+    nomonitoring minimize nominimize flashback exchange coalesce upgrade result_cache annotations ilm engine \
+    auto_increment comment algorithm lock order discard import row_format key_block_size partition reorganize remove \
+    analyze optimize repair tablespace encryption compression avg_row_length max_rows min_rows checksum pack_keys \
+    stats_persistent stats_auto_recalc stats_sample_pages with without replace unpartition suspend resume recluster refresh";
+
+/// What `ADD`, `DROP` and `MODIFY` can be followed by that is no column.
+fn is_other_object(cursor: &Cursor<'_>) -> bool {
+    let words = match cursor.engine {
+        Oracle => "partition subpartition overflow lob unused clustering columns nested varray opaque default unique",
+        Mysql => "partition",
+        Sybase => "partition",
+        _ => "",
+    };
+    let snowflake = [
+        "search optimization",
+        "row access policy",
+        "all row access",
+        "clustering key",
+        "data metric",
+        "storage lifecycle",
+    ];
+    cursor.is_any(words) || (cursor.engine == Snowflake && snowflake.iter().any(|phrase| cursor.is(phrase)))
+}
+
+/// The cursor is after the table's name.
+pub(super) fn read(cursor: &mut Cursor<'_>) -> Parsed<Vec<Change>> {
+    let _ = cursor.eat("with check") || cursor.eat("with nocheck");
+    let mut changes = Vec::new();
+    // In some dialects a verb holds for the items that follow it.
+    let mut verb = *cursor;
+    loop {
+        let repeats = cursor.at > verb.at
+            && cursor.on(&[SqlServer, Sybase, Snowflake])
+            && !cursor.is_any("add drop modify alter");
+        if !repeats {
+            verb = *cursor;
+            cursor.advance().ok_or_else(|| cursor.expected("an action"))?;
+        }
+        action(&verb, cursor, &mut changes)?;
+        let goes_on = cursor.eat(",")
+            || (cursor.on(&[Oracle, Sybase]) && cursor.is_any("add modify")
+                || cursor.engine == Oracle && cursor.is("drop ("));
+        if !goes_on {
+            if cursor.engine == Oracle
+                && (cursor.is_any(OTHER_ACTIONS) || cursor.is_any("lob xmltype varray nested cascade online"))
+            {
+                cursor.skip_item()?;
+            }
+            return if cursor.ends_statement() {
+                Ok(changes)
+            } else {
+                Err(cursor.expected("the end of the statement or a known option"))
+            };
+        }
+    }
+}
+
+fn action<'a>(verb: &Cursor<'a>, cursor: &mut Cursor<'a>, changes: &mut Vec<Change>) -> Parsed<()> {
+    let names_object = verb.is_any("add drop modify");
+    if names_object && is_other_object(cursor) {
+        cursor.skip_item()
+    } else if verb.is("add") {
+        each(cursor, changes, add)
+    } else if verb.is("drop") {
+        drop(verb, cursor, changes)
+    } else if verb.is("set unused") && cursor.eat("unused") {
+        cursor.eat("column");
+        each(cursor, changes, drop_column)?;
+        cursor.skip_item()
+    } else if verb.is_any("modify change") && cursor.engine == Mysql {
+        let _ = (cursor.eat("column"), cursor.eat("if exists"));
+        let name = if verb.is("change") { cursor.name()? } else { cursor.clone().name()? };
+        changes.push(Change::Redefine { name, item: column::item(cursor)? });
+        position(cursor, changes)
+    } else if verb.is("modify") && cursor.on(&[Oracle, Sybase]) {
+        each(cursor, changes, modify)
+    } else if verb.is_any("alter modify") {
+        each(cursor, changes, alter_column)
+    } else if verb.is("rename") {
+        rename(cursor, changes)
+    } else {
+        *cursor = *verb;
+        whole_table(cursor, changes)
+    }
+}
+
+/// Reads one item, or a bracket of them.
+fn each(
+    cursor: &mut Cursor<'_>,
+    changes: &mut Vec<Change>,
+    read: fn(&mut Cursor<'_>, &mut Vec<Change>) -> Parsed<()>,
+) -> Parsed<()> {
+    if cursor.is("column (") {
+        cursor.at += 1;
+    }
+    let Some(mut list) = cursor.group()? else { return read(cursor, changes) };
+    while list.peek().is_some() {
+        read(&mut list, changes)?;
+        if !list.eat(",") && list.peek().is_some() {
+            return Err(list.expected("a comma, a closing bracket or a known option"));
+        }
+    }
+    Ok(())
+}
+
+fn add(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    cursor.eat("column");
+    let guarded = cursor.eat("if not exists");
+    let item = column::item(cursor)?;
+    if item.column.is_some() || item.key.is_some() || item.not_null.is_some() {
+        changes.push(Change::Add { item, guarded });
+    }
+    position(cursor, changes)
+}
+
+/// MySQL's `FIRST` and `AFTER`, for the column of the last change.
+fn position(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    if cursor.engine == Mysql
+        && cursor.is_any("first after")
+        && let Some(Change::Add { item, .. } | Change::Redefine { item, .. }) = changes.last()
+        && let Some(name) = item.column.as_ref().map(|column| column.name.clone())
+    {
+        let after = if cursor.eat("first") { None } else { Some(cursor.expect("after").and_then(|()| cursor.name())?) };
+        changes.push(Change::Move { name, after });
+    }
+    Ok(())
+}
+
+fn drop(verb: &Cursor<'_>, cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    // On SQL Server a bare name is a constraint's, unless `COLUMN` came last of the two words.
+    let last_word = cursor.tokens[verb.at..cursor.at].iter().rfind(|token| token.is_any("column constraint"));
+    let bare_is_constraint =
+        cursor.engine == SqlServer && !cursor.is("column") && last_word.is_none_or(|word| word.is("constraint"));
+    if cursor.eat("primary key")
+        || (cursor.engine == Mysql
+            && cursor.is("index")
+            && cursor.ahead(1).is_some_and(|name| name.text == "`PRIMARY`"))
+    {
+        changes.push(Change::DropKey { name: None });
+    } else if cursor.eat("constraint") || (bare_is_constraint && !is_constraint(cursor)) {
+        cursor.eat("if exists");
+        changes.push(Change::DropKey { name: Some(cursor.qualified()?.name) });
+    } else if !is_constraint(cursor) {
+        cursor.eat("column");
+        each(cursor, changes, drop_column)?;
+    }
+    cursor.skip_item()
+}
+
+fn drop_column(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    let guarded = cursor.eat("if exists");
+    changes.push(Change::Drop { name: cursor.name()?, guarded });
+    Ok(())
+}
+
+/// Oracle's and Sybase ASE's, which changes only what it names.
+fn modify(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    if is_constraint(cursor) {
+        return cursor.skip_item();
+    }
+    cursor.eat("column");
+    changes.push(Change::Modify(column::partial(cursor)?));
+    Ok(())
+}
+
+fn alter_column(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    if !cursor.eat("column") && (is_constraint(cursor) || cursor.is("index")) {
+        return cursor.skip_item();
+    }
+    let (start, name) = (*cursor, cursor.name()?);
+    if cursor.engine == SqlServer && !cursor.is_any("add drop") {
+        *cursor = start;
+        changes.push(Change::Redefine { name, item: column::item(cursor)? });
+        return Ok(());
+    }
+    let mut item = column::Item::default();
+    let column = item.column.insert(super::draft::DraftColumn { name, place: start.place(), ..Default::default() });
+    if cursor.engine == SqlServer {
+        let adds = cursor.advance().is_some_and(|verb| verb.is("add"));
+        let name = column.name.clone();
+        changes.extend(cursor.is("sparse").then_some(Change::Sparse { name: name.clone(), sparse: adds }));
+        changes.extend(
+            cursor
+                .is("persisted")
+                .then_some(Change::Generate { name, generator: adds.then_some(Generator::Persisted) }),
+        );
+        return cursor.skip_item();
+    }
+    if cursor.eat("set not null") || cursor.eat("not null") || cursor.eat("add generated") {
+        column.nullable = Some(false);
+    } else if cursor.eat("drop not null") {
+        column.nullable = Some(true);
+    } else if cursor.eat("set data type")
+        || cursor.eat("type")
+        || (cursor.engine == Snowflake && !cursor.is_any("set unset drop comment"))
+    {
+        column.ty = Some(types::read(cursor)?);
+        column.attributes.collation =
+            cursor.eat("collate").then(|| cursor.qualified()).transpose()?.map(|name| name.name);
+    } else {
+        return cursor.skip_item();
+    }
+    changes.push(Change::Modify(item));
+    cursor.skip_item()
+}
+
+fn rename(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    if cursor.is_any("index key partition subpartition") && !cursor.on(&[Postgres, Sqlite]) {
+        return cursor.skip_item();
+    }
+    let is_constraint = cursor.eat("constraint");
+    let is_column = cursor.eat("column") || cursor.ahead(1).is_some_and(|next| next.is("to"));
+    changes.push(if is_constraint || is_column {
+        let (name, _, to) = (cursor.name()?, cursor.expect("to")?, cursor.name()?);
+        if is_constraint { Change::RenameKey { name, to } } else { Change::RenameColumn { name, to } }
+    } else {
+        cursor.eat_any("to as");
+        Change::Rename(cursor.qualified()?)
+    });
+    Ok(())
+}
+
+fn whole_table(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    let mut defaults = Attributes::default();
+    if cursor.eat("set schema") {
+        changes.push(Change::Rename(TableName { schema: Some(cursor.name()?), name: String::new() }));
+    } else if cursor.is("attach partition") || cursor.is("detach partition") {
+        let attached = cursor.is("attach");
+        cursor.at += 2;
+        changes.push(Change::Partition { name: cursor.qualified()?, attached });
+    } else if cursor.eat("swap with") {
+        changes.push(Change::Swap(cursor.qualified()?));
+    } else if cursor.engine == Mysql && cursor.is_any("convert default character charset collate") {
+        let converts = cursor.eat("convert to");
+        while cursor.eat("default") || character_set(cursor, &mut defaults)? {}
+        changes.push(Change::CharacterSet { defaults, converts });
+    } else if !cursor.eat_any(OTHER_ACTIONS) {
+        return Err(cursor.expected("an action that ALTER TABLE has"));
+    }
+    cursor.skip_item()
+}

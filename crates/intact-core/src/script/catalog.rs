@@ -1,0 +1,139 @@
+//! Everything that a script has declared so far, and how its names are looked up.
+
+use std::collections::HashMap;
+
+use super::ExportFormat;
+use super::change::Alteration;
+use super::draft::{DraftTable, DraftType, Shelf};
+use super::fault::{Fault, Parsed, Place};
+use super::types::TypeRef;
+use crate::dialect::Engine;
+use crate::schema::{Attributes, Sequence, TableName};
+
+/// A script can multiply its columns, with `LIKE` or with objects in objects. No real one makes this many.
+const MAX_COPIED: usize = 2_000_000;
+
+#[derive(Debug)]
+pub(super) struct Catalog {
+    pub engine: Engine,
+    pub tables: Shelf<DraftTable>,
+    pub types: Shelf<DraftType>,
+    pub sequences: Shelf<Sequence>,
+    /// With what each returns, where a computed column may need that.
+    pub functions: Shelf<Option<TypeRef>>,
+    /// The columns of each, by its name.
+    pub unique_indexes: HashMap<String, Vec<String>>,
+    /// Where an unqualified name is looked for. The first is where it is created.
+    pub path: Vec<String>,
+    /// The schema of the first table that has one.
+    pub first_schema: Option<String>,
+    /// The character set and collation of each MySQL database, and under `None` of any other.
+    pub database_defaults: HashMap<Option<String>, Attributes>,
+    /// An extension brings types that the script does not declare.
+    pub has_extensions: bool,
+    pub is_mariadb: bool,
+    /// Sybase ASE's option of this name.
+    pub nulls_by_default: bool,
+    /// Alterations of tables that did not exist yet.
+    pub early: Vec<Alteration>,
+    pub history_tables: Vec<(TableName, Place)>,
+    /// Tables that one file creates and another drops.
+    pub dropped: Vec<(TableName, Place)>,
+    pub formats: Vec<(TableName, ExportFormat)>,
+    pub notes: Vec<Fault>,
+    /// Set once the script has passed a limit, which ends the reading.
+    pub excess: Option<Fault>,
+    copied: usize,
+}
+
+impl Catalog {
+    pub fn new(engine: Engine) -> Self {
+        Self {
+            engine,
+            tables: Shelf::new(engine),
+            types: Shelf::new(engine),
+            sequences: Shelf::new(engine),
+            functions: Shelf::new(engine),
+            unique_indexes: HashMap::new(),
+            path: Vec::from_iter(Self::usual_schema(engine).map(str::to_owned)),
+            first_schema: None,
+            database_defaults: HashMap::new(),
+            has_extensions: false,
+            is_mariadb: false,
+            nulls_by_default: false,
+            early: Vec::new(),
+            history_tables: Vec::new(),
+            dropped: Vec::new(),
+            formats: Vec::new(),
+            notes: Vec::new(),
+            excess: None,
+            copied: 0,
+        }
+    }
+
+    /// The default schema, where that does not depend on the login.
+    pub fn usual_schema(engine: Engine) -> Option<&'static str> {
+        match engine {
+            Engine::Postgres => Some("public"),
+            Engine::SqlServer | Engine::Sybase => Some("dbo"),
+            Engine::Snowflake => Some("PUBLIC"),
+            _ => None,
+        }
+    }
+
+    pub fn note(&mut self, note: Fault) {
+        self.notes.push(note);
+    }
+
+    /// Counts columns that the script's text does not spell out.
+    pub fn spend(&mut self, columns: usize, place: Place) -> Parsed<()> {
+        self.copied += columns;
+        if self.copied > MAX_COPIED {
+            let excess = || place.fault(format!("the script copies or changes more than {MAX_COPIED} columns"));
+            return Err(self.excess.get_or_insert_with(excess).clone());
+        }
+        Ok(())
+    }
+
+    /// The name under which something is created.
+    pub fn placed(&self, mut name: TableName, place: Place) -> Parsed<TableName> {
+        let usual = Self::usual_schema(self.engine);
+        name.schema = match name.schema {
+            Some(schema) if self.engine == Engine::Sqlite && schema.eq_ignore_ascii_case("main") => None,
+            Some(schema) if self.engine == Engine::Sqlite => {
+                return Err(place.fault(format!("SQLite has no schemas, and {} is in {schema}", name.name)));
+            }
+            Some(schema) if usual == Some("dbo") && schema.eq_ignore_ascii_case("dbo") => Some("dbo".to_owned()),
+            Some(schema) => Some(schema),
+            None => self.path.first().map(String::as_str).or(usual).map(str::to_owned),
+        };
+        Ok(name)
+    }
+
+    pub fn find<T>(&self, shelf: &Shelf<T>, name: &TableName) -> Option<usize> {
+        let within = |schema: Option<&str>| shelf.find(&TableName::new(schema, &name.name));
+        let usual = Self::usual_schema(self.engine);
+        match &name.schema {
+            // Where the login decides the default schema, a script may name a table both with it and without.
+            Some(_) => shelf.find(name).or_else(|| within(None)),
+            None if self.path.is_empty() => within(usual).or_else(|| within(self.first_schema.as_deref())),
+            None => self
+                .path
+                .iter()
+                .find_map(|schema| within(Some(schema)))
+                .or_else(|| within(usual.filter(|usual| *usual == "dbo"))),
+        }
+    }
+
+    /// Ties a type to the user's type that its name means now.
+    pub fn bind(&self, ty: &mut TypeRef) {
+        if !self.types.items.is_empty() {
+            ty.bound = ty.bound.or_else(|| self.find(&self.types, ty.spelled.name.as_ref()?));
+        }
+    }
+
+    pub fn defaults_in(&self, schema: Option<&str>) -> Attributes {
+        let database = schema.filter(|_| self.engine == Engine::Mysql).map(str::to_owned);
+        self.database_defaults.get(&database).cloned().unwrap_or_default()
+    }
+}
