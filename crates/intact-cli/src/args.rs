@@ -10,13 +10,13 @@ use intact::{
 
 const DEFAULT_FILE: &str = "intact.toml";
 
-/// Copies tables between PostgreSQL, MySQL, SQLite and Parquet with every value intact.
+/// Copies tables between database engines with every value intact.
 #[derive(Parser)]
 #[command(name = "intact", version)]
 #[command(after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused with nothing created.")]
 pub enum Command {
     /// Show what would happen, and change nothing
-    #[command(after_help = "Example:\n  intact plan mysql://app@db/shop postgres")]
+    #[command(after_help = "Example:\n  intact plan schema.sql postgres --dialect sqlserver")]
     Plan(Options),
     /// Create the missing tables, empty
     #[command(after_help = "Example:\n  intact prepare shop.db postgres://dw/shop --names snake")]
@@ -24,6 +24,9 @@ pub enum Command {
     /// Plan, create the missing tables, and load
     #[command(after_help = "Example:\n  intact copy postgres://db/shop parquet:out --table 'sales.*'")]
     Copy(Options),
+    /// Show what one type is on another system, or on every other
+    #[command(after_help = "Example:\n  intact types 'datetime2(7)' --from sqlserver --to postgres")]
+    Types(crate::types::Options),
 }
 
 #[derive(Clone, Copy, ValueEnum)]

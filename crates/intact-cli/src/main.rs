@@ -5,12 +5,13 @@ mod output;
 mod plan_text;
 mod progress;
 mod summary_text;
+mod types;
 
 use std::process::ExitCode;
 
 use args::{Command, Format, Options};
 use clap::Parser;
-use intact::{Cancel, Error, ErrorKind, Result, Run};
+use intact::{Cancel, Error, ErrorKind, Fidelity, Result, Run};
 use output::{print, say};
 
 const FAILED: u8 = 1;
@@ -49,7 +50,10 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: &Command) -> Result<ExitCode> {
-    let (Command::Plan(options) | Command::Prepare(options) | Command::Copy(options)) = command;
+    let options = match command {
+        Command::Plan(options) | Command::Prepare(options) | Command::Copy(options) => options,
+        Command::Types(options) => return translate(options),
+    };
     let mut pipeline = options.pipeline()?;
     match (command, options.format, options.capture) {
         (Command::Plan(_), ..) => {}
@@ -69,7 +73,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
         plan_text::warnings(plan).iter().for_each(|warning| say(warning));
     }
     let (summary, verb) = match command {
-        Command::Plan(_) => return Ok(if stops { REFUSED.into() } else { ExitCode::SUCCESS }),
+        Command::Plan(_) | Command::Types(_) => return Ok(if stops { REFUSED.into() } else { ExitCode::SUCCESS }),
         Command::Prepare(_) => (run.prepare()?, summary_text::prepared as fn(&_) -> _),
         Command::Copy(_) => {
             let display = progress::Display::default();
@@ -82,8 +86,23 @@ fn execute(command: &Command) -> Result<ExitCode> {
 fn report(options: &Options, result: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<()> {
     match options.format {
         Format::Text | Format::Sql => print(&output::printable(&text())),
-        Format::Json => print(&(serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n")),
+        Format::Json => print_json(result),
     }
+}
+
+fn print_json(result: &impl serde::Serialize) -> Result<()> {
+    print(&(serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n"))
+}
+
+fn translate(options: &types::Options) -> Result<ExitCode> {
+    let answer = options.answer()?;
+    match options.format {
+        types::Format::Text => print(&output::printable(&answer.text()))?,
+        types::Format::Json => print_json(&answer)?,
+    }
+    let refused =
+        options.to.is_some() && answer.systems.iter().any(|system| system.fidelity == Some(Fidelity::Refused));
+    Ok(if refused { REFUSED.into() } else { ExitCode::SUCCESS })
 }
 
 /// The first Ctrl-C or SIGTERM stops the run and clears up. The second does not wait for that.

@@ -11,6 +11,7 @@ pub mod plan;
 pub mod schema;
 pub mod script;
 pub mod selector;
+pub mod systems;
 pub mod value;
 
 pub use error::{Error, ErrorKind, Result, nearest, redact};

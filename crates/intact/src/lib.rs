@@ -38,6 +38,7 @@ pub use intact_core::plan::{
     TableState, TargetPlan,
 };
 pub use intact_core::schema::TableName;
+pub use intact_core::systems::{Provider, Translation, TypeQuery};
 pub use intact_core::{Error, ErrorKind, Result};
 pub use pipeline::{Pipeline, Query, Settings, Target, parse_size};
 pub use run::Run;

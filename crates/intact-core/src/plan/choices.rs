@@ -101,7 +101,7 @@ macro_rules! parse_by_name {
     )*};
 }
 
-parse_by_name!(Mapping, Names, IfExists, Capture, Apply);
+parse_by_name!(Mapping, Names, IfExists, Capture, Apply, crate::systems::Provider);
 
 /// Where two entries of a list pick the same thing, the later one wins.
 #[derive(Clone, Debug, Default)]

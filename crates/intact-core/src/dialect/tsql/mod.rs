@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
 use crate::Result;
 use crate::convert::ServerRisk;
-use crate::domain::{Charset, Domain, TemporalKind, TextDomain};
+use crate::domain::{Charset, Domain, PARSED_XML, TemporalKind, TextDomain};
 use crate::plan::Load;
 use crate::schema::ColumnType;
 pub(super) use types::{SYNONYMS, shared};
@@ -148,6 +148,9 @@ impl Dialect for TSql {
     }
 
     fn exact(&self, domain: &Domain, key: bool) -> ColumnType {
+        if !key && matches!(domain, Domain::Opaque(name) if name == PARSED_XML) {
+            return self.offer("xml", None);
+        }
         self.offer(&exact_name(domain), key.then_some(collation::FOR_KEYS))
     }
 
