@@ -19,9 +19,9 @@ def environment(extra=None):
 
 
 def intact(*words, code=0, env=None, **options):
-    """A store among the words stands for its URL."""
+    """A store among the words stands for its URL. `code` may be a tuple of exit codes."""
     run = subprocess.run(arguments(words), capture_output=True, text=True, env=environment(env), timeout=300, **options)
-    assert run.returncode == code, f"exit {run.returncode}\n{run.stdout}\n{run.stderr}"
+    assert run.returncode in (code if isinstance(code, tuple) else (code,)), f"exit {run.returncode}\n{run.stdout}\n{run.stderr}"
     assert "panicked" not in run.stderr and "internal error" not in run.stderr, run.stderr
     return run
 
@@ -32,10 +32,11 @@ def start(*words):
     )
 
 
-def tables(command, *words, **options):
+def tables(command, *words, by_schema=False, **options):
     """The first target's tables in a command's JSON, by source name."""
     result = json.loads(intact(command, *words, "--format", "json", **options).stdout)
-    return {table["source"]["name"]: table for table in result["targets"][0]["tables"]}
+    found = result["targets"][0]["tables"]
+    return {tuple(table["source"].values()) if by_schema else table["source"]["name"]: table for table in found}
 
 
 def columns(*words, table="t", **options):

@@ -1,19 +1,30 @@
 """Public sample databases, with no flags. INTACT_SAMPLES names a folder with the scripts that are read below."""
 
+import csv
 import os
+import re
 import subprocess
+from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 
-from command import intact
+from clients import assert_ddl_creates_the_plan, assert_dump_plans_alike, offered_flags, run_script
+from command import intact, tables
 from judge import assert_same
 
 pytestmark = pytest.mark.samples
 
 
+SAMPLES = Path(os.environ.get("INTACT_SAMPLES", "/nonexistent"))
+LISTED = SAMPLES / "tables.tsv"
+SCRIPTS = list(csv.reader(LISTED.read_text().splitlines()[1:], delimiter="\t")) if LISTED.exists() else []
+
+
 def script(*names):
-    return "".join((Path(os.environ["INTACT_SAMPLES"]) / name).read_text(encoding="utf-8-sig") for name in names)
+    return "".join((SAMPLES / name).read_text(encoding="utf-8-sig") for name in names)
 
 
 def assert_all_arrived(source, target, count):
@@ -23,26 +34,25 @@ def assert_all_arrived(source, target, count):
         assert target.key(table) == source.key(table)
 
 
-def test_sakila_goes_from_mysql_to_postgres(new):
+def test_sakila_goes_from_mysql_to_postgres(new, tmp_path):
     source, target = new("mysql"), new("postgres")
-    client = source.server.programs.parent / "bin" / ("mariadb" if source.mariadb else "mysql")
     text = (
         script("mysql/sakila.sql", "mysql/sakila_data.sql").replace("sakila;", f"{source.name};").replace("sakila.", "")
     )
-    subprocess.run(
-        [client, "--no-defaults", "-h127.0.0.1", f"-P{source.server.port}", "-uroot"], input=text.encode(), check=True
-    )
+    run_script(source, text)
+    assert_dump_plans_alike(source, tmp_path / "sakila.sql")
     intact("copy", source.run(f"USE {source.name}"), target)
     assert_all_arrived(source, target, 16)
     assert len(target.rows("rental")) == 16_044
 
 
-def test_pagila_goes_to_every_other_engine_and_comes_back_from_parquet(new):
+def test_pagila_goes_to_every_other_engine_and_comes_back_from_parquet(new, tmp_path):
     source, back = new("postgres"), new("postgres")
     text = script("postgres/pagila.sql", "postgres/pagila_data.sql")
     subprocess.run(
         [source.server.programs / "psql", "-Xq", "-o", os.devnull, source.url], input=text.encode(), check=True
     )
+    assert_dump_plans_alike(source, tmp_path / "pagila.sql")
     for target in [new("mysql"), new("sqlite"), new("parquet")]:
         intact("copy", source, target)
         assert_all_arrived(source, target, 15)
@@ -60,3 +70,58 @@ def test_chinook_goes_from_sqlite_to_both_servers(new, to):
     intact("copy", source, target)
     assert_all_arrived(source, target, 11)
     assert len(target.rows("Track")) == 3503
+
+
+@pytest.mark.parametrize(("name", "dialect", "count"), SCRIPTS)
+def test_every_script_plans_and_its_ddl_runs(new, name, dialect, count):
+    source = [SAMPLES / name, "--dialect", dialect]
+    for target in ["postgres", "sqlserver", "mysql"]:
+        words = [*source, target, *offered_flags(*source, target)]
+        assert len(tables("plan", *words, by_schema=True)) == int(count)
+    for engine in ["postgres", "mysql"]:
+        assert_ddl_creates_the_plan(new(engine), *source)
+
+
+def path_of(node):
+    """A hierarchyid's path, for the levels from 0 to 79."""
+    bits, path = "".join(f"{byte:08b}" for byte in bytes.fromhex(node)), "/"
+    patterns = {"01(..)": 0, "100(..)": 4, "101(...)": 8, "110(..)0(.)1(...)": 16}
+    while "1" in bits:
+        match, start = next((it, start) for shape, start in patterns.items() if (it := re.match(shape + "1", bits)))
+        path, bits = f"{path}{start + int(''.join(match.groups()), 2)}/", bits[match.end() :]
+    return path
+
+
+def parsed(field, ty):
+    readers = {
+        "tinyint|smallint|int|bigint": int,
+        "bit": lambda text: text == "1",
+        "money|decimal": Decimal,
+        "date": date.fromisoformat,
+        "datetime": datetime.fromisoformat,
+        "uniqueidentifier": UUID,
+        "hierarchyid": path_of,
+        "varbinary|geography": bytes.fromhex,
+        "nchar": lambda text: text.ljust(int(ty[6:-1])),
+        "nvarchar|xml": str,
+    }
+    (read,) = (read for names, read in readers.items() if re.fullmatch(names, ty.split("(")[0]))
+    return None if field == "" else read("" if field == "\0" else field)
+
+
+def test_the_adventureworks_exports_arrive_as_a_separate_parse_reads_them(new):
+    files, target = sorted((SAMPLES / "sqlserver/adventureworks-data").iterdir()), new("postgres")
+    words = [SAMPLES / "sqlserver/adventureworks_oltp.sql", target, "--dialect", "sqlserver", "--data", files[0].parent]
+    words += [word for file in files for word in ("--table", file.stem)]
+    words += offered_flags(*words)
+    planned = tables("plan", *words)
+    intact("copy", *words)
+    assert len(files) == 9
+    for file in files:
+        text, table = file.read_bytes().decode("utf-8-sig"), planned[file.stem]
+        delimiter, end = ("+|", r"&\|\r?\n") if "+|" in text[:200] else ("\t", r"\r?\n")
+        types = [column["source_type"] for column in table["columns"]]
+        rows = [row.split(delimiter) for row in re.split(end, text)[:-1]]
+        expected = {tuple(parsed(*pair) for pair in zip(row, types, strict=True)) for row in rows}
+        arrived = target.query(f'SELECT * FROM "{table["target"]["schema"]}"."{file.stem}"')
+        assert len(arrived) == len(rows) > 0 and set(arrived) == expected, file.stem

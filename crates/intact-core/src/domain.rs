@@ -216,6 +216,8 @@ pub enum JsonForm {
     Verbatim,
     /// Nested data that the reader renders as JSON.
     Rendered,
+    /// A vector, which the reader renders as an array of numbers.
+    Numbers,
     /// Parsed: one member for each name, no NUL, and numbers with all their digits.
     Decimals,
     /// Parsed: one member for each name, and numbers as 64-bit integers or floats.
@@ -304,6 +306,7 @@ impl Domain {
             Self::Interval { .. } => short(80),
             Self::Uuid => short(36),
             Self::Dynamic(_) | Self::Binary(_) | Self::Spatial(_) => TextDomain::unbounded(u64::from(u32::MAX)),
+            Self::Json(JsonForm::Numbers) => TextDomain { max_chars: None, ..short(GIGABYTE) },
             Self::Json(_) | Self::List(_) | Self::Array(_) | Self::Opaque(_) => {
                 TextDomain { nul: false, empty: matches!(self, Self::Opaque(_)), ..TextDomain::unbounded(GIGABYTE) }
             }

@@ -24,6 +24,12 @@ impl TableName {
     pub fn new(schema: Option<&str>, name: &str) -> Self {
         Self { schema: schema.map(str::to_owned), name: name.to_owned() }
     }
+
+    /// With each part that it lacks taken from `other`.
+    pub(crate) fn or(self, other: &Self) -> Self {
+        let name = if self.name.is_empty() { other.name.clone() } else { self.name };
+        Self { schema: self.schema.or(other.schema.clone()), name }
+    }
 }
 
 impl fmt::Display for TableName {

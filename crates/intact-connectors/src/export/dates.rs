@@ -5,10 +5,13 @@ use jiff::tz::{AmbiguousOffset, Offset};
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-/// `31-JAN-2024 10.15.00.5 PM` or `Jan 31 2024 10:15:00:500PM`, with whatever follows the time kept.
-///
-/// A year of two digits could be in any century, so it is not read.
-pub(super) fn with_month_name(text: &str) -> Option<String> {
+/// `31-JAN-2024 10.15.00.5 PM`, `Jan 31 2024 10:15:00:500PM` or `-0044-03-15`, with whatever follows the time kept.
+/// `None` for any other spelling.
+pub(super) fn date(text: &str) -> Result<Option<String>, &'static str> {
+    // Oracle has no year 0, so its year -1 is 1 BC.
+    if let Some(date) = text.strip_prefix('-').filter(|date| !date.starts_with("0000")) {
+        return Ok(Some(format!("{date} BC")));
+    }
     let mut rest = text;
     let mut part = || {
         let (part, after) = rest.split_once([' ', '-']).unwrap_or((rest, ""));
@@ -17,9 +20,16 @@ pub(super) fn with_month_name(text: &str) -> Option<String> {
     };
     let (first, second, year) = (part(), part(), part());
     let month = |name: &str| MONTHS.iter().position(|month| name.eq_ignore_ascii_case(month));
-    let (month, day) = month(first).map(|month| (month, second)).or_else(|| Some((month(second)?, first)))?;
-    let date = format!("{year}-{:02}-{:02}", month + 1, day.parse::<u8>().ok().filter(|_| year.len() == 4)?);
-    if rest.is_empty() { Some(date) } else { Some(format!("{date} {}", clock(rest)?)) }
+    let named = month(first).map(|month| (month, second)).or_else(|| Some((month(second)?, first)));
+    let date = match named.and_then(|(month, day)| Some((month + 1, day.parse::<u8>().ok()?))) {
+        Some(_) if year.len() < 4 => {
+            return Err("its year could be in any century; export dates with YYYY in NLS_DATE_FORMAT");
+        }
+        Some((month, day)) => format!("{year}-{month:02}-{day:02}"),
+        None if rest.ends_with(['M', 'm']) => format!("{first}-{second}-{year}"),
+        None => return Ok(None),
+    };
+    Ok(if rest.is_empty() { Some(date) } else { clock(rest).map(|clock| format!("{date} {clock}")) })
 }
 
 /// A time that may have AM or PM, on the 24-hour clock.
@@ -41,11 +51,6 @@ pub(super) fn clock(text: &str) -> Option<String> {
     parts.next().is_none().then(|| format!("{hour:02}:{minute}:{second}.{}{fraction}{after}", "0".repeat(zeros)))
 }
 
-/// Oracle has no year 0, so its year -1 is 1 BC.
-pub(super) fn before_christ(text: &str) -> Option<String> {
-    text.strip_prefix('-').filter(|date| !date.starts_with("0000")).map(|date| format!("{date} BC"))
-}
-
 /// `2024-06-01 08:00:00 Europe/Paris`, with its offset. In the hour that a region has twice, `CEST` or its like must follow.
 pub(super) fn with_region(text: &str) -> Option<Result<String, &'static str>> {
     let at = text.match_indices(' ').find(|(at, _)| text[at + 1..].starts_with(|c: char| c.is_ascii_alphabetic()))?.0;
@@ -58,7 +63,10 @@ pub(super) fn with_region(text: &str) -> Option<Result<String, &'static str>> {
             .is_ok_and(|instant| zone.to_offset_info(instant).abbreviation().eq_ignore_ascii_case(abbreviation))
     };
     let offset = match zone.to_ambiguous_timestamp(clock).offset() {
-        AmbiguousOffset::Unambiguous { offset } => Ok(offset),
+        AmbiguousOffset::Unambiguous { offset } if abbreviation.is_empty() || is_named(&offset) => Ok(offset),
+        AmbiguousOffset::Unambiguous { .. } => {
+            Err("what follows its region is not the region's abbreviation at that time")
+        }
         AmbiguousOffset::Gap { .. } => Err("its region's clocks skipped that time"),
         AmbiguousOffset::Fold { before, after } => [before, after]
             .into_iter()

@@ -62,9 +62,18 @@ impl Folder {
     pub fn find(&self, tables: &[Table], script: &Script, engine: Engine) -> Result<HashMap<TableName, Export>> {
         let (mut found, mut missing, mut holders) = (HashMap::new(), Vec::new(), HashMap::new());
         for table in tables {
-            let mut format = script.formats.get(&table.name).map(TextFormat::of_bulk_insert).unwrap_or_default();
-            format.merge(self.exports.format.clone());
-            format.merge(self.own.get(&table.name).cloned().unwrap_or_default());
+            let mut given = self.exports.format.clone();
+            given.merge(self.own.get(&table.name).cloned().unwrap_or_default());
+            let statement = script.formats.get(&table.name).filter(|_| given.format.is_none());
+            let mut format = statement
+                .map(TextFormat::of_bulk_insert)
+                .transpose()
+                .map_err(|option| {
+                    Error::usage(format!("the script loads {} with {option}, which Intact does not follow", table.name))
+                        .with_help("say how the file is written, starting with --data-format")
+                })?
+                .unwrap_or_default();
+            format.merge(given);
             let named = format.file.as_ref().map(|file| self.exports.folder.join(file));
             let Some(path) = named.clone().map_or_else(|| self.file_of(&table.name, script), |path| Ok(Some(path)))?
             else {

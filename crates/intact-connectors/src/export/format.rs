@@ -75,43 +75,57 @@ impl TextFormat {
         self.header = other.header.or(self.header);
     }
 
-    pub(super) fn of_bulk_insert(statement: &ExportFormat) -> Self {
+    /// The option that cannot be followed, if there is one.
+    pub(super) fn of_bulk_insert(statement: &ExportFormat) -> Result<Self, String> {
         let option = |name: &str| statement.options.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
         let is = |name, value: &str| option(name).is_some_and(|own| own.eq_ignore_ascii_case(value));
         let code_page = option("codepage").filter(|page| page.parse::<u16>().is_ok());
-        Self {
+        let unfollowed = |(name, value): &&(String, String)| match name.as_str() {
+            "firstrow" => !["1", "2"].contains(&value.as_str()),
+            "fieldquote" => value != "\"",
+            "datafiletype" => value.to_lowercase().contains("native"),
+            other => other == "formatfile",
+        };
+        if let Some((name, _)) = statement.options.iter().find(unfollowed) {
+            return Err(name.to_uppercase());
+        }
+        Ok(Self {
             file: None,
             format: Some(if is("format", "csv") { DataFormat::Csv } else { DataFormat::Bcp }),
             encoding: is("datafiletype", "widechar").then(|| "utf-16le".to_owned()).or(code_page),
-            delimiter: option("fieldterminator"),
+            delimiter: option("fieldterminator").or((!is("format", "csv")).then(|| "\t".to_owned())),
             // A checkout may have changed the file's line ends since the script was written.
             row_terminator: option("rowterminator")
                 .map(|end| if end.eq_ignore_ascii_case("0x0a") { "\\n".to_owned() } else { end }),
             null: None,
             header: Some(is("firstrow", "2")),
-        }
+        })
     }
 
     pub(super) fn settle(&self, path: &Path) -> Result<Format> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_bcp =
-            self.row_terminator.is_some() || !self.header.unwrap_or(["csv", "tsv"].contains(&extension.as_str()));
-        let kind = self.format.unwrap_or(if is_bcp { DataFormat::Bcp } else { DataFormat::Csv });
-        let usual = if kind == DataFormat::Csv && extension != "tsv" { "," } else { "\t" };
         let end = self.row_terminator.as_deref().unwrap_or("\n");
+        let ends_line = ["\n", "\r\n"].contains(&unescape(end)?.as_str());
+        let is_csv = self.header.unwrap_or(["csv", "tsv"].contains(&extension.as_str()));
+        let kind = self.format.unwrap_or(if is_csv && ends_line { DataFormat::Csv } else { DataFormat::Bcp });
+        let usual = if extension == "csv" || (kind == DataFormat::Csv && extension != "tsv") { "," } else { "\t" };
+        let delimiter = unescape(self.delimiter.as_deref().unwrap_or(usual))?;
         let format = Format {
             quotes: kind == DataFormat::Csv,
             header: self.header.unwrap_or(kind == DataFormat::Csv),
             encoding: self.encoding.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
-            delimiter: unescape(self.delimiter.as_deref().unwrap_or(usual))?,
+            may_be_csv: self.format.is_none()
+                && kind == DataFormat::Bcp
+                && ends_line
+                && extension != "bcp"
+                && [",", ";"].contains(&delimiter.as_str()),
+            may_have_header: self.format.is_none() || self.header.is_none(),
+            delimiter,
             row_terminator: unescape(end)?,
             any_line_end: !end.starts_with("0x"),
             null: self.null.clone().filter(|null| !null.is_empty()),
         };
-        if format.quotes
-            && (format.delimiter.contains(['"', '\n', '\r'])
-                || !["\n", "\r\n"].contains(&format.row_terminator.as_str()))
-        {
+        if format.quotes && (format.delimiter.contains(['"', '\n', '\r']) || !ends_line) {
             return Err(Error::usage("in CSV a row ends with its line, and the delimiter has no quote or line end")
                 .with_help("for other terminators, choose --data-format bcp"));
         }
@@ -123,6 +137,9 @@ impl TextFormat {
 pub(super) struct Format {
     pub quotes: bool,
     pub header: bool,
+    /// What is not so may only have been left unsaid, so signs of it stop the run.
+    pub may_be_csv: bool,
+    pub may_have_header: bool,
     pub encoding: Encoding,
     pub delimiter: String,
     pub row_terminator: String,

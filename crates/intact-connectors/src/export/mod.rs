@@ -27,7 +27,8 @@ pub use format::{DataFormat, Exports, TextFormat};
 use records::Records;
 use values::Parser;
 
-const CHECK_FORMAT: &str = "check --delimiter, --row-terminator, --no-header and --encoding against the file";
+const CHECK_FORMAT: &str = "check --delimiter, --row-terminator, --no-header and --encoding against the file;\n\
+    no value of a bcp file may hold its delimiter or its row terminator";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Export {
@@ -87,6 +88,12 @@ impl Export {
     fn layout(&self, records: &mut Records<impl Read>, table: &Table) -> Result<Layout> {
         let stored = || self.declared.columns.iter().filter(|column| is_stored(column));
         let mut names: Vec<&str> = stored().map(|column| column.name.as_str()).collect();
+        let has_set = self.declared.columns.iter().any(|column| column.traits.role == Role::ColumnSet);
+        if has_set && !self.format.header && stored().filter(|column| column.traits.sparse).count() == 1 {
+            let unclear = "without a header, its column set cannot be told from its one sparse column";
+            return Err(Error::usage(self.failed(1, unclear))
+                .with_help("export the sparse column by name, as CSV with a header"));
+        }
         if self.format.header {
             names = self
                 .header(records)
@@ -149,7 +156,7 @@ impl Export {
             .zip(&conversions)
             .map(|(column, conversion)| Parser::new(&column.ty, self.engine, conversion))
             .collect();
-        let mut may_be_header = !self.format.header;
+        let mut is_first = true;
         while records
             .next(layout.width)
             .map_err(|message| self.failed(records.line, message).with_help(CHECK_FORMAT))?
@@ -159,14 +166,7 @@ impl Export {
                     .failed(records.line, wrong_width(records.fields.len(), layout.width))
                     .with_help(CHECK_FORMAT));
             }
-            if std::mem::take(&mut may_be_header) && self.names_columns(records) {
-                return Err(self
-                    .failed(
-                        records.line,
-                        "the first row holds the columns' names, and the file is read as having no header",
-                    )
-                    .with_help("if it is CSV with a header, choose --data-format csv"));
-            }
+            self.check_guess(records, std::mem::take(&mut is_first))?;
             let mut bytes = 0;
             for (index, (parser, values)) in parsers.iter_mut().zip(&mut out.batch.columns).enumerate() {
                 let Some(field) = layout.fields[index].map(|field| &records.fields[field]) else {
@@ -182,11 +182,33 @@ impl Export {
         Ok(())
     }
 
-    fn names_columns(&self, records: &Records<impl Read>) -> bool {
-        let stored = self.declared.columns.iter().filter(|column| is_stored(column));
-        stored
-            .zip(&records.fields)
-            .all(|(column, field)| records.bytes(field).eq_ignore_ascii_case(column.name.as_bytes()))
+    /// Stops at a row that is no data, or that shows the file to be of the other kind.
+    fn check_guess(&self, records: &Records<impl Read>, is_first: bool) -> Result<()> {
+        let mut fields = records.fields.iter().map(|field| records.bytes(field));
+        let is_name = |field: &[u8]| {
+            self.declared.columns.iter().any(|column| field.eq_ignore_ascii_case(column.name.as_bytes()))
+        };
+        let is_rule = |field: &[u8]| !field.is_empty() && field.iter().all(|byte| *byte == b'-');
+        let (message, help) = if self.format.may_be_csv && fields.clone().any(|field| matches!(field, [b'"', ..])) {
+            (
+                "a field starts with a quote",
+                "choose --data-format csv to take quotes off, or --data-format bcp to keep them",
+            )
+        } else if is_first && !self.format.header && self.format.may_have_header && fields.clone().all(is_name) {
+            (
+                "the first row holds the columns' names",
+                "choose --data-format csv, or to keep the row --data-format bcp --no-header",
+            )
+        } else if is_first
+            && self.format.header
+            && records.fields.iter().all(|field| !field.quoted)
+            && fields.all(is_rule)
+        {
+            ("the row is the line that a client draws under its header", "remove it, or put its fields in quotes")
+        } else {
+            return Ok(());
+        };
+        Err(self.failed(records.line, message).with_help(help))
     }
 
     /// Adds one field's value, or says what is wrong with it and what to do.

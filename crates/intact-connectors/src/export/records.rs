@@ -30,7 +30,7 @@ pub(super) struct Records<R> {
     start: usize,
     end: usize,
     pub fields: Vec<Field>,
-    /// The line on which the current row starts, from 1.
+    /// The line on which the current row starts, from 1. Where rows do not end lines, each counts as one.
     pub line: u64,
     quotes: bool,
     delimiter: Finder<'static>,
@@ -72,9 +72,10 @@ impl<R: Read> Records<R> {
 
     /// Moves to the next row, and says whether there is one. `width` is the number of fields that it should have.
     pub fn next(&mut self, width: usize) -> Result<bool, String> {
+        let mut first_blank = None;
         loop {
             let row = &self.text[self.start..self.end];
-            self.line += memchr::memchr_iter(b'\n', row).count().max(usize::from(row.ends_with(b"\r"))) as u64;
+            self.line += memchr::memchr_iter(b'\n', row).count().max(usize::from(!row.is_empty())) as u64;
             self.start = self.end;
             self.end = loop {
                 if self.ended && self.start == self.text.len() {
@@ -86,12 +87,20 @@ impl<R: Read> Records<R> {
                     None => self.fill()?,
                 }
             };
-            // With one column, an empty line is a NULL.
-            let is_blank = width != 1
-                && matches!(self.fields.as_slice(), [only] if !only.quoted && self.bytes(only).trim_ascii().is_empty());
-            if !is_blank {
-                self.undouble_quotes();
-                return Ok(true);
+            let is_blank =
+                matches!(self.fields.as_slice(), [only] if !only.quoted && self.bytes(only).trim_ascii().is_empty());
+            match first_blank {
+                // With one column, an empty line is a NULL.
+                _ if is_blank && width != 1 => first_blank = first_blank.or(Some(self.line)),
+                // Without quotes, it may be the line end of a value beside it.
+                Some(line) if !self.quotes => {
+                    self.line = line;
+                    return Err("the line is empty, so a value next to it may hold the row terminator".to_owned());
+                }
+                _ => {
+                    self.undouble_quotes();
+                    return Ok(true);
+                }
             }
         }
     }
@@ -183,59 +192,38 @@ impl<R: Read> Records<R> {
         true
     }
 
-    /// A row terminator may also stand inside a value, where too few fields have come before it for a whole row.
+    /// A row terminator always ends a row. `bcp` lets one stand in a value, but then two short rows would pass for one.
     fn cut_bcp(&mut self, width: usize) -> Cut {
         if !self.choose_line_end() {
             return Ok(None);
         }
-        let (text, delimiter, terminator) = (&self.text, self.delimiter.needle(), self.terminator.needle());
-        // Where the next field starts, and where the search for the row's end does.
-        let (mut field, mut from) = (self.start, self.start);
-        let mut first_line = None;
-        loop {
-            let (to, next) =
-                match self.terminator.find(&text[from..]) {
-                    Some(found) => (from + found, from + found + terminator.len()),
-                    None if !self.ended => return Ok(None),
-                    None if first_line.is_some() => break,
-                    // An editor may have dropped the line end that follows a terminator's own characters.
-                    None => match Some(terminator.trim_ascii_end())
-                        .filter(|marks| !marks.is_empty())
-                        .and_then(|marks| text.strip_suffix(marks))
-                    {
-                        Some(before) if before.len() >= from => (before.len(), text.len()),
-                        _ if text[from..].trim_ascii().is_empty() && width != 1 => (text.len(), text.len()),
-                        _ => return Err(
-                            "the file ends before this row's terminator, so it was cut short or its rows end otherwise"
-                                .to_owned(),
-                        ),
-                    },
-                };
-            let mut searched = if delimiter == terminator { field } else { from };
-            while let Some(found) = self.delimiter.find(&text[searched..to]) {
-                self.fields.push(Field { range: field..searched + found, quoted: false });
-                field = searched + found + delimiter.len();
-                searched = field;
+        let (rest, terminator) = (&self.text[self.start..], self.terminator.needle());
+        // Where fields and rows end alike, only their number tells the two apart.
+        let passed = if terminator == self.delimiter.needle() { width.saturating_sub(1) } else { 0 };
+        // An editor may have dropped the line end that follows a terminator's own characters.
+        let without_line_end = Some(terminator.trim_ascii_end()).filter(|marks| !marks.is_empty());
+        let (length, end) = match self.terminator.find_iter(rest).nth(passed) {
+            Some(found) => (found, found + terminator.len()),
+            None if !self.ended => return Ok(None),
+            None if let Some(row) = without_line_end.and_then(|marks| rest.strip_suffix(marks)) => {
+                (row.len(), rest.len())
             }
-            let count = self.fields.len() + 1;
-            let may_go_on =
-                count < width && (count > 1 || delimiter == terminator) && next < text.len() + usize::from(!self.ended);
-            if !may_go_on && (first_line.is_none() || count == width) {
-                if self.chose_line_feed && text[field..to].ends_with(b"\r") {
-                    return Err(
-                        "this row ends in CR LF and the first in LF; to keep the CR, add --row-terminator 0x0a"
-                            .to_owned(),
-                    );
-                }
-                self.fields.push(Field { range: field..to, quoted: false });
-                return Ok(Some(next));
+            None if rest.trim_ascii().is_empty() && width != 1 => (0, rest.len()),
+            None => {
+                return Err("the file ends before this row's terminator, so it was cut short or its rows end otherwise"
+                    .to_owned());
             }
-            first_line.get_or_insert(count);
-            if !may_go_on {
-                break;
-            }
-            from = next;
+        };
+        if self.chose_line_feed && rest[..length].ends_with(b"\r") {
+            return Err(
+                "this row ends in CR LF and the first in LF; say which ends a row, as 0x0d0a or 0x0a".to_owned()
+            );
         }
-        Err(super::wrong_width(first_line.unwrap_or_default(), width))
+        let mut from = self.start;
+        for found in self.delimiter.find_iter(&rest[..length]).chain([length]) {
+            self.fields.push(Field { range: from..self.start + found, quoted: false });
+            from = self.start + found + self.delimiter.needle().len();
+        }
+        Ok(Some(self.start + end))
     }
 }

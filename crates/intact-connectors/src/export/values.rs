@@ -60,7 +60,7 @@ impl<'a> Parser<'a> {
         match self.ty.domain.claimed() {
             Domain::Text(text) => text.empty,
             Domain::Binary(binary) => binary.empty,
-            other => matches!(other, Domain::Dynamic(None)) || other.is_xml(),
+            other => matches!(other, Domain::Dynamic(None) | Domain::Opaque(_) | Domain::Hierarchy),
         }
     }
 
@@ -86,7 +86,9 @@ impl<'a> Parser<'a> {
                 return self.push_stored(claimed.as_deref(), text, out).ok_or_else(|| misfit(Risk::Syntax));
             }
             Domain::Int(_) | Domain::Decimal(_) => {
-                respelled = plain_number(trimmed);
+                // PostgreSQL prints money by its locale. This is the one of `C` and `en_US`.
+                let is_money = self.engine == Engine::Postgres && ty.name == "money" && trimmed.contains('$');
+                respelled = if is_money { trimmed.replace(['$', ','], "") } else { plain_number(trimmed) };
                 Cell::Bytes(respelled.as_bytes())
             }
             Domain::Float(float) => Cell::Float(float_of(trimmed, float.single).map_err(misfit)?),
@@ -113,18 +115,16 @@ impl<'a> Parser<'a> {
     }
 
     fn iso(&self, text: &str) -> Result<String, String> {
-        let is_time = matches!(self.ty.domain, Domain::Temporal(time) if time.kind == TemporalKind::Time);
-        let respelled = if is_time {
-            dates::clock(text)
-        } else {
-            dates::with_month_name(text).or_else(|| dates::before_christ(text))
-        };
+        let kind = if let Domain::Temporal(time) = self.ty.domain { time.kind } else { TemporalKind::Instant };
+        let respelled = if kind == TemporalKind::Time { dates::clock(text) } else { dates::date(text)? };
         let text = respelled.as_deref().unwrap_or(text);
-        let Domain::Zoned(_) = self.ty.domain else { return Ok(text.to_owned()) };
-        match dates::with_region(text) {
-            Some(zoned) => Ok(zoned?),
-            None if text.get(10..).is_some_and(|time| time.contains(['+', '-', 'Z'])) => Ok(text.to_owned()),
-            None => Err("it has neither an offset nor a known region".to_owned()),
+        // Oracle prints even a local time by the session's zone, which the file does not tell.
+        match (kind == TemporalKind::Instant).then(|| dates::with_region(text)) {
+            Some(Some(zoned)) => Ok(zoned?),
+            Some(None) if !text.get(10..).is_some_and(|time| time.contains(['+', '-', 'Z'])) => {
+                Err("it has neither an offset nor a known region".to_owned())
+            }
+            _ => Ok(text.to_owned()),
         }
     }
 
@@ -147,10 +147,12 @@ impl<'a> Parser<'a> {
 fn plain_number(text: &str) -> String {
     let (sign, digits) =
         text.strip_prefix('-').map_or(("", text.strip_prefix('+').unwrap_or(text)), |digits| ("-", digits));
+    let is_digit = |c: char| c.is_ascii_digit();
+    if !digits.strip_prefix('.').unwrap_or(digits).starts_with(is_digit) {
+        return text.to_owned();
+    }
     let short = digits.trim_start_matches('0');
-    let needs_zero =
-        digits.starts_with(['0', '.']) && digits != "." && !short.starts_with(|c: char| c.is_ascii_digit());
-    format!("{sign}{}{short}", if needs_zero { "0" } else { "" })
+    format!("{sign}{}{short}", if short.starts_with(is_digit) { "" } else { "0" })
 }
 
 /// The nearest float, since exports print more digits than they need.

@@ -12,8 +12,8 @@ use super::client::Client;
 use super::literal;
 use crate::sql::Connection;
 
-const SERVER: &str =
-    "SELECT VERSION(), @@lower_case_table_names, @@local_infile, CONCAT_WS(' ', @@hostname, @@port, @@datadir)";
+const SERVER: &str = "SELECT VERSION(), @@lower_case_table_names, @@local_infile, \
+    @@innodb_strict_mode AND @@innodb_page_size = 16384, CONCAT_WS(' ', @@hostname, @@port, @@datadir)";
 
 pub(super) struct Server {
     pub dialect: MySql,
@@ -37,7 +37,7 @@ pub(super) struct Relation {
 
 impl Server {
     pub fn read(client: &mut Client) -> Result<Self> {
-        let [version_text, folding, local_infile, identity] = client.row(SERVER)?;
+        let [version_text, folding, local_infile, strict_pages, identity] = client.row(SERVER)?;
         let mut numbers = version_text.split('.').map(|part| part.parse().unwrap_or(0));
         let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
         let mariadb = version_text.contains("MariaDB");
@@ -57,6 +57,7 @@ impl Server {
             mariadb,
             version,
             folds_table_names: folding != "0",
+            strict_pages: strict_pages == "1" && !mariadb,
             collations: Some(collations.values().cloned().collect()),
         };
         Ok(Self { dialect, local_infile: ["1", "ON"].contains(&local_infile.as_str()), collations, identity })

@@ -171,9 +171,12 @@ impl SqlEngine for PostgresTarget {
             let key = dialect.name_list(&mut load.key_names());
             statements += &format!("; ALTER TABLE {} ADD PRIMARY KEY ({key})", dialect.qualified(&load.name));
         }
-        for (column, sequence) in load.sequences().filter(|(column, _)| !matches!(column.domain, Domain::Text(_))) {
-            statements
-                .extend(dialect.advance_sequence(sequence, &load.name, &column.name).map(|sql| format!("; {sql}")));
+        for (column, sequence) in load.sequences() {
+            statements.extend(
+                dialect
+                    .advance_sequence(sequence, &load.name, &column.name, &column.domain)
+                    .map(|sql| format!("; {sql}")),
+            );
         }
         client.execute(&statements).map(drop)
     }

@@ -22,7 +22,7 @@ pub(super) struct Files<'a> {
     root: &'a Path,
     encoding: Encoding,
     cancel: &'a Cancel,
-    read: HashSet<PathBuf>,
+    included: HashSet<PathBuf>,
     pub bytes: u64,
     /// The first file that has bytes which are not text, and the encoding that it was read in.
     pub ill_formed: Option<(String, String)>,
@@ -30,34 +30,39 @@ pub(super) struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(root: &'a Path, encoding: Encoding, cancel: &'a Cancel) -> Self {
-        Self { root, encoding, cancel, read: HashSet::new(), bytes: 0, ill_formed: None }
+        Self { root, encoding, cancel, included: HashSet::new(), bytes: 0, ill_formed: None }
     }
 
     pub fn read(&mut self, engine: Engine) -> Result<Script> {
-        let mut reader = ScriptReader::new(engine)?;
-        for path in self.list()? {
-            // A file that an earlier one includes has been read in its place.
-            if !self.read.contains(&identity(&path)) {
-                let file = self.open(&path)?;
-                reader.read(file, &mut |from, name| self.include(from, name))?;
+        let paths = self.list()?;
+        loop {
+            let (mut reader, mut alone) = (ScriptReader::new(engine)?, Vec::new());
+            for path in &paths {
+                if !self.included.contains(&identity(path)) {
+                    let file = self.open(path)?;
+                    reader.read(file, &mut |from, name| self.include(from, name))?;
+                    alone.push(identity(path));
+                }
             }
+            // A file that another includes belongs in that place only, which shows once the other has been read.
+            if alone.iter().all(|path| !self.included.contains(path)) {
+                return Ok(reader.finish());
+            }
+            self.bytes = 0;
         }
-        Ok(reader.finish())
     }
 
-    /// A folder's scripts in the order of their names, in which `V2` comes before `V10`.
+    /// A folder's scripts in the order of their names, in which `V2__` comes before `V2.1__`, and that before `V10__`.
     fn list(&self) -> Result<Vec<PathBuf>> {
         if !self.root.is_dir() {
             return Ok(vec![self.root.to_owned()]);
         }
         let name = |entry: &DirEntry| entry.file_name().to_string_lossy().to_lowercase();
-        // An SSDT project keeps copies of its scripts in `bin` and `obj`.
-        let is_wanted = |entry: &DirEntry| {
-            entry.depth() == 0 || !(name(entry).starts_with('.') || ["bin", "obj"].contains(&name(entry).as_str()))
-        };
+        let order = move |entry: &DirEntry| name(entry).replacen("__", "\0", 1);
         let walk = WalkDir::new(self.root)
             .follow_links(true)
-            .sort_by(move |a, b| alphanumeric_sort::compare_str(name(a), name(b)));
+            .sort_by(move |a, b| alphanumeric_sort::compare_str(order(a), order(b)));
+        let is_wanted = |entry: &DirEntry| entry.depth() == 0 || !is_passed_over(&name(entry), entry.path());
         let mut paths = Vec::new();
         for entry in walk.into_iter().filter_entry(is_wanted) {
             let entry = entry.map_err(Error::usage)?;
@@ -75,7 +80,9 @@ impl<'a> Files<'a> {
         let beside = Path::new(from).parent().unwrap_or(Path::new(""));
         let folders = [beside, if self.root.is_dir() { self.root } else { self.root.parent().unwrap_or(beside) }];
         let mut paths = folders.iter().flat_map(|folder| [folder.join(&name), folder.join(format!("{name}.sql"))]);
-        paths.find(|path| path.is_file()).map(|path| self.open(&path)).transpose()
+        let Some(path) = paths.find(|path| path.is_file()) else { return Ok(None) };
+        self.included.insert(identity(&path));
+        self.open(&path).map(Some)
     }
 
     fn open(&mut self, path: &Path) -> Result<File> {
@@ -91,7 +98,6 @@ impl<'a> Files<'a> {
                 .with_help("dump the schema without its rows"));
         }
         self.bytes += LEAST_BYTES.max(bytes.len() as u64);
-        self.read.insert(identity(path));
 
         let (mut decoder, mut decoded) = (self.encoding.decoder(), Vec::with_capacity(bytes.len()));
         decoder.decode(&bytes, true, &mut decoded);
@@ -107,6 +113,19 @@ impl<'a> Files<'a> {
         }
         Ok(File { name, text: text.into() })
     }
+}
+
+/// Hidden files, the migrations that undo others, and the copies that an SSDT project builds.
+fn is_passed_over(name: &str, path: &Path) -> bool {
+    let undoes = ["down", "down.sql"].iter().any(|end| name == *end || name.ends_with(&format!(".{end}")))
+        || name
+            .strip_prefix('u')
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()) && rest.contains("__"));
+    let in_project = || {
+        let mut siblings = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        siblings.any(|sibling| sibling.path().extension().is_some_and(|extension| extension == "sqlproj"))
+    };
+    name.starts_with('.') || undoes || (["bin", "obj"].contains(&name) && in_project())
 }
 
 fn identity(path: &Path) -> PathBuf {

@@ -18,7 +18,7 @@ pub(super) fn between(source: &Domain, target: &Domain) -> Option<Conversion> {
     match source {
         _ if keeps_half_pairs(source) && keeps_half_pairs(target) => {}
         Domain::Text(text) if text.ill_formed => route.add_risk(Risk::IllFormed),
-        Domain::Json(JsonForm::Rendered) => route.textual = true,
+        Domain::Json(JsonForm::Rendered | JsonForm::Numbers) => route.textual = true,
         _ => {}
     }
     match target {

@@ -8,6 +8,7 @@ use crate::schema::ColumnType;
 #[derive(Debug)]
 pub struct Candidate<'a> {
     pub ty: &'a mut ColumnType,
+    pub source: &'a Domain,
     pub key: bool,
     /// The user or the mapping chose the type.
     pub fixed: bool,

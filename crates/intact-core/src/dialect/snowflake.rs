@@ -74,7 +74,7 @@ pub fn resolve(text: &str) -> Option<ColumnType> {
         ("date", _) => plain(Domain::Temporal(TemporalDomain::four_digit_years(TemporalKind::Date, 0))),
         ("variant" | "object" | "array", _) => plain(Domain::Json(JsonForm::Floats)),
         ("geography" | "geometry" | "file", _) => plain(Domain::Opaque(shape.spelled())),
-        ("vector(int,#)" | "vector(float,#)", [1..=4096]) => plain(Domain::Json(JsonForm::Rendered)),
+        ("vector(int,#)" | "vector(float,#)", [1..=4096]) => plain(Domain::Json(JsonForm::Numbers)),
         _ => with_precision(&shape)?,
     };
     Some(ColumnType::new(name.to_uppercase(), domain))

@@ -196,14 +196,12 @@ impl Dialect for Sybase {
         Ok(self.resolve(if ty.name == "timestamp" { "varbinary(8)" } else { &ty.name }))
     }
 
-    fn receiving(&self, ty: &ColumnType, source: &Domain) -> Result<Domain, String> {
+    fn receiving(&self, ty: &ColumnType, _source: &Domain) -> Result<Domain, String> {
         let trimmed = !is_large(ty);
         Ok(match ty.domain.clone() {
             _ if ty.name == "timestamp" => {
                 return Err("only the server writes a timestamp; varbinary(8) holds its values".to_owned());
             }
-            // Other engines have varbinary too, with values that this one would cut.
-            own @ Domain::Text(_) if own == *source => own,
             Domain::Text(text) if ty.name.starts_with("uni") => {
                 Domain::Text(TextDomain { trimmed, empty: false, ..text })
             }

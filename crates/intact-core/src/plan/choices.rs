@@ -88,6 +88,13 @@ pub struct Run {
     pub apply: Apply,
 }
 
+impl Run {
+    /// Whether every target can take a change to a `sql_variant`.
+    pub(super) fn keeps_variants(&self) -> bool {
+        self.targets.iter().all(|target| matches!(target, Engine::SqlServer | Engine::AzureSql))
+    }
+}
+
 macro_rules! parse_by_name {
     ($($choice:ty),*) => {$(
         impl FromStr for $choice {

@@ -52,15 +52,25 @@ impl ColumnPlanner<'_> {
 
     /// The type that the column would have in a new table.
     pub fn choose_type(&self) -> Result<ColumnType, Refusal> {
-        if let Some(cast) = &self.own.cast {
+        // No cast gives a variant its base types back.
+        if let Some(cast) = self.own.cast.as_ref().filter(|cast| cast.name != "sql_variant" || **cast != self.source.ty)
+        {
             return Ok(cast.clone());
         }
         let fixed = self.route.fixed_type(&self.source.ty, self.key, self.dialect).transpose()?;
-        let variant = || variant_refusal(self.route, self.run, self.table, self.source);
-        match (self.choices.mapping != Mapping::General).then(variant).flatten() {
-            Some(refusal) => Err(refusal),
-            None => fixed.map_or_else(|| self.by_rule().map_err(|reason| Refusal::of_type("type-missing", reason)), Ok),
+        let may_refuse = self.route != Route::General || self.choices.mapping == Mapping::Exact;
+        if let Some(refusal) =
+            may_refuse.then(|| variant_refusal(self.route, self.run, self.table, self.source)).flatten()
+        {
+            return Err(refusal);
         }
+        let by_rule = || self.by_rule().map_err(|reason| Refusal::of_type("type-missing", reason));
+        fixed.or(self.own.cast.clone()).map_or_else(by_rule, Ok)
+    }
+
+    /// Whether the column keeps its type, on its own engine.
+    fn stays(&self, ty: &ColumnType) -> bool {
+        *ty == self.source.ty && self.dialect.engine().family() == self.source_engine.family()
     }
 
     /// The type on a route that is not fixed.
@@ -93,7 +103,11 @@ impl ColumnPlanner<'_> {
         let given = was.filter(|was| {
             matches!((was, &source.domain), (Domain::Decimal(_) | Domain::Dynamic(None), Domain::Text(_)))
         });
-        let domain = self.dialect.receiving(ty, given.as_ref().unwrap_or(&source.domain))?;
+        let mut domain = self.dialect.receiving(ty, given.as_ref().unwrap_or(&source.domain))?;
+        // What these do to the values that they are given, they have done to their own already.
+        if matches!(self.source_engine, Engine::Oracle | Engine::Sybase) && self.stays(ty) {
+            domain = source.domain.clone();
+        }
         // Who casts a mixed column to text wants each value's own text, and no literal.
         let plain = Domain::Dynamic(Some(Box::new(Domain::signed(64))));
         let cast_to_text =
@@ -159,7 +173,7 @@ impl ColumnPlanner<'_> {
         if self.key && landing.nullable.is_none() && !self.dialect.can_index(&ty) {
             return Err(Refusal::not_indexable(&ty));
         }
-        if ty == self.source.ty && self.dialect.engine().family() == self.source_engine.family() {
+        if self.stays(&ty) {
             conversion.clear_textual();
         } else {
             let risks = self.dialect.server_risk(&ty, source, self.key).into_iter().chain(landing.risk);
@@ -237,7 +251,8 @@ impl ColumnPlanner<'_> {
             (Domain::Opaque(name), _) if name == "sql_variant" && conversion.is_textual() => {
                 ("variant-as-text", Fidelity::Text, "values are kept as text, without their base types")
             }
-            (Domain::Json(_), Domain::Json(_)) | (Domain::List(_) | Domain::Json(JsonForm::Rendered), _)
+            (Domain::Json(_), Domain::Json(_))
+            | (Domain::List(_) | Domain::Json(JsonForm::Rendered | JsonForm::Numbers), _)
                 if conversion.is_textual() =>
             {
                 ("as-json", Fidelity::Text, "values are kept as JSON text")

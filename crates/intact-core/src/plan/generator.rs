@@ -35,7 +35,9 @@ impl ColumnPlanner<'_> {
     }
 
     pub fn is_sparse(&self) -> bool {
-        self.source.traits.sparse && self.route == Route::SqlServerToTSql
+        let never = ["text", "ntext", "image", "geography", "geometry"];
+        let allowed = self.own.cast.as_ref().is_none_or(|cast| !never.contains(&cast.name.as_str()));
+        self.source.traits.sparse && self.route == Route::SqlServerToTSql && allowed
     }
 
     /// What follows the name of a column that [is derived](Self::is_derived).
@@ -94,6 +96,15 @@ impl ColumnPlanner<'_> {
                 notes.push(note("sequence-unknown", &reason, values_only()));
             }
             _ => {}
+        }
+        let ty = self.own.cast.as_ref().unwrap_or(&self.source.ty);
+        if self.route == Route::SqlServerToTSql
+            && matches!(ty.domain, Domain::Text(_))
+            && ty.attributes.collation.is_none()
+            && !self.is_derived()
+        {
+            let reason = "the script names no collation for it, so the target database's must be the source database's";
+            notes.push(note("collation-unknown", reason, Vec::new()));
         }
         if self.source.traits.encrypted {
             let reason =

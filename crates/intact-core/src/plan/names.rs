@@ -136,17 +136,29 @@ fn place<'a>(
     let mut uses: HashMap<&str, usize> = HashMap::new();
     tables.clone().for_each(|table| *uses.entry(&table.name).or_default() += 1);
 
+    let is_other = |schema: &&str| Some(*schema) != source.default_schema.as_deref();
+    let others: BTreeSet<&str> = tables.clone().filter_map(|table| table.schema.as_deref()).filter(is_other).collect();
+    let wish =
+        |other: &&str| Wish { original: (*other).to_owned(), wanted: choices.names.apply(other), explicit: false };
+    let keeps_schemas = matches!(dialect.schemas(), Schemas::Many(_)) && choices.schema.is_none();
+    let wishes: Vec<Wish> = others.iter().filter(|_| keeps_schemas).map(wish).collect();
+    let mut schemas: HashMap<&str, String> =
+        others.into_iter().zip(distinct(dialect, NameKind::Schema, &wishes)?).collect();
+    // One that the target takes for its default schema shares the names there.
+    for (schema, default) in schemas.values_mut().zip(default_schema.into_iter().cycle()) {
+        if dialect.name_key(schema, NameKind::Schema) == dialect.name_key(default, NameKind::Schema) {
+            default.clone_into(schema);
+        }
+    }
+
     let mut by_schema: HashMap<Option<String>, (Vec<&TableName>, Vec<Wish>)> = HashMap::new();
     for table in tables {
-        let other = table.schema.as_deref().filter(|schema| Some(*schema) != source.default_schema.as_deref());
+        let other = table.schema.as_deref().filter(is_other);
         let (schema, prefix) = match other {
             Some(other) if !matches!(dialect.schemas(), Schemas::Many(_)) => {
                 (default_schema.map(str::to_owned), Some(other))
             }
-            Some(other) if choices.schema.is_none() => {
-                let wish = Wish { original: other.to_owned(), wanted: choices.names.apply(other), explicit: false };
-                (distinct(dialect, NameKind::Schema, &[wish])?.pop(), None)
-            }
+            Some(other) if keeps_schemas => (schemas.get(other).cloned(), None),
             _ => (default_schema.map(str::to_owned), other.filter(|_| uses[table.name.as_str()] > 1)),
         };
         let prefix = prefix.map(|prefix| choices.names.apply(prefix) + "_").unwrap_or_default();

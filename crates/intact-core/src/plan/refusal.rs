@@ -45,11 +45,15 @@ impl ColumnPlanner<'_> {
                 [vec![stop], self.casts_for_refusal()].concat()
             }
             WayOn::ValuesOnly => vec![self.remedies.values_only(column)],
-            WayOn::OtherCapture => vec![
-                remedy::by_hand("make a one-off copy, without --capture"),
-                remedy::for_run("capture", "reconstruction", "read changed rows whole"),
-                remedy::for_run("capture", "direct-log", "read the log"),
-            ],
+            WayOn::OtherCapture => {
+                let by_log = [("reconstruction", "read changed rows whole"), ("direct-log", "read the log")];
+                let by_log = by_log.iter().filter(|_| self.run.keeps_variants());
+                let one_off = remedy::by_hand("make a one-off copy, without --capture");
+                [one_off]
+                    .into_iter()
+                    .chain(by_log.map(|(mode, summary)| remedy::for_run("capture", mode, summary)))
+                    .collect()
+            }
             WayOn::OrderedApply => vec![remedy::for_run("apply", "ordered", "apply each change in order")],
         };
         remedies.extend((!self.key && way_on != WayOn::OtherCapture).then(|| self.remedies.skip_column(column)));
@@ -64,7 +68,8 @@ impl ColumnPlanner<'_> {
     fn offered(&self, domain: &Domain) -> ColumnType {
         let mut ty = self.dialect.exact(domain, self.key);
         if self.key {
-            let alone = Candidate { ty: &mut ty, key: true, fixed: false, sparse: false, risk: &mut None };
+            let alone =
+                Candidate { ty: &mut ty, source: domain, key: true, fixed: false, sparse: false, risk: &mut None };
             // If it cannot be fitted it stays as it is, and is then found unfit for a key.
             let _ = self.dialect.fit_table(&mut [alone]);
         }

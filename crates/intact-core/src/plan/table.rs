@@ -284,7 +284,14 @@ impl<'a> TargetPlanner<'a> {
         let stored = planners.iter().zip(landings).filter(|(planner, _)| !planner.is_derived());
         let candidates = stored.filter_map(|(planner, Landing { ty, risk, .. })| {
             let fixed = planner.own.cast.is_some() || (self.route == Route::General && !planner.key);
-            Some(Candidate { ty: ty.as_mut().ok()?, key: planner.key, fixed, sparse: planner.is_sparse(), risk })
+            Some(Candidate {
+                ty: ty.as_mut().ok()?,
+                source: &planner.source.ty.domain,
+                key: planner.key,
+                fixed,
+                sparse: planner.is_sparse(),
+                risk,
+            })
         });
         self.dialect.fit_table(&mut candidates.collect::<Vec<_>>())
     }

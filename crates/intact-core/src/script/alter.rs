@@ -16,12 +16,15 @@ const OTHER_ACTIONS: &str = "owner enable disable check nocheck validate set res
     nomonitoring minimize nominimize flashback exchange coalesce upgrade result_cache annotations ilm engine \
     auto_increment comment algorithm lock order discard import row_format key_block_size partition reorganize remove \
     analyze optimize repair tablespace encryption compression avg_row_length max_rows min_rows checksum pack_keys \
-    stats_persistent stats_auto_recalc stats_sample_pages with without replace unpartition suspend resume recluster refresh";
+    stats_persistent stats_auto_recalc stats_sample_pages with without replace unpartition suspend resume recluster refresh \
+    default memoptimize";
 
 /// What `ADD`, `DROP` and `MODIFY` can be followed by that is no column.
 fn is_other_object(cursor: &Cursor<'_>) -> bool {
     let words = match cursor.engine {
-        Oracle => "partition subpartition overflow lob unused clustering columns nested varray opaque default unique",
+        Oracle => {
+            "partition partitions subpartition subpartitions overflow lob unused clustering columns nested varray opaque default unique"
+        }
         Mysql => "partition",
         Sybase => "partition",
         _ => "",
@@ -34,33 +37,36 @@ fn is_other_object(cursor: &Cursor<'_>) -> bool {
         "data metric",
         "storage lifecycle",
     ];
-    cursor.is_any(words) || (cursor.engine == Snowflake && snowflake.iter().any(|phrase| cursor.is(phrase)))
+    (cursor.is_any(words) && !column::starts_column(*cursor))
+        || (cursor.engine == Snowflake && snowflake.iter().any(|phrase| cursor.is(phrase)))
 }
 
 /// The cursor is after the table's name.
 pub(super) fn read(cursor: &mut Cursor<'_>) -> Parsed<Vec<Change>> {
     let _ = cursor.eat("with check") || cursor.eat("with nocheck");
-    let mut changes = Vec::new();
-    // In some dialects a verb holds for the items that follow it.
-    let mut verb = *cursor;
+    let (mut changes, mut verb, mut lists_columns) = (Vec::new(), *cursor, false);
     loop {
-        let repeats = cursor.at > verb.at
+        // In some dialects a verb holds for the items that follow it.
+        let verbs = "add drop modify alter";
+        if !(cursor.at > verb.at
             && cursor.on(&[SqlServer, Sybase, Snowflake])
-            && !cursor.is_any("add drop modify alter");
-        if !repeats {
+            && verb.is_any(verbs)
+            && !cursor.is_any(verbs))
+        {
             verb = *cursor;
             cursor.advance().ok_or_else(|| cursor.expected("an action"))?;
         }
-        action(&verb, cursor, &mut changes)?;
-        let goes_on = cursor.eat(",")
-            || (cursor.on(&[Oracle, Sybase]) && cursor.is_any("add modify")
-                || cursor.engine == Oracle && cursor.is("drop ("));
-        if !goes_on {
-            if cursor.engine == Oracle
-                && (cursor.is_any(OTHER_ACTIONS) || cursor.is_any("lob xmltype varray nested cascade online"))
-            {
-                cursor.skip_item()?;
-            }
+        // On SQL Server a bare name is a constraint's, unless `COLUMN` came last of the two words.
+        lists_columns =
+            cursor.engine != SqlServer || cursor.is("column") || (lists_columns && !cursor.is("constraint"));
+        action(&verb, cursor, lists_columns, &mut changes)?;
+        let storage = "lob xmltype varray nested cascade online";
+        if (cursor.engine == Oracle && (cursor.is_any(OTHER_ACTIONS) || cursor.is_any(storage)))
+            || (cursor.engine == Sybase && cursor.is("with"))
+        {
+            cursor.skip_item()?;
+        }
+        if !cursor.eat(",") && !cursor.starts_clause() {
             return if cursor.ends_statement() {
                 Ok(changes)
             } else {
@@ -70,14 +76,25 @@ pub(super) fn read(cursor: &mut Cursor<'_>) -> Parsed<Vec<Change>> {
     }
 }
 
-fn action<'a>(verb: &Cursor<'a>, cursor: &mut Cursor<'a>, changes: &mut Vec<Change>) -> Parsed<()> {
+/// An action that does not bear on the plan. Only PostgreSQL and MySQL can go on to another after it.
+fn skip_action(cursor: &mut Cursor<'_>) -> Parsed<()> {
+    if cursor.on(&[Postgres, Mysql]) || cursor.is("lob") { cursor.skip_item() } else { cursor.skip_statement() }
+}
+
+fn action<'a>(
+    verb: &Cursor<'a>,
+    cursor: &mut Cursor<'a>,
+    lists_columns: bool,
+    changes: &mut Vec<Change>,
+) -> Parsed<()> {
     let names_object = verb.is_any("add drop modify");
     if names_object && is_other_object(cursor) {
-        cursor.skip_item()
+        // MySQL lists partitions with commas, and lets no other action follow.
+        if cursor.engine == Mysql { cursor.skip_statement() } else { skip_action(cursor) }
     } else if verb.is("add") {
         each(cursor, changes, add)
     } else if verb.is("drop") {
-        drop(verb, cursor, changes)
+        drop(cursor, lists_columns, changes)
     } else if verb.is("set unused") && cursor.eat("unused") {
         cursor.eat("column");
         each(cursor, changes, drop_column)?;
@@ -141,23 +158,20 @@ fn position(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
     Ok(())
 }
 
-fn drop(verb: &Cursor<'_>, cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
-    // On SQL Server a bare name is a constraint's, unless `COLUMN` came last of the two words.
-    let last_word = cursor.tokens[verb.at..cursor.at].iter().rfind(|token| token.is_any("column constraint"));
-    let bare_is_constraint =
-        cursor.engine == SqlServer && !cursor.is("column") && last_word.is_none_or(|word| word.is("constraint"));
-    if cursor.eat("primary key")
-        || (cursor.engine == Mysql
-            && cursor.is("index")
-            && cursor.ahead(1).is_some_and(|name| name.text == "`PRIMARY`"))
-    {
+fn drop(cursor: &mut Cursor<'_>, lists_columns: bool, changes: &mut Vec<Change>) -> Parsed<()> {
+    let is_key_index =
+        cursor.engine == Mysql && cursor.is("index") && cursor.ahead(1).is_some_and(|name| name.text == "`PRIMARY`");
+    if cursor.eat("primary key") || is_key_index {
         changes.push(Change::DropKey { name: None });
-    } else if cursor.eat("constraint") || (bare_is_constraint && !is_constraint(cursor)) {
+    } else if cursor.eat("constraint") || (!lists_columns && !is_constraint(cursor)) {
         cursor.eat("if exists");
         changes.push(Change::DropKey { name: Some(cursor.qualified()?.name) });
     } else if !is_constraint(cursor) {
         cursor.eat("column");
         each(cursor, changes, drop_column)?;
+        if !cursor.ends_item() && !cursor.is_any("cascade restrict with checkpoint invalidate online") {
+            return Err(cursor.expected("a comma or the end of the statement"));
+        }
     }
     cursor.skip_item()
 }
@@ -249,8 +263,10 @@ fn whole_table(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()>
         let converts = cursor.eat("convert to");
         while cursor.eat("default") || character_set(cursor, &mut defaults)? {}
         changes.push(Change::CharacterSet { defaults, converts });
+    } else if cursor.engine == Mysql && cursor.ahead(1).is_some_and(|next| next.is_any("partition by")) {
+        return cursor.skip_statement();
     } else if !cursor.eat_any(OTHER_ACTIONS) {
         return Err(cursor.expected("an action that ALTER TABLE has"));
     }
-    cursor.skip_item()
+    skip_action(cursor)
 }

@@ -1,6 +1,6 @@
 //! Everything that a script has declared so far, and how its names are looked up.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::ExportFormat;
 use super::change::Alteration;
@@ -25,6 +25,12 @@ pub(super) struct Catalog {
     pub unique_indexes: HashMap<String, Vec<String>>,
     /// Where an unqualified name is looked for. The first is where it is created.
     pub path: Vec<String>,
+    /// The database of T-SQL's last `USE`, in lower case.
+    pub database: Option<String>,
+    /// Oracle's types that others are declared under.
+    pub supertypes: HashSet<usize>,
+    /// Oracle's `NLS_LENGTH_SEMANTICS` is `CHAR`.
+    pub counts_chars: bool,
     /// The schema of the first table that has one.
     pub first_schema: Option<String>,
     /// The character set and collation of each MySQL database, and under `None` of any other.
@@ -37,7 +43,7 @@ pub(super) struct Catalog {
     /// Alterations of tables that did not exist yet.
     pub early: Vec<Alteration>,
     pub history_tables: Vec<(TableName, Place)>,
-    /// Tables that one file creates and another drops.
+    /// Tables that are dropped by another file than their own, or under a condition.
     pub dropped: Vec<(TableName, Place)>,
     pub formats: Vec<(TableName, ExportFormat)>,
     pub notes: Vec<Fault>,
@@ -56,6 +62,9 @@ impl Catalog {
             functions: Shelf::new(engine),
             unique_indexes: HashMap::new(),
             path: Vec::from_iter(Self::usual_schema(engine).map(str::to_owned)),
+            database: None,
+            supertypes: HashSet::new(),
+            counts_chars: false,
             first_schema: None,
             database_defaults: HashMap::new(),
             has_extensions: false,
@@ -125,8 +134,13 @@ impl Catalog {
         }
     }
 
-    /// Ties a type to the user's type that its name means now.
+    /// Ties a type to what it means now: the user's type of that name, or a length in the session's unit.
     pub fn bind(&self, ty: &mut TypeRef) {
+        let text = &mut ty.spelled.text;
+        let is_sized = ["CHAR(", "VARCHAR(", "VARCHAR2("].iter().any(|start| text.starts_with(start));
+        if self.counts_chars && is_sized && !text.contains(' ') {
+            text.insert_str(text.len() - 1, " CHAR");
+        }
         if !self.types.items.is_empty() {
             ty.bound = ty.bound.or_else(|| self.find(&self.types, ty.spelled.name.as_ref()?));
         }

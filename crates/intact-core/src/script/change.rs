@@ -138,11 +138,7 @@ impl Catalog {
             self.find(&self.tables, name).ok_or_else(|| place.fault(format!("the script has not created {name}")))
         };
         match change {
-            Change::Rename(TableName { schema, name }) => {
-                let name =
-                    TableName { schema: schema.or(own.schema), name: if name.is_empty() { own.name } else { name } };
-                self.tables.rename(index, name, place)?;
-            }
+            Change::Rename(name) => self.tables.rename(index, name.or(&own), place)?,
             Change::Swap(name) => {
                 if let Ok([(_, a), (_, b)]) =
                     other(&name).map(|other| [index, other]).map(|both| self.tables.items.get_disjoint_mut(both))?
@@ -177,6 +173,8 @@ impl Catalog {
                         .is_none_or(|name| same_name(own.as_ref().unwrap_or(&default_key_name), name, self.engine))
                 };
                 table.key.take_if(|key| is_meant(&key.name));
+                let freed = table.columns.iter_mut().filter(|column| name.is_some() && column.not_null_name == name);
+                freed.for_each(|column| column.nullable = Some(true));
                 Ok(())
             }
             Change::RenameKey { name, to } => {
@@ -258,6 +256,8 @@ impl Catalog {
                     (column.ty, column.attributes) = (Some(ty), new.attributes);
                 }
                 column.nullable = new.nullable.or(column.nullable);
+                column.not_null_name = new.not_null_name.or(column.not_null_name.take());
+                column.has_typed_default |= new.has_typed_default;
                 column.traits.generator =
                     new.traits.generator.or(column.traits.generator.take().filter(|_| !clears_default));
                 table.key = key.or(table.key.take());

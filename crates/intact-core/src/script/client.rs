@@ -50,6 +50,8 @@ pub(super) enum Unit<'a> {
         name: &'a str,
         value: &'a str,
     },
+    /// SQL*Plus logs in as this user.
+    Connect(&'a str),
     /// A line that changes nothing about tables.
     Other,
 }
@@ -114,6 +116,12 @@ impl<'a> Client<'a> {
                     }
                     (self.at, starts_line) = (self.at + token.text.len(), false);
                     tokens.push(token);
+                    // Wrapped code and Java are not SQL, so their quotes and comments need not close.
+                    if self.engine == Oracle && tokens.len() < 12 && token.is_any("wrapped java") && is_pl_sql(&tokens)
+                    {
+                        self.at += up_to_line(&self.text[self.at..], "/");
+                        return Ok(Some(Unit::Sql(tokens)));
+                    }
                 }
             }
         }
@@ -163,10 +171,7 @@ impl<'a> Client<'a> {
     fn skip_copied_rows(&mut self, tokens: &[Token<'_>]) {
         let from_stdin = || tokens.windows(2).any(|pair| pair[0].is("from") && pair[1].is("stdin"));
         if self.engine == Postgres && tokens.first().is_some_and(|first| first.is("copy")) && from_stdin() {
-            let rest = &self.text[self.at..];
-            let mut ends =
-                memchr::memmem::find_iter(rest.as_bytes(), b"\\.").filter(|at| rest[..*at].ends_with(['\n', '\r']));
-            self.at += ends.find(|at| line(&rest[*at..]).len() == 2).map_or(rest.len(), |at| at + 2);
+            self.at += up_to_line(&self.text[self.at..], "\\.");
         }
     }
 
@@ -181,6 +186,12 @@ impl<'a> Client<'a> {
             _ => false,
         };
         let line = possible.then(|| line(rest))?;
+        if self.engine == Oracle
+            && between
+            && (line.starts_with(['!', '$']) || line.trim_end().eq_ignore_ascii_case("doc"))
+        {
+            return Some((Unit::Other, if line.starts_with(['!', '$']) { line.len() } else { up_to_line(rest, "#") }));
+        }
         let (command, argument) = match line.strip_prefix('@').filter(|_| self.engine == Oracle) {
             Some(path) => ("@", path.trim_start_matches('@')),
             None => line.split_once(char::is_whitespace).unwrap_or((line, "")),
@@ -190,7 +201,10 @@ impl<'a> Client<'a> {
             let is_meant = |(name, least): &&(&str, usize)| command.len() >= *least && name.starts_with(&command);
             command = SQL_PLUS.iter().find(is_meant)?.0.to_owned();
             // Within a statement or a block, only these are sure not to be SQL.
-            let is_sql = command == "execute" && argument.to_ascii_lowercase().starts_with("immediate");
+            let is_sql = command == "execute"
+                && ["immediate", "create table", "alter table"]
+                    .iter()
+                    .any(|sql| argument.to_ascii_lowercase().contains(sql));
             if is_sql || (!between && !["remark", "prompt"].contains(&command.as_str())) {
                 return None;
             }
@@ -213,6 +227,7 @@ impl<'a> Client<'a> {
                 | "@" | "start",
             ) => Unit::Include { path: first_argument(argument, self.engine == Oracle), line },
             (Mysql, _) => return None,
+            (Oracle, "connect") => Unit::Connect(argument.split(['/', '@', ' ', ';']).next().unwrap_or_default()),
             (_, ":setvar" | "define") => {
                 let (name, value) =
                     argument.split_once(|c: char| c == '=' || c.is_whitespace()).unwrap_or((argument, ""));
@@ -222,6 +237,12 @@ impl<'a> Client<'a> {
         };
         Some((unit, if self.engine == Oracle && command != "remark" { continued(rest, line) } else { line.len() }))
     }
+}
+
+/// The length of the text up to the end of the first line that is only `mark`; failing that, of all of it.
+fn up_to_line(text: &str, mark: &str) -> usize {
+    let is_alone = |at: &usize| text[..*at].ends_with(['\n', '\r']) && line(&text[*at..]).trim_end() == mark;
+    memchr::memmem::find_iter(text.as_bytes(), mark).find(is_alone).map_or(text.len(), |at| at + mark.len())
 }
 
 /// A SQL*Plus command goes on after a line that ends in a hyphen.

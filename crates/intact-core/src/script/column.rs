@@ -3,7 +3,6 @@
 use super::cursor::Cursor;
 use super::draft::{DraftColumn, Key};
 use super::fault::Parsed;
-use super::token::Kind;
 use super::{default, options, types};
 use crate::dialect::Engine::{self, Mysql, Oracle, Postgres, Snowflake, SqlServer, Sqlite, Sybase};
 use crate::schema::{Generator, Role};
@@ -81,18 +80,22 @@ fn constraint_name(cursor: &mut Cursor<'_>) -> Parsed<Option<String>> {
 fn constraint(cursor: &mut Cursor<'_>, item: &mut Item) -> Parsed<()> {
     loop {
         let name = constraint_name(cursor)?;
-        if cursor.is("primary key") {
+        let mut is_listed = cursor.is("primary key");
+        if is_listed {
             primary_key(cursor, name, None, item)?;
         } else if cursor.engine == Postgres && cursor.eat("not null") {
             item.not_null = Some(cursor.name()?).filter(|_| !cursor.is("not valid"));
-        } else {
+        } else if is_constraint(cursor) || cursor.is_any("references default") {
             cursor.advance();
+        } else {
+            return Err(cursor.expected("a kind of constraint"));
         }
         // Nothing else in a constraint bears on the plan, but a column that follows it without a comma would be lost.
-        while !cursor.is_any(", ) constraint") && !cursor.is("primary key") && !cursor.ends_statement() {
-            if cursor.tokens[cursor.at - 1].is(")") && starts_column(*cursor) {
+        while !cursor.ends_item() && !cursor.is("constraint") && !cursor.is("primary key") {
+            if is_listed && starts_column(*cursor) {
                 return Err(cursor.expected("a comma"));
             }
+            is_listed |= cursor.is("(");
             cursor.skip()?;
         }
         if !cursor.is("constraint") && !cursor.is("primary key") {
@@ -101,15 +104,17 @@ fn constraint(cursor: &mut Cursor<'_>, item: &mut Item) -> Parsed<()> {
     }
 }
 
-/// Whether a name and a built-in type come next.
-fn starts_column(mut cursor: Cursor<'_>) -> bool {
-    let is_clause = cursor.is_any("references on using for tablespace with where include comment collate");
-    let dialect = || crate::dialect::widest(cursor.engine);
-    let dialect =
-        (!is_clause && cursor.engine != Sqlite && cursor.ahead(1).is_some_and(|next| next.kind != Kind::Symbol))
-            .then(dialect);
-    dialect.is_some_and(|dialect| {
-        cursor.name().is_ok() && types::read(&mut cursor).is_ok_and(|ty| dialect.parse_type(&ty.spelled.text).is_ok())
+/// Whether a name and a type come next.
+pub(super) fn starts_column(mut cursor: Cursor<'_>) -> bool {
+    let takes_name = "references on using for tablespace with where include comment collate textimage_on filestream_on \
+        and or not is in as by";
+    if cursor.is_any(takes_name) || cursor.engine == Sqlite || cursor.name().is_err() || !cursor.is_name() {
+        return false;
+    }
+    let is_users = |ty: &types::TypeRef| ty.spelled.name.as_ref().is_some_and(|name| name.schema.is_some());
+    let engine = cursor.engine;
+    types::read(&mut cursor).is_ok_and(|ty| {
+        (engine == SqlServer && is_users(&ty)) || crate::dialect::widest(engine).parse_type(&ty.spelled.text).is_ok()
     })
 }
 
@@ -136,15 +141,16 @@ fn primary_key(cursor: &mut Cursor<'_>, name: Option<String>, column: Option<&st
 }
 
 fn column_options(cursor: &mut Cursor<'_>, mut column: DraftColumn, mut item: Item) -> Parsed<Item> {
-    while !cursor.is_any(", )") && !cursor.ends_statement() {
+    while !cursor.ends_item() {
         let name = constraint_name(cursor)?;
         if cursor.is("primary key") || (cursor.engine == Mysql && cursor.is("key")) {
             primary_key(cursor, name, Some(&column.name), &mut item)?;
         } else if cursor.eat("not null") {
             // Rows from before the constraint may break it.
-            let unchecked = cursor.engine == Oracle
-                && (cursor.is("disable") || cursor.is("enable novalidate") || cursor.is("novalidate"));
-            column.nullable = Some(unchecked);
+            cursor.eat_any("rely norely");
+            let unchecked =
+                cursor.engine == Oracle && (cursor.is_any("disable novalidate") || cursor.is("enable novalidate"));
+            (column.nullable, column.not_null_name) = (Some(unchecked), name);
         } else if cursor.eat("null") {
             column.nullable = Some(true);
         } else if cursor.is("default") {

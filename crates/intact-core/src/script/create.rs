@@ -29,8 +29,10 @@ impl Catalog {
             if_taken = IfTaken::Keep;
         }
         let place = cursor.place();
+        let in_tempdb = cursor.is("tempdb .");
         let written = cursor.qualified()?;
-        let is_temporary = written.name.starts_with('#') && cursor.on(&[Engine::SqlServer, Engine::Sybase]);
+        let is_temporary =
+            (written.name.starts_with('#') || in_tempdb) && cursor.on(&[Engine::SqlServer, Engine::Sybase]);
         let is_sqlites = cursor.engine == Engine::Sqlite && written.name.starts_with("sqlite_");
         if is_temporary || is_sqlites || written.schema.as_deref() == Some("pg_temp") {
             return Ok(());
@@ -49,13 +51,16 @@ impl Catalog {
     }
 
     /// The table's index, unless an earlier one stands in its place.
-    pub fn add_table(&mut self, name: TableName, table: DraftTable, if_taken: IfTaken) -> Option<usize> {
+    pub fn add_table(&mut self, name: TableName, mut table: DraftTable, if_taken: IfTaken) -> Option<usize> {
+        table.database.clone_from(&self.database);
         let Some(index) = self.tables.holder(&name).filter(|_| if_taken != IfTaken::Replace) else {
             self.first_schema = self.first_schema.take().or(name.schema.clone());
             return Some(self.tables.put(name, table));
         };
         let earlier = &mut self.tables.items[index].1;
-        if earlier.kind != EntryKind::View && !earlier.starts_as(&table) {
+        if earlier.kind != EntryKind::View && earlier.database.is_some() && earlier.database != table.database {
+            earlier.fault = Some(table.place.fault("two databases have a table of this name, so plan one at a time"));
+        } else if earlier.kind != EntryKind::View && !earlier.starts_as(&table) {
             let again = format!("the table {name} is created a second time, with other columns");
             match if_taken {
                 IfTaken::Fail => {
@@ -91,16 +96,20 @@ impl Catalog {
         if !typed || cursor.is("(") {
             let mut items = cursor.needed_group()?;
             self.items(&mut items, table, typed)?;
+            if table.columns.is_empty() && cursor.engine != Engine::Postgres {
+                return Err(items.expected("a column"));
+            }
+            if cursor.is_any(", )") || column::starts_column(*cursor) {
+                return Err(cursor.expected("no more columns after the closing bracket"));
+            }
         }
         self.table_options(cursor, table, parents)?;
         let mut seen = HashSet::new();
-        let folds = |name: &str| {
-            if cursor.on(&[Engine::SqlServer, Engine::Mysql, Engine::Sqlite]) {
-                name.to_lowercase()
-            } else {
-                name.to_owned()
-            }
-        };
+        let tells_case =
+            table.defaults.collation.as_ref().is_some_and(|name| name.contains("_CS_") || name.contains("_BIN"));
+        let ignores_case =
+            cursor.on(&[Engine::Mysql, Engine::Sqlite]) || (cursor.engine == Engine::SqlServer && !tells_case);
+        let folds = |name: &str| if ignores_case { name.to_lowercase() } else { name.to_owned() };
         match table.columns.iter().find(|column| !seen.insert(folds(&column.name))) {
             Some(column) => Err(column.place.fault(format!("the column {} is declared twice", column.name))),
             None => Ok(()),
@@ -129,8 +138,14 @@ impl Catalog {
                 if words.contains("primary key") {
                     table.key = Some(super::draft::Key { columns: vec![name], name: None, place: options.place() });
                 }
+            } else if cursor.engine == Engine::Sybase && cursor.ahead(1).is_some_and(|next| next.is("=")) {
+                // A constraint's options have commas between them too.
+                cursor.skip_item()?;
             } else {
                 let item = column::item(cursor)?;
+                if let Some(second) = item.key.as_ref().filter(|_| table.key.is_some()) {
+                    return Err(second.place.fault("it has a second primary key"));
+                }
                 self.add_item(table, item)?;
             }
             if !cursor.eat(",") && cursor.peek().is_some() {

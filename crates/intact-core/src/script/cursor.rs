@@ -156,17 +156,41 @@ impl<'a> Cursor<'a> {
 
     /// Steps up to the next comma or closing bracket of this level, or to the statement's end.
     pub fn skip_item(&mut self) -> Parsed<()> {
-        while !self.is_any(", )") && !self.ends_statement() {
+        while !self.ends_item() {
             self.skip()?;
         }
         Ok(())
+    }
+
+    pub fn skip_statement(&mut self) -> Parsed<()> {
+        while !self.ends_statement() {
+            self.skip()?;
+        }
+        Ok(())
+    }
+
+    pub fn ends_item(&self) -> bool {
+        self.is_any(", )") || self.ends_statement() || self.starts_clause()
+    }
+
+    /// Oracle and Sybase ASE put no comma between two clauses of an `ALTER TABLE`.
+    pub fn starts_clause(&self) -> bool {
+        let others = "table view index procedure proc trigger default rule database function";
+        match self.engine {
+            Engine::Oracle => self.is_any("add modify") || self.is("drop (") || self.is("drop column"),
+            Engine::Sybase => {
+                self.is_any("add modify") || (self.is("drop") && !self.ahead(1).is_some_and(|it| it.is_any(others)))
+            }
+            _ => false,
+        }
     }
 
     /// Some scripts have nothing between two statements, so the next one's first word ends one too.
     pub fn ends_statement(&self) -> bool {
         let Some(token) = self.peek() else { return true };
         let starts = "alter drop insert exec execute print if else begin end declare select use grant deny revoke \
-            truncate while return raiserror throw commit rollback bulk dbcc merge checkpoint setuser goto waitfor";
+            truncate while return raiserror throw commit rollback bulk dbcc merge checkpoint setuser goto waitfor \
+            fetch open close deallocate break continue save reconfigure dump load backup restore kill revert";
         match self.engine {
             _ if token.is_any("; create") => true,
             Engine::SqlServer | Engine::Sybase => {
@@ -176,6 +200,7 @@ impl<'a> Cursor<'a> {
                     || (token.is_any("set update delete") && !in_reference())
                     || self.is("enable trigger")
                     || self.is("disable trigger")
+                    || (token.kind == Kind::Word && self.ahead(1).is_some_and(|label| label.is(":")))
             }
             Engine::Oracle => {
                 token.is_any("grant")
@@ -270,6 +295,7 @@ impl<'a> Cursor<'a> {
         loop {
             while self.eat_any("+ - ~ $") || self.eat("next value for") {}
             self.skip_operand()?;
+            self.eat("at local");
             let mut operators = 0;
             while self.eat_any("+ - * / % | & ^ < > = !") || self.eat("at time zone") {
                 operators += 1;
@@ -281,6 +307,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn skip_operand(&mut self) -> Parsed<()> {
+        // ODBC's `{fn now()}`.
+        if self.is("{") {
+            while self.advance().is_some_and(|token| !token.is("}")) {}
+            return Ok(());
+        }
         let Some(first) = self.peek().filter(|token| token.kind != Kind::Symbol || token.is("(")) else {
             return Err(self.expected("a value"));
         };
@@ -300,6 +331,8 @@ impl<'a> Cursor<'a> {
         if first.is("interval") {
             while self.eat_any("year month day hour minute second to") || self.group()?.is_some() {}
         }
+        // T-SQL's `$0.50`.
+        self.at += usize::from(first.text.starts_with('$') && self.is_kind(Kind::Number));
         // Oracle's `1.5f` and `2d`.
         if first.kind == Kind::Number && self.engine == Engine::Oracle {
             self.eat_any("f d");

@@ -29,6 +29,7 @@ pub(super) fn read(cursor: &mut Cursor<'_>, column: &mut DraftColumn) -> Parsed<
     }
     // An empty string is NULL too.
     let is_null = value.ahead(1).is_none() && value.peek().is_some_and(|token| token.is("null") || token.text == "''");
+    column.has_typed_default = !value.is_kind(Kind::String);
     let other = || DefaultValue::Other(cursor.since(start));
     column.traits.generator = match known(&mut value).filter(|_| value.peek().is_none()) {
         _ if on_null => Some(Generator::DefaultOnNull),

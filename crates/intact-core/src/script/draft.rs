@@ -19,6 +19,10 @@ pub(super) struct DraftColumn {
     pub ty: Option<TypeRef>,
     /// `None` where the script leaves it to the type or the engine.
     pub nullable: Option<bool>,
+    /// The name of its `NOT NULL` constraint.
+    pub not_null_name: Option<String>,
+    /// Its default is a number or a date, which becomes text by the session's settings.
+    pub has_typed_default: bool,
     pub attributes: Attributes,
     /// MySQL's `BINARY` after a character type.
     pub binary: bool,
@@ -38,6 +42,8 @@ pub(super) struct Key {
 pub(super) struct DraftTable {
     pub kind: EntryKind,
     pub place: Place,
+    /// The T-SQL database that was in use when it was created.
+    pub database: Option<String>,
     pub columns: Vec<DraftColumn>,
     pub key: Option<Key>,
     /// The character set and collation of its columns that name none.
@@ -166,6 +172,7 @@ impl DraftTable {
         Self {
             kind,
             place,
+            database: None,
             columns: Vec::new(),
             key: None,
             defaults: Attributes::default(),

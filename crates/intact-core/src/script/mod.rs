@@ -12,10 +12,11 @@ mod draft;
 mod fault;
 mod objects;
 mod options;
+mod procedures;
 mod resolve;
 mod statement;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod token;
 mod types;
 
@@ -106,7 +107,10 @@ impl ScriptReader {
             match unit {
                 Unit::Sql(tokens) => {
                     let cursor = Cursor { engine, tokens: &tokens, at: 0, origin, variables: &self.variables };
-                    let read = follow(Scan { catalog: &mut self.catalog, cursor, guarded: false, in_block: false }, 0);
+                    let read = follow(
+                        Scan { catalog: &mut self.catalog, cursor, guarded: false, in_handler: false, in_block: false },
+                        0,
+                    );
                     read.and_then(|()| self.catalog.excess.clone().map_or(Ok(()), Err))
                         .map_err(|fault| fault.to_error(&self.files))?;
                 }
@@ -129,6 +133,11 @@ impl ScriptReader {
                                 .fault(format!("the file {path} is not there, so its tables are not planned")),
                         ),
                     }
+                }
+                Unit::Connect(user) => {
+                    let user = self.variables.expand(user.to_owned(), engine).to_uppercase();
+                    self.catalog.path =
+                        Vec::from_iter(Some(user).filter(|user| !user.is_empty() && !user.contains(['&', '"'])));
                 }
                 Unit::Other => {}
             }
@@ -157,7 +166,8 @@ impl ScriptReader {
         }
         for (name, place) in std::mem::take(&mut catalog.dropped) {
             if catalog.tables.find(&name).is_none() {
-                catalog.note(place.fault(format!("this drops the table {name}, which another file creates")));
+                catalog
+                    .note(place.fault(format!("the table {name} is taken to be dropped here, so it is not planned")));
             }
         }
         let mut notes: Vec<String> =
@@ -207,7 +217,16 @@ fn follow(mut scan: Scan<'_, '_>, depth: usize) -> Parsed<()> {
             Ok(Some(Unit::Sql(tokens))) => {
                 let cursor = Cursor { tokens: &tokens, at: 0, origin, ..scan.cursor };
                 let in_block = cursor.engine == Engine::Postgres;
-                follow(Scan { catalog: scan.catalog, cursor, guarded: scan.guarded, in_block }, depth + 1)?;
+                follow(
+                    Scan {
+                        catalog: scan.catalog,
+                        cursor,
+                        guarded: scan.guarded,
+                        in_handler: scan.in_handler,
+                        in_block,
+                    },
+                    depth + 1,
+                )?;
             }
             Ok(_) => {}
             // It may be in another language.

@@ -29,7 +29,7 @@ impl Catalog {
         Ok(())
     }
 
-    fn type_body(&self, cursor: &mut Cursor<'_>, name: &TableName) -> Parsed<DraftType> {
+    fn type_body(&mut self, cursor: &mut Cursor<'_>, name: &TableName) -> Parsed<DraftType> {
         if cursor.eat("from") {
             let base = types::read(cursor)?;
             let nullable = if cursor.eat("not null") { Some(false) } else { cursor.eat("null").then_some(true) };
@@ -40,6 +40,7 @@ impl Catalog {
         }
         if cursor.eat("under") {
             let (place, parent) = (cursor.place(), cursor.qualified()?);
+            self.supertypes.extend(self.find(&self.types, &parent));
             let Some(DraftType::Record(inherited)) =
                 self.find(&self.types, &parent).map(|index| &self.types.items[index].1)
             else {
@@ -210,13 +211,11 @@ impl Catalog {
     }
 
     /// `sp_addtype name, 'type(size)', 'not null'`
-    pub fn add_alias(&mut self, arguments: &[String], cursor: &Cursor<'_>) -> Parsed<()> {
-        let [name, base, rest @ ..] = arguments else { return Ok(()) };
-        let place = cursor.place();
+    pub fn add_alias(&mut self, name: &str, base: &str, nullability: Option<&str>, cursor: &Cursor<'_>) -> Parsed<()> {
         let base = super::with_cursor(base, cursor, types::read);
-        let nullable = rest.first().map(|word| word.eq_ignore_ascii_case("null"));
+        let nullable = nullability.map(|word| word.eq_ignore_ascii_case("null"));
         let alias = base.map_or_else(DraftType::Broken, |base| DraftType::Alias { base, nullable, checks: Vec::new() });
-        self.types.put(self.placed(TableName::new(Some("dbo"), name), place)?, alias);
+        self.types.put(self.placed(TableName::new(Some("dbo"), name), cursor.place())?, alias);
         Ok(())
     }
 
@@ -230,10 +229,12 @@ impl Catalog {
             _ if creates => self.sequences.put(name.clone(), Sequence::new(name)),
             _ => return Ok(()),
         };
-        let sequence = &mut self.sequences.items[index].1;
+        let (sequence, mut knows_start) = (&mut self.sequences.items[index].1, creates);
         while !cursor.ends_statement() && !cursor.is_any("alter drop") {
             if cursor.eat("start with") {
-                sequence.next = Some(cursor.integer()?);
+                // A start that is not written out is not known.
+                sequence.next = cursor.integer().ok();
+                knows_start = sequence.next.is_some();
             } else if cursor.eat("increment by") {
                 sequence.increment = Some(cursor.integer()?)
                     .filter(|step| *step != 0)
@@ -249,7 +250,7 @@ impl Catalog {
             }
         }
         let first = if sequence.increment > 0 { sequence.min.unwrap_or(1) } else { sequence.max.unwrap_or(-1) };
-        sequence.next.get_or_insert(first);
+        sequence.next = sequence.next.or(knows_start.then_some(first));
         Ok(())
     }
 }

@@ -35,9 +35,12 @@ const T_SQL: &Options = &[
     (
         Takes::Bracket,
         "not for replication|rowguidcol|filestream|hidden|masked with|clustered|nonclustered|hash|with values|with (|\
-         asc|desc|include|not materialized|not compressed|off row|in row|encrypt|decrypt_default",
+         asc|desc|include|not materialized|not compressed|off row|in row|encrypt|with no datacopy",
     ),
-    (Takes::Value, "index|on|filestream_on|with fillfactor|with max_rows_per_page|with reservepagegap|with"),
+    (
+        Takes::Value,
+        "decrypt_default|index|on|filestream_on|with fillfactor|with max_rows_per_page|with reservepagegap|with",
+    ),
     (Takes::Number, "compressed"),
 ];
 
@@ -45,13 +48,13 @@ const ORACLE: &Options = &[
     (
         Takes::Bracket,
         "enable|disable|validate|novalidate|rely|norely|precheck|noprecheck|visible|invisible|sort|nosort|\
-         compute statistics|storage|logging|nologging|nocompress|noparallel|reverse|online|local|global|encrypt|decrypt|\
+         compute statistics|storage|logging|nologging|nocompress|noparallel|reverse|online|local|global partition by hash|global partition by range|global|encrypt|decrypt|\
          no salt|salt|with rowid|annotations|reservable|not reservable|nominvalue|nomaxvalue|nocache|noorder|order|\
          nocycle|cycle|nokeep|keep|noscale|scale|noextend|extend|noshard|drop identity|start with limit value",
     ),
     (
         Takes::Value,
-        "pctfree|pctused|initrans|maxtrans|tablespace|exceptions into|identified by|scope is|domain|minvalue|maxvalue|\
+        "partitions|pctfree|pctused|initrans|maxtrans|tablespace|exceptions into|identified by|scope is|domain|minvalue|maxvalue|\
          increment by|start with|cache|using",
     ),
     (Takes::Number, "compress|parallel"),
@@ -118,6 +121,8 @@ pub(super) fn skip(cursor: &mut Cursor<'_>) -> Parsed<bool> {
             if cursor.is_name() { drop(cursor.qualified()?) } else { drop(cursor.text()?) }
         }
     }
+    // Oracle names a column's integrity algorithm after its cipher.
+    cursor.at += usize::from(option == "using" && cursor.is_kind(super::token::Kind::String));
     cursor.group()?;
     Ok(true)
 }

@@ -11,7 +11,7 @@ use super::draft::DraftTable;
 use super::fault::{Parsed, Place};
 use super::token::{Kind, Token};
 use super::{ExportFormat, alter, types};
-use crate::dialect::Engine::{Mysql, Oracle, Postgres, Snowflake, SqlServer, Sybase};
+use crate::dialect::Engine::{Mysql, Oracle, Postgres, Snowflake, SqlServer, Sqlite, Sybase};
 use crate::schema::{EntryKind, TableName};
 
 /// What can stand between `CREATE` and the kind of thing that it creates.
@@ -25,6 +25,8 @@ pub(super) struct Scan<'c, 'a> {
     pub cursor: Cursor<'a>,
     /// What follows may run or not, depending on the database.
     pub guarded: bool,
+    /// What follows runs only if something has failed.
+    pub in_handler: bool,
     /// The unit is a block's body, where `SELECT INTO` fills variables.
     pub in_block: bool,
 }
@@ -39,25 +41,36 @@ impl Scan<'_, '_> {
     /// Reads on to the unit's end, or to SQL in a string that must be read before what follows it.
     pub fn run(&mut self) -> Parsed<Option<Inner>> {
         let mut selecting = false;
-        while let Some(token) = self.cursor.advance() {
-            if token.kind == Kind::String {
+        while let Some(mut token) = self.cursor.advance() {
+            if token.kind == Kind::Quoted && token.text.starts_with("[sp_") {
+                token = Token { kind: Kind::Word, text: &token.text[1..token.text.len() - 1] };
+            } else if matches!(token.kind, Kind::String | Kind::Quoted) {
                 self.note_unread(token);
             }
-            if token.kind != Kind::Word {
-                continue;
-            }
-            let first = self.cursor.at == 1 || self.cursor.tokens[self.cursor.at - 2].is(";");
             let mut word = [0; 16];
-            let Some(word) = word.get_mut(..token.text.len()) else { continue };
+            let Some(word) = word.get_mut(..token.text.len()).filter(|_| token.kind == Kind::Word) else { continue };
             word.copy_from_slice(token.text.as_bytes());
             word.make_ascii_lowercase();
+            let before = self.cursor.tokens[..self.cursor.at - 1].last().copied();
+            let first = before.is_none_or(|before| before.is(";"));
             match (&*word, self.cursor.engine) {
                 (b"create", _) => self.create()?,
                 (b"alter", _) => self.alter()?,
-                (b"drop", _) => self.drop()?,
-                (b"grant" | b"revoke" | b"deny" | b"audit" | b"noaudit", _) => self.skip_privileges(),
-                (b"comment" | b"show" | b"explain" | b"security", _) if first => self.skip_to_end(),
-                (b"if" | b"begin" | b"exception", _) => {
+                (b"drop", _) if !self.in_handler => self.drop()?,
+                (b"table", _)
+                    if let Some(verb) = before.filter(|verb| is_slip(*verb, "create") || is_slip(*verb, "alter")) =>
+                {
+                    return Err(Cursor { at: self.cursor.at - 2, ..self.cursor }
+                        .place()
+                        .fault(format!("`{}` is no statement", verb.text)));
+                }
+                (b"grant" | b"revoke", _) | (b"deny", SqlServer) => self.skip_privileges(),
+                (b"audit" | b"noaudit", Oracle) if first => self.skip_privileges(),
+                (b"comment" | b"show" | b"explain" | b"security", _) if first => self.cursor.skip_statement()?,
+                (b"catch", SqlServer) => self.in_handler = before.is_some_and(|before| before.is("begin")),
+                (b"exception", _) => self.in_handler |= self.cursor.is("when"),
+                (b"end", _) => self.in_handler &= self.cursor.is_any("if loop case") || self.cursor.engine == SqlServer,
+                (b"if" | b"begin", _) => {
                     self.guarded |= !self.cursor.is_any("tran transaction") && self.cursor.peek().is_some()
                 }
                 (b"select", _) => selecting = true,
@@ -68,7 +81,7 @@ impl Scan<'_, '_> {
                 (b"rename", Mysql | Oracle) if first => self.rename()?,
                 (b"bulk", SqlServer) if self.cursor.eat("insert") => self.bulk_insert()?,
                 (b"sp_addtype" | b"sp_droptype" | b"sp_rename" | b"sp_dboption", SqlServer | Sybase) => {
-                    self.procedure(token)?
+                    self.catalog.call(token, &mut self.cursor)?;
                 }
                 (b"exec" | b"execute" | b"sp_executesql" | b"do", _) => {
                     if let Some(inner) = self.dynamic(token) {
@@ -81,12 +94,6 @@ impl Scan<'_, '_> {
         Ok(None)
     }
 
-    fn skip_to_end(&mut self) {
-        while !self.cursor.ends_statement() {
-            self.cursor.at += 1;
-        }
-    }
-
     /// `GRANT CREATE TABLE` creates none.
     fn skip_privileges(&mut self) {
         while self.cursor.peek().is_some() && !self.cursor.eat_any("; to from on by") && !self.cursor.is("(") {
@@ -96,14 +103,30 @@ impl Scan<'_, '_> {
 
     /// A string may be run later, in a way that cannot be followed.
     fn note_unread(&mut self, token: Token<'_>) {
-        let starts = |line: &str| {
-            let mut words = line.split_whitespace();
-            words.next().is_some_and(|word| word.to_ascii_lowercase().trim_start_matches(['n', '\'']) == "create")
-                && words.next().is_some_and(|word| word.eq_ignore_ascii_case("table"))
+        if !token
+            .text
+            .as_bytes()
+            .windows(6)
+            .any(|window| window[0].is_ascii_whitespace() && window[1..].eq_ignore_ascii_case(b"table"))
+        {
+            return;
+        }
+        // The statement may go on in the next strings, with a name between them.
+        let next = (0..6).filter_map(|count| self.cursor.ahead(count)).filter(|next| next.kind == Kind::String);
+        let text =
+            [token].into_iter().chain(next).map(|token| token.text.to_ascii_lowercase()).collect::<Vec<_>>().join(" ");
+        let words: Vec<&str> =
+            text.split(|c: char| !c.is_alphanumeric() && !"_#".contains(c)).filter(|word| !word.is_empty()).collect();
+        let adds_column =
+            words.windows(2).any(|pair| pair[0] == "add" && !["constraint", "foreign", "default"].contains(&pair[1]));
+        let changes = |triple: &[&str]| {
+            triple[1] == "table"
+                && !triple[2].starts_with('#')
+                && (triple[0] == "create" || (triple[0] == "alter" && adds_column))
         };
-        if token.text.len() > 13 && token.text.lines().any(starts) {
-            self.catalog
-                .note(self.cursor.origin.place(token.text).fault("a string holds CREATE TABLE, which is not planned"));
+        if [&words[..], &[""]].concat().windows(3).any(changes) {
+            let place = self.cursor.origin.place(token.text);
+            self.catalog.note(place.fault("a string holds a statement about a table, which is not followed"));
         }
     }
 
@@ -143,6 +166,7 @@ impl Scan<'_, '_> {
                 self.routine(what)
             }
             (_, Mysql) if has("event") => self.routine(what),
+            _ if is_slip(what, "table") => Err(Cursor { at: cursor.at - 1, ..*cursor }.expected("`TABLE`")),
             _ => Ok(()),
         }
     }
@@ -159,7 +183,10 @@ impl Scan<'_, '_> {
         let cursor = &mut self.cursor;
         // Oracle's bodies hold no DDL, so there a `CREATE` is the next statement of a script without slashes.
         let ends = |cursor: &Cursor<'_>| match cursor.engine {
-            Oracle => cursor.is("create") || cursor.is("alter table"),
+            Oracle => {
+                (cursor.is("create") && !cursor.tokens[cursor.at - 1].is_any("before after or of"))
+                    || cursor.is("alter table")
+            }
             SqlServer | Sybase => !what.is_any("procedure proc trigger") && cursor.is_any("create alter"),
             Mysql => false,
             _ => cursor.is(";"),
@@ -193,7 +220,10 @@ impl Scan<'_, '_> {
         if what.is("schema") && cursor.engine != Mysql {
             let _ = cursor.eat("authorization") && cursor.name().is_ok();
             if cursor.eat("transfer") {
-                let _ = cursor.eat("object ::");
+                if cursor.eat("type ::") {
+                    return catalog.rename_type(&cursor.qualified()?, TableName::new(Some(&name), ""), place);
+                }
+                cursor.eat("object ::");
                 let changes = Ok(vec![Change::Rename(TableName::new(Some(&name), ""))]);
                 catalog.alter(Alteration {
                     table: cursor.qualified()?,
@@ -265,6 +295,9 @@ impl Scan<'_, '_> {
             ("session", Oracle) if cursor.eat("set current_schema =") => {
                 cursor.name().map(|schema| self.catalog.path = vec![schema])
             }
+            ("session", Oracle) if cursor.eat("set nls_length_semantics =") => {
+                cursor.text().map(|unit| self.catalog.counts_chars = unit.eq_ignore_ascii_case("char"))
+            }
             ("database" | "schema", _) => self.database(what, false),
             ("procedure" | "proc" | "trigger" | "function", SqlServer | Sybase) => self.routine(what),
             ("extension" | "publication" | "default", _) => {
@@ -291,19 +324,25 @@ impl Scan<'_, '_> {
             } else if what.is("sequence") {
                 catalog.find(&catalog.sequences, &name).into_iter().for_each(|index| catalog.sequences.remove(index));
             } else if what.is_any("table tables view") {
-                let is_meant =
-                    |index: &usize| !what.is("view") || catalog.tables.items[*index].1.kind == EntryKind::View;
-                catalog
-                    .find(&catalog.tables, &name)
-                    .filter(is_meant)
-                    .into_iter()
-                    .for_each(|index| catalog.drop_table(index, place));
+                let is_meant = |index: &usize| {
+                    let (own, table) = &catalog.tables.items[*index];
+                    let is_elsewhere = (name.schema.is_some() && own.schema.is_none() && cursor.engine != Sqlite)
+                        || (table.database.is_some() && table.database != catalog.database);
+                    !is_elsewhere && (!what.is("view") || table.kind == EntryKind::View)
+                };
+                if let Some(index) = catalog.find(&catalog.tables, &name).filter(is_meant) {
+                    catalog.drop_table(index, place, self.guarded);
+                }
             } else if what.is("schema")
                 || (what.is("database") && cursor.engine == Mysql)
                 || (what.is("user") && cursor.engine == Oracle)
             {
                 catalog.spend(catalog.tables.items.len() / 100, place)?;
-                catalog.tables.in_schema(&name.name).into_iter().for_each(|index| catalog.drop_table(index, place));
+                catalog
+                    .tables
+                    .in_schema(&name.name)
+                    .into_iter()
+                    .for_each(|index| catalog.drop_table(index, place, self.guarded));
             }
             if !cursor.eat(",") {
                 break;
@@ -329,6 +368,9 @@ impl Scan<'_, '_> {
         match engine {
             Mysql if cursor.at == 1 => self.catalog.path = vec![cursor.name()?],
             Snowflake if cursor.eat("schema") => self.catalog.path = vec![cursor.qualified()?.name],
+            SqlServer | Sybase if verb.is("use") && !cursor.is_any("hint plan") => {
+                self.catalog.database = cursor.name().ok().map(|name| name.to_lowercase());
+            }
             Sybase if verb.is("setuser") => {
                 let named = cursor.is_kind(Kind::String) || cursor.is_kind(Kind::Quoted);
                 self.catalog.path = vec![if named { cursor.text()? } else { "dbo".to_owned() }];
@@ -361,56 +403,6 @@ impl Scan<'_, '_> {
             let changes = Ok(vec![Change::Rename(cursor.qualified()?)]);
             self.catalog.alter(Alteration { table, place, changes, guarded: false, descends: false });
             more = cursor.eat(",");
-        }
-        Ok(())
-    }
-
-    /// The system procedures that do what other engines have statements for.
-    fn procedure(&mut self, name: Token<'_>) -> Parsed<()> {
-        let (start, mut arguments) = (self.cursor, Vec::new());
-        let cursor = &mut self.cursor;
-        while arguments.is_empty() || cursor.eat(",") {
-            if cursor.ahead(1).is_some_and(|next| next.is("=")) {
-                cursor.at += 2;
-            }
-            let Ok(argument) = cursor.text() else { return Ok(()) };
-            arguments.push(argument);
-        }
-        let place = start.place();
-        match (name.text.to_ascii_lowercase().as_str(), arguments.as_slice()) {
-            ("sp_addtype", _) => self.catalog.add_alias(&arguments, &start)?,
-            ("sp_droptype", [name]) => self.catalog.drop_type(&TableName::new(None, name), false, place)?,
-            ("sp_dboption", [_, option, value]) if option.to_ascii_lowercase().starts_with("allow nulls") => {
-                self.catalog.nulls_by_default = value.eq_ignore_ascii_case("true");
-            }
-            ("sp_rename", [old, to, kind @ ..])
-                if kind.iter().all(|kind| ["column", "object"].contains(&kind.to_ascii_lowercase().as_str())) =>
-            {
-                // A name that cannot be read is in a variable.
-                let Ok(mut parts) = super::with_cursor(old, &start, name_parts) else { return Ok(()) };
-                let named = |parts: &[String]| {
-                    Some(TableName { name: parts.last()?.clone(), schema: parts.iter().rev().nth(1).cloned() })
-                };
-                let is_table = !kind.iter().any(|kind| kind.eq_ignore_ascii_case("column"))
-                    && named(&parts).is_some_and(|table| self.catalog.find(&self.catalog.tables, &table).is_some());
-                let change = match is_table {
-                    true => Change::Rename(TableName::new(None, to)),
-                    false => Change::RenameColumn { name: parts.pop().unwrap_or_default(), to: to.clone() },
-                };
-                // Anything else that it renames is a constraint or an index.
-                if let Some(table) =
-                    named(&parts).filter(|table| self.catalog.find(&self.catalog.tables, table).is_some())
-                {
-                    self.catalog.alter(Alteration {
-                        table,
-                        place,
-                        changes: Ok(vec![change]),
-                        guarded: true,
-                        descends: false,
-                    });
-                }
-            }
-            _ => {}
         }
         Ok(())
     }
@@ -458,12 +450,12 @@ impl Scan<'_, '_> {
     }
 }
 
-fn name_parts(cursor: &mut Cursor<'_>) -> Parsed<Vec<String>> {
-    let mut parts = vec![cursor.name()?];
-    while cursor.eat(".") {
-        parts.push(cursor.name()?);
-    }
-    Ok(parts)
+/// Whether a word is one slip of the finger from a keyword.
+fn is_slip(word: Token<'_>, keyword: &str) -> bool {
+    word.kind == Kind::Word
+        && word.text.len() < 8
+        && !word.is("after")
+        && strsim::damerau_levenshtein(&word.text.to_ascii_lowercase(), keyword) == 1
 }
 
 /// `DEFINER = user@host` and its like, which come before a view's or a routine's keyword.
@@ -477,11 +469,11 @@ fn skip_mysql_clause(cursor: &mut Cursor<'_>) -> bool {
 
 impl Catalog {
     /// Its partitions and heirs go with it.
-    fn drop_table(&mut self, index: usize, place: Place) {
+    fn drop_table(&mut self, index: usize, place: Place, guarded: bool) {
         let mut family = vec![index];
         while let Some(member) = family.pop() {
             let (name, table) = &mut self.tables.items[member];
-            if table.place.file != place.file && table.kind == EntryKind::Table {
+            if (guarded || table.place.file != place.file) && table.kind == EntryKind::Table {
                 self.dropped.push((name.clone(), place));
             }
             family.append(&mut table.heirs);
@@ -489,7 +481,7 @@ impl Catalog {
         }
     }
 
-    fn drop_type(&mut self, name: &TableName, cascades: bool, place: Place) -> Parsed<()> {
+    pub fn drop_type(&mut self, name: &TableName, cascades: bool, place: Place) -> Parsed<()> {
         let Some(index) = self.find(&self.types, name) else { return Ok(()) };
         self.types.remove(index);
         if cascades && self.engine == Postgres {

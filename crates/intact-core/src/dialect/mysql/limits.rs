@@ -87,8 +87,14 @@ impl MySql {
         if !move_widest(columns, MAX_ROW_BYTES - null_flags, 12, |ty| row_bytes(ty).0, move_out) {
             return Err(format!("a row needs more than {MAX_ROW_BYTES} bytes"));
         }
-        // The server has the last word on its pages, whose size can differ.
-        move_widest(columns, MAX_IN_PAGE_BYTES - null_flags, OFF_PAGE_BYTES, |ty| row_bytes(ty).1, move_out);
+        let fits = move_widest(columns, MAX_IN_PAGE_BYTES - null_flags, OFF_PAGE_BYTES, |ty| row_bytes(ty).1, move_out);
+        // Where the estimate is close, or the server counts otherwise, the server has the last word.
+        if !fits
+            && self.strict_pages
+            && columns.iter().map(|column| row_bytes(column.ty).1).sum::<u64>() > MAX_IN_PAGE_BYTES + 100
+        {
+            return Err("its columns need more than the 8,126 bytes that a row has in an InnoDB page".to_owned());
+        }
         Ok(())
     }
 }

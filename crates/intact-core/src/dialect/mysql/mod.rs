@@ -20,13 +20,15 @@ pub struct MySql {
     pub version: (u32, u32),
     /// `lower_case_table_names` is not 0.
     pub folds_table_names: bool,
+    /// Its pages have the usual size, and it turns down a table whose rows might not fit in one.
+    pub strict_pages: bool,
     /// The names of its collations; `None` without a server.
     pub collations: Option<BTreeSet<String>>,
 }
 
 impl Default for MySql {
     fn default() -> Self {
-        Self { mariadb: false, version: (9, 0), folds_table_names: false, collations: None }
+        Self { mariadb: false, version: (9, 0), folds_table_names: false, strict_pages: true, collations: None }
     }
 }
 

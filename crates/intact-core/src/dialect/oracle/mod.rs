@@ -174,10 +174,9 @@ impl Dialect for Oracle {
         self.lacks(ty).map_or_else(|| Ok(Some(ty.clone())), Err)
     }
 
-    fn receiving(&self, ty: &ColumnType, source: &Domain) -> Result<Domain, String> {
+    fn receiving(&self, ty: &ColumnType, _source: &Domain) -> Result<Domain, String> {
         let (most, _) = Self::string_limits(self.extended == Some(true));
         Ok(match (Builtin::parse(&ty.name), ty.domain.clone()) {
-            (_, own) if own == *source => own,
             (Some(Builtin::Char { length, unit: Unit::Bytes, .. }), Domain::Text(text)) => {
                 Domain::Text(TextDomain { max_bytes: length.into(), max_chars: None, max_utf16: None, ..text })
             }

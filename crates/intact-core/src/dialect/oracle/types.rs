@@ -199,7 +199,7 @@ impl Builtin {
         // Before 1582 it follows the Julian calendar, which has leap days that no other engine takes.
         let dated = |kind, precision| {
             let time = TemporalDomain::new(kind, precision, midnight(-4711, 1, 1), midnight(10_000, 1, 1));
-            TemporalDomain { irregular: kind == TemporalKind::Timestamp, ..time.with_gaps(Gaps::Reform) }
+            TemporalDomain { irregular: true, ..time.with_gaps(Gaps::Reform) }
         };
         match *self {
             Self::Number { precision, scale } => Domain::decimal(precision, scale),
@@ -241,7 +241,7 @@ impl Builtin {
             }
             Self::Xml => Domain::Opaque(ORACLE_XML.to_owned()),
             Self::Json => Domain::Json(JsonForm::Decimals),
-            Self::Vector(_) => Domain::Json(JsonForm::Rendered),
+            Self::Vector(_) => Domain::Json(JsonForm::Numbers),
             Self::Bfile => Domain::Opaque("bfile".to_owned()),
         }
     }

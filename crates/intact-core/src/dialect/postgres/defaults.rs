@@ -49,9 +49,19 @@ impl Postgres {
     }
 
     /// Moves a sequence past the numbers in a column, unless it is there already or starts over at its end.
-    pub fn advance_sequence(&self, sequence: &Sequence, table: &TableName, column: &str) -> Option<String> {
+    pub fn advance_sequence(
+        &self,
+        sequence: &Sequence,
+        table: &TableName,
+        column: &str,
+        domain: &Domain,
+    ) -> Option<String> {
         let (name, (min, max)) = (self.qualified(&sequence.name), bounds(sequence));
         let (table, column, id) = (self.qualified(table), self.quote(column), literal(&name));
+        let column = match domain {
+            Domain::Text(_) => format!("(CASE WHEN {column} ~ '^-?[0-9]{{1,19}} *$' THEN {column}::numeric END)"),
+            _ => column,
+        };
         let (furthest, reaches) = if sequence.increment > 0 { ("max", ">=") } else { ("min", "<=") };
         // Two tables may draw from one sequence, and be finished at the same moment.
         let statements = format!(

@@ -2,11 +2,11 @@
 
 mod builtin;
 mod defaults;
+mod limits;
 mod user_types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::limits::{limit_columns, limit_key_columns};
 use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
 use crate::Result;
 use crate::convert::ServerRisk;
@@ -18,8 +18,6 @@ pub use user_types::{has_portable_binary, identifier, literal};
 
 pub const OLDEST: u32 = 14;
 const MAX_NAME_BYTES: usize = 63;
-/// What one entry of a B-tree index holds, after compression.
-const MAX_INDEX_BYTES: u64 = 2692;
 
 /// The facts about one database that bear on its types.
 #[derive(Clone, Debug)]
@@ -179,12 +177,8 @@ impl Dialect for Postgres {
         let constrained = ty.needs.iter().any(|needed| {
             matches!(&needed.definition, Definition::Domain { not_null, checks, .. } if *not_null || !checks.is_empty())
         });
-        let wide = match (&ty.domain, source) {
-            (Domain::Text(text), _) => text.max_bytes.min(source.as_text().max_bytes) > MAX_INDEX_BYTES,
-            (Domain::Binary(_), Domain::Binary(binary)) => binary.max_bytes > MAX_INDEX_BYTES,
-            (other, _) => matches!(other, Domain::Binary(_)),
-        };
-        constrained.then_some(ServerRisk::Constraint).or((key && wide).then_some(ServerRisk::KeySize))
+        let wide = key && limits::width(&ty.domain, source) > limits::MAX_INDEX_BYTES;
+        constrained.then_some(ServerRisk::Constraint).or(wide.then_some(ServerRisk::KeySize))
     }
 
     fn can_index(&self, ty: &ColumnType) -> bool {
@@ -192,8 +186,7 @@ impl Dialect for Postgres {
     }
 
     fn fit_table(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
-        limit_columns(columns.len(), 1600, "columns")?;
-        limit_key_columns(columns, 32)
+        limits::fit(columns)
     }
 
     fn canonical(&self, ty: &ColumnType) -> String {

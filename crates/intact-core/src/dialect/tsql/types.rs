@@ -126,7 +126,7 @@ fn other(shape: &Shape) -> Option<(String, Domain)> {
     let (base, _) = shape.split();
     let precision = || shape.sizes.first().map_or(Some(7), |precision| sized(*precision, 0, 7));
     let precise = |domain: fn(u32) -> Domain| precision().map(|digits| (format!("{base}({digits})"), domain(digits)));
-    let vector = |name| Some((name, Domain::Json(JsonForm::Rendered)));
+    let vector = |name| Some((name, Domain::Json(JsonForm::Numbers)));
     let domain = match (shape.pattern.as_str(), shape.sizes.as_slice()) {
         ("float(#)", [1..=24]) => return Some(("real".to_owned(), Domain::Float(FloatDomain::finite(true)))),
         ("float", _) | ("float(#)", [25..=53]) => {

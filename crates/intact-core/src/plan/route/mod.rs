@@ -2,6 +2,8 @@
 
 mod oracle;
 mod sqlserver;
+#[cfg(test)]
+mod tests;
 
 use super::Mapping;
 use super::refusal::Refusal;

@@ -65,14 +65,14 @@ pub(in crate::plan) fn variant_refusal(route: Route, run: &Run, table: &Table, c
         (traits.alias_typed, "has an alias type"),
         (table.columns.iter().any(|column| column.traits.encrypted), "is in a table with an Always Encrypted column"),
     ];
-    let keeps_it = |target: &Engine| matches!(target, Engine::SqlServer | Engine::AzureSql);
+
     let (way_on, reason) = match (run.capture, special.iter().find(|(is, _)| *is && route == Route::SqlServerToTSql)) {
         (_, Some((_, why))) => (WayOn::Cast, format!("a sql_variant that {why} is not carried")),
         (None, _) => return None,
         (Some(Capture::Polling | Capture::NativeCdc), _) => {
             (WayOn::OtherCapture, "polling and native-cdc do not give each value's base type".to_owned())
         }
-        _ if !run.targets.iter().all(keeps_it) => {
+        _ if !run.keeps_variants() => {
             (WayOn::Cast, "its changes are carried only when every target is SQL Server or Azure SQL".to_owned())
         }
         _ if run.apply == Apply::Collapse => (WayOn::OrderedApply, "its changes must be applied in order".to_owned()),

@@ -28,8 +28,17 @@ impl<'a> Resolver<'a> {
                 None => Structured::plain(virtual_type(draft, column, &mut table.notes)?),
             };
             let mut whole = Column::new(&column.name, ty, column.nullable.unwrap_or(true));
-            whole.traits.generator = column.traits.generator.clone().map(|generator| self.settle(generator, &whole.ty));
+            whole.traits.generator =
+                column.traits.generator.clone().map(|generator| self.settle(generator, column, &whole.ty));
             whole.traits.role = if leaves.is_empty() { Role::Plain } else { Role::Object };
+            if column.ty.as_ref().is_some_and(
+                |ty| matches!(self.users(ty), Ok(Some((index, _))) if self.catalog.supertypes.contains(&index)),
+            ) {
+                table.notes.push(format!(
+                    "{} can hold objects of subtypes, whose further attributes are not planned",
+                    column.name
+                ));
+            }
             let generator = whole.traits.generator.clone();
             table.columns.push(whole);
             for (path, ty) in leaves {
@@ -52,7 +61,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// A default as the column takes it, now that its type and every sequence are known.
-    fn settle(&self, generator: Generator, ty: &ColumnType) -> Generator {
+    fn settle(&self, generator: Generator, column: &DraftColumn, ty: &ColumnType) -> Generator {
         let Generator::Default(default) = generator else { return generator };
         Generator::Default(match (default, &ty.domain) {
             (DefaultValue::Next(mut sequence), _) => {
@@ -63,6 +72,12 @@ impl<'a> Resolver<'a> {
                     .map_or(sequence, |index| sequences.items[index].1.clone());
                 sequence.name.schema = sequence.name.schema.or(self.default_schema.map(str::to_owned));
                 DefaultValue::Next(sequence)
+            }
+            (DefaultValue::Literal(text), Domain::Text(_))
+                if column.has_typed_default
+                    && text.parse::<i128>().map(|whole| whole.to_string()).as_ref() != Ok(&text) =>
+            {
+                DefaultValue::Other(text)
             }
             (DefaultValue::Literal(text), Domain::Text(own)) if own.padded => {
                 let has = if ty.name.contains("CHAR)") || ty.name.starts_with('N') {
