@@ -27,7 +27,10 @@ NAMES = {
 }
 DATABASES = ["postgres", "sqlserver", "mysql", "oracle", "sybase"]
 OTHERS = ["snowflake", "sqlite", "parquet", "fabric-mirror", "kafka"]
-DECLARATIONS = {"oracle": "CREATE TYPE a_varray AS VARRAY(5) OF DATE;", "postgres": "CREATE TYPE an_enum AS ENUM ('on');"}
+DECLARATIONS = {
+    "oracle": "CREATE TYPE a_varray AS VARRAY(5) OF DATE;",
+    "postgres": "CREATE TYPE an_enum AS ENUM ('on');",
+}
 TYPES = {
     "sqlserver": """bit; tinyint; smallint; int; bigint; decimal(12,2); money; smallmoney; real; float; char(10);
         varchar(50); varchar(max); nchar(10); nvarchar(50); nvarchar(max); binary(16); varbinary(max); rowversion; date;
@@ -51,8 +54,8 @@ TYPES = {
 }
 # Each row of the general mapping, with a type that takes it.
 KINDS = {
-    "mysql": """bit(1); tinyint unsigned; smallint; int; bigint; smallint unsigned; int unsigned; bigint unsigned; float;
-        double; decimal(12,2); datetime(6); time; longblob; longtext""",
+    "mysql": """bit(1); tinyint unsigned; smallint; int; bigint; smallint unsigned; int unsigned; bigint unsigned;
+        float; double; decimal(12,2); datetime(6); time; longblob; longtext""",
     "sqlserver": "uniqueidentifier; datetimeoffset(7)",
 }
 

@@ -34,7 +34,10 @@ def dump(store, path, *options):
 def assert_dump_plans_alike(store, path, *options):
     script = [dump(store, path, *options), "--dialect", store.engine]
     for target in ["postgres", "mysql", "sqlserver"]:
-        assert tables("plan", *script, target) == tables("plan", store, target), target
+        dumped, live = tables("plan", *script, target), tables("plan", store, target)
+        assert list(dumped) == list(live)
+        for name in live:
+            assert dumped[name] == live[name], (target, name)
 
 
 def offered_flags(*words):

@@ -21,7 +21,9 @@ def environment(extra=None):
 def intact(*words, code=0, env=None, **options):
     """A store among the words stands for its URL. `code` may be a tuple of exit codes."""
     run = subprocess.run(arguments(words), capture_output=True, text=True, env=environment(env), timeout=300, **options)
-    assert run.returncode in (code if isinstance(code, tuple) else (code,)), f"exit {run.returncode}\n{run.stdout}\n{run.stderr}"
+    assert run.returncode in (code if isinstance(code, tuple) else (code,)), (
+        f"exit {run.returncode}\n{run.stdout}\n{run.stderr}"
+    )
     assert "panicked" not in run.stderr and "internal error" not in run.stderr, run.stderr
     return run
 

@@ -15,7 +15,9 @@ def source(tmp_path):
         (tmp_path / "s.sql").write_text(script)
         (tmp_path / "data").mkdir(exist_ok=True)
         for name, content in files.items():
-            (tmp_path / "data" / name.replace("_", ".")).write_bytes(content.encode() if isinstance(content, str) else content)
+            (tmp_path / "data" / name.replace("_", ".")).write_bytes(
+                content.encode() if isinstance(content, str) else content
+            )
         return [tmp_path / "s.sql", "--dialect", dialect, "--data", tmp_path / "data"]
 
     return write
@@ -50,7 +52,12 @@ def source(tmp_path):
         (
             "oracle",
             [
-                ("NUMBER", "1.234567890123456789012345678901234567891E+100", "1234567890" * 3 + "1234567891" + "0" * 61, 0),
+                (
+                    "NUMBER",
+                    "1.234567890123456789012345678901234567891E+100",
+                    "1234567890" * 3 + "1234567891" + "0" * 61,
+                    0,
+                ),
                 ("NUMBER", "-1E-130", "-0." + "0" * 129 + "1", 0),
                 ("BINARY_FLOAT", "Nan", "NaN", 0),
                 ("DATE", "-4712-01-01 00:00:01", "4712-01-01 00:00:01 BC", 0),
@@ -100,7 +107,8 @@ def test_each_table_has_its_own_terminators_and_code_page(new, source, tmp_path)
     script = """
         CREATE TABLE a (id int, s varchar(9)) CREATE TABLE b (id int, s varchar(9), skipped int)
         CREATE TABLE sales.a (id int, s nvarchar(9))
-        BULK INSERT sales.a FROM 'C:\\out\\theirs.txt' WITH (FIELDTERMINATOR = '+|', ROWTERMINATOR = '&|\\n', CODEPAGE = '932')
+        BULK INSERT sales.a FROM 'C:\\out\\theirs.txt'
+            WITH (FIELDTERMINATOR = '+|', ROWTERMINATOR = '&|\\n', CODEPAGE = '932')
     """
     source(
         "sqlserver",
@@ -124,7 +132,9 @@ def test_each_table_has_its_own_terminators_and_code_page(new, source, tmp_path)
 
 def test_a_missing_file_or_a_wrong_header_is_found_before_anything_is_created(new, source):
     script, target = "CREATE TABLE a (id int) CREATE TABLE b (id int)", new("sqlite")
-    assert "has no file for dbo.b" in intact("plan", *source("sqlserver", script, a_csv="id\n1\n"), target, code=2).stderr
+    assert (
+        "has no file for dbo.b" in intact("plan", *source("sqlserver", script, a_csv="id\n1\n"), target, code=2).stderr
+    )
     message = intact("copy", *source("sqlserver", script, b_csv="key\n1\n"), target, code=2).stderr
     assert "b.csv, line 1: the header has 'key'" in message and target.tables() == []
 
@@ -136,8 +146,8 @@ def test_oracles_defaults_are_kept_and_its_sequences_continue(new, source):
         CREATE TYPE spot AS OBJECT (x NUMBER(3), tags VARCHAR2(9));
         CREATE TABLE t (id NUMBER(9) DEFAULT behind.NEXTVAL PRIMARY KEY, n NUMBER DEFAULT "AHEAD"."NEXTVAL", at spot,
             price NUMBER(5,2) DEFAULT -.5, code CHAR(3) DEFAULT 'a''', day DATE DEFAULT TRUNC(SYSDATE),
-            seen TIMESTAMP WITH TIME ZONE DEFAULT SYSTIMESTAMP, wait INTERVAL DAY TO SECOND DEFAULT INTERVAL '90' MINUTE,
-            made DATE DEFAULT SYSDATE);
+            seen TIMESTAMP WITH TIME ZONE DEFAULT SYSTIMESTAMP,
+            wait INTERVAL DAY TO SECOND DEFAULT INTERVAL '90' MINUTE, made DATE DEFAULT SYSDATE);
     """
     words = source("oracle", script, t_csv="id,n,at_x,at_tags,price,code,day,seen,wait,made\n41,3,5,x,,,,,,\n")
     target = new("postgres")

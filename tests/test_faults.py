@@ -69,7 +69,7 @@ def failure(run):
         ([SHOP, "mysql", "--table", "order"], "`orders`"),
         ([SHOP, "mysql", "--skip-column", "orders.quantiy"], "`quantity`"),
         ([SHOP, "mysql", "--skip-column", "orders.id"], "in the key"),
-        ([SHOP, "mysql", "--cast", "orders.sku=int; DROP TABLE x"], "not a mysql type"),
+        ([SHOP, "mysql", "--cast", "orders.sku=int; DROP TABLE x"], "not a type of mysql"),
         ([SHOP, "postgres", "--cast", "orders.sku=numeric(2000)"], "out of range"),
         ([SHOP, "mysql", "--cast", "orders=int"], "TABLE.COLUMN"),
         ([SHOP, "mysql", "--cast-type", "DATTEIME=text"], "`DATETIME`"),

@@ -46,8 +46,12 @@ def test_a_database_and_its_dump_give_the_same_plan(new, tmp_path, engine, optio
 
 def test_a_sqlite_database_and_its_schema_give_the_same_plan(new, tmp_path):
     store = new("sqlite").create("t", {f"c{number}": name for number, name in enumerate(TYPES["sqlite"])}, [])
-    store.run("CREATE TABLE u (id INTEGER PRIMARY KEY, [a b] NVARCHAR( 5 ) NOT NULL); CREATE TABLE k (a TEXT PRIMARY KEY)")
-    (tmp_path / "s.sql").write_text("".join(f"{sql};\n" for (sql,) in store.query("SELECT sql FROM sqlite_schema") if sql))
+    store.run(
+        "CREATE TABLE u (id INTEGER PRIMARY KEY, [a b] NVARCHAR( 5 ) NOT NULL); CREATE TABLE k (a TEXT PRIMARY KEY)"
+    )
+    (tmp_path / "s.sql").write_text(
+        "".join(f"{sql};\n" for (sql,) in store.query("SELECT sql FROM sqlite_schema") if sql)
+    )
     assert tables("plan", tmp_path / "s.sql", "mysql", "--dialect", "sqlite") == tables("plan", store, "mysql")
 
 

@@ -264,7 +264,14 @@ impl Export {
         reason: &str,
     ) -> Error {
         let value = |index: usize| {
-            layout.fields[index].map(|field| shown(records.bytes(&records.fields[field]))).unwrap_or_default()
+            let text =
+                layout.fields[index].map(|field| shown(records.bytes(&records.fields[field]))).unwrap_or_default();
+            let is_text = matches!(table.columns[index].ty.domain, Domain::Text(_));
+            text.strip_prefix('\'')
+                .and_then(|text| text.strip_suffix('\''))
+                .filter(|_| !is_text)
+                .unwrap_or(&text)
+                .to_owned()
         };
         let in_key = table.columns.iter().enumerate().filter(|(_, column)| table.key.contains(&column.name));
         let key: Vec<String> = in_key.map(|(index, column)| format!("{} = {}", column.name, value(index))).collect();

@@ -210,8 +210,10 @@ impl<R: Read> Records<R> {
             }
             None if rest.trim_ascii().is_empty() && width != 1 => (0, rest.len()),
             None => {
-                return Err("the file ends before this row's terminator, so it was cut short or its rows end otherwise"
-                    .to_owned());
+                return Err(
+                    "the file ends before this row's terminator, so it was cut short or its rows end otherwise"
+                        .to_owned(),
+                );
             }
         };
         if self.chose_line_feed && rest[..length].ends_with(b"\r") {

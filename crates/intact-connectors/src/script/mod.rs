@@ -85,7 +85,9 @@ struct ScriptSource {
 impl ScriptSource {
     fn table(&self, name: &TableName) -> Result<Table> {
         let skip = "mend the script there, or leave the table out with --skip-table";
-        let table = self.script.table(name).map_err(|error| error.with_help(self.doubt.as_deref().unwrap_or(skip)));
+        let table = self.script.table(name).map_err(|error| {
+            error.with_help(self.doubt.iter().fold(skip.to_owned(), |skip, doubt| format!("{doubt}\nor {skip}")))
+        });
         match &self.ill_formed {
             Some((file, encoding)) if format!("{table:?}").contains(char::REPLACEMENT_CHARACTER) => {
                 Err(Error::usage(format!("{file} is not {encoding}, which garbles the table {name}"))

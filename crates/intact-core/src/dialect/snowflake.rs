@@ -56,7 +56,7 @@ pub fn resolve(text: &str) -> Option<ColumnType> {
     };
     let plain = |domain| (shape.spelled(), domain);
     let (name, domain) = match (shape.pattern.as_str(), shape.sizes.as_slice()) {
-        ("number" | "int" | "integer" | "bigint" | "smallint" | "tinyint" | "byteint", _) => number(38, 0)?,
+        ("number" | "int" | "integer" | "bigint" | "smallint" | "tinyint" | "byteint" | "long", _) => number(38, 0)?,
         ("number(#)", &[precision]) => number(precision, 0)?,
         ("number(#,#)", &[precision, scale]) => number(precision, scale)?,
         ("float", _) => plain(Domain::Float(FloatDomain::DOUBLE)),

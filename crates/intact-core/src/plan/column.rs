@@ -32,6 +32,8 @@ pub(super) struct ColumnPlanner<'a> {
     /// The column's index in its table.
     pub index: usize,
     pub key: bool,
+    /// Its expression reads a column that is cast or left out, so the target could not work it out alike.
+    pub reads_changed_column: bool,
 }
 
 /// The target column, as it will be or as it is.
@@ -136,9 +138,9 @@ impl ColumnPlanner<'_> {
         let is_new = landing.nullable.is_none();
         let load = self.load(landing, plan.nullable);
         let clause = self.clause(load.as_ref().ok().map(|load| &load.domain), around);
-        let derived = self.is_derived().then(|| self.derived_sql(around)).transpose();
-        let load = match (load, clause, derived) {
-            (Ok(load), Ok(clause), Ok(derived)) => {
+        let derived = self.is_derived().then(|| self.derived_sql(around));
+        let load = match (load, clause) {
+            (Ok(load), Ok(clause)) => {
                 plan.target_type = Some(load.ty.name.clone());
                 plan.collation.clone_from(&load.ty.attributes.collation);
                 plan.nullable = load.nullable;
@@ -152,8 +154,8 @@ impl ColumnPlanner<'_> {
                 }
                 plan.derived.is_none().then_some(LoadColumn { clause, ..load })
             }
-            (load, clause, derived) => {
-                let refusals = [load.err(), clause.err(), derived.err()].into_iter().flatten();
+            (load, clause) => {
+                let refusals = [load.err(), clause.err()].into_iter().flatten();
                 plan.findings.extend(refusals.map(|refusal| self.refusal(refusal)));
                 None
             }

@@ -14,7 +14,7 @@ use crate::schema::{DefaultValue, Generator, Piece, Role, Sequence, TableName};
 
 /// The target's names for what a column's definition can refer to.
 pub(super) struct Surroundings<'a> {
-    /// The table's columns that keep their types, by their names in the source.
+    /// The table's columns, by their names in the source.
     pub columns: HashMap<&'a str, String>,
     pub sequences: &'a HashMap<TableName, TableName>,
 }
@@ -31,7 +31,8 @@ impl ColumnPlanner<'_> {
     /// Whether the target works the column's values out for itself, so that none is written.
     pub fn is_derived(&self) -> bool {
         let computed = matches!(self.generator(Route::SqlServerToTSql), Some(Generator::Computed { .. }));
-        self.source.traits.role == Role::ColumnSet || (computed && !self.key && self.own.cast.is_none())
+        self.source.traits.role == Role::ColumnSet
+            || (computed && !self.key && self.own.cast.is_none() && !self.reads_changed_column)
     }
 
     pub fn is_sparse(&self) -> bool {
@@ -41,19 +42,15 @@ impl ColumnPlanner<'_> {
     }
 
     /// What follows the name of a column that [is derived](Self::is_derived).
-    pub fn derived_sql(&self, around: &Surroundings<'_>) -> Result<String, Refusal> {
+    pub fn derived_sql(&self, around: &Surroundings<'_>) -> String {
         let Some(Generator::Computed { expression, .. }) = &self.source.traits.generator else {
-            return Ok("xml COLUMN_SET FOR ALL_SPARSE_COLUMNS".to_owned());
+            return "xml COLUMN_SET FOR ALL_SPARSE_COLUMNS".to_owned();
         };
         let spell = |piece: &Piece| match piece {
-            Piece::Sql(sql) => Ok(sql.clone()),
-            Piece::Column(name) => around
-                .columns
-                .get(name.as_str())
-                .map(|name| TSql::widest().quote(name))
-                .ok_or_else(|| refuse(format!("its expression reads the column {name}, which is left out or cast"))),
+            Piece::Sql(sql) => sql.clone(),
+            Piece::Column(name) => TSql::widest().quote(around.columns.get(name.as_str()).unwrap_or(name)),
         };
-        Ok(format!("AS {}", expression.iter().map(spell).collect::<Result<String, _>>()?))
+        format!("AS {}", expression.iter().map(spell).collect::<String>())
     }
 
     /// `domain` is `None` if the column has no type yet.

@@ -12,7 +12,7 @@ use super::{
     TargetPlan, ddl, existing,
 };
 use crate::dialect::{Candidate, Dialect, Engine, NameKind, Schemas};
-use crate::schema::{Column, Existing, Role, Table, TableName};
+use crate::schema::{Column, Existing, Generator, Piece, Role, Table, TableName};
 use crate::{Error, Result};
 
 /// Plans one target, in two steps so that the caller can look up the tables by their names in between.
@@ -147,6 +147,7 @@ impl<'a> TargetPlanner<'a> {
                 route: self.route,
                 table: source,
                 index: position,
+                reads_changed_column: self.reads_changed_column(index, column),
                 dialect: self.dialect,
                 choices: self.choices,
                 own: self.columns.get(&(index, column.name.as_str())).unwrap_or(&no_choices),
@@ -207,6 +208,15 @@ impl<'a> TargetPlanner<'a> {
         Ok((plan, load))
     }
 
+    fn reads_changed_column(&self, table: usize, column: &Column) -> bool {
+        let Some(Generator::Computed { expression, .. }) = &column.traits.generator else { return false };
+        let is_kept = |name: &str| {
+            self.source.tables[table].columns.iter().any(|column| column.name == name)
+                && self.columns.get(&(table, name)).is_none_or(|own| own.cast.is_none())
+        };
+        expression.iter().any(|piece| matches!(piece, Piece::Column(name) if !is_kept(name)))
+    }
+
     /// Oracle takes an object whole and every other target its attributes. Only T-SQL has column sets.
     fn takes(&self, column: &Column) -> bool {
         match column.traits.role {
@@ -242,9 +252,11 @@ impl<'a> TargetPlanner<'a> {
         mode: Mode,
         plan: &mut TablePlan,
     ) -> Load {
-        let readable = planners.iter().zip(&landings).filter(|(planner, _)| planner.own.cast.is_none());
-        let readable = readable.take(if planners.iter().any(ColumnPlanner::is_derived) { usize::MAX } else { 0 });
-        let columns = readable.map(|(planner, landing)| (planner.source.name.as_str(), landing.name.clone())).collect();
+        let named = planners
+            .iter()
+            .zip(&landings)
+            .map(|(planner, landing)| (planner.source.name.as_str(), landing.name.clone()));
+        let columns = if planners.iter().any(ColumnPlanner::is_derived) { named.collect() } else { HashMap::new() };
         let around = Surroundings { columns, sequences: &self.sequences };
         let mut load =
             Load { name: plan.target.clone(), mode, columns: Vec::new(), derived: Vec::new(), key: Vec::new() };

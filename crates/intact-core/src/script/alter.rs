@@ -67,6 +67,10 @@ pub(super) fn read(cursor: &mut Cursor<'_>) -> Parsed<Vec<Change>> {
             cursor.skip_item()?;
         }
         if !cursor.eat(",") && !cursor.starts_clause() {
+            // These two drop what a statement drops before they add anything.
+            changes.sort_by_key(|change| {
+                !cursor.on(&[Postgres, Mysql]) || !matches!(change, Change::Drop { .. } | Change::DropKey { .. })
+            });
             return if cursor.ends_statement() {
                 Ok(changes)
             } else {
@@ -147,6 +151,9 @@ fn add(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
 
 /// MySQL's `FIRST` and `AFTER`, for the column of the last change.
 fn position(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()> {
+    if cursor.engine == Mysql && cursor.is("partition by") {
+        return cursor.skip_statement();
+    }
     if cursor.engine == Mysql
         && cursor.is_any("first after")
         && let Some(Change::Add { item, .. } | Change::Redefine { item, .. }) = changes.last()
@@ -257,14 +264,29 @@ fn whole_table(cursor: &mut Cursor<'_>, changes: &mut Vec<Change>) -> Parsed<()>
         let attached = cursor.is("attach");
         cursor.at += 2;
         changes.push(Change::Partition { name: cursor.qualified()?, attached });
+    } else if cursor.is("inherit") || cursor.is("no inherit") {
+        let inherits = !cursor.eat("no");
+        cursor.at += 1;
+        changes.push(Change::Inherit { parent: cursor.qualified()?, inherits });
     } else if cursor.eat("swap with") {
         changes.push(Change::Swap(cursor.qualified()?));
-    } else if cursor.engine == Mysql && cursor.is_any("convert default character charset collate") {
-        let converts = cursor.eat("convert to");
-        while cursor.eat("default") || character_set(cursor, &mut defaults)? {}
-        changes.push(Change::CharacterSet { defaults, converts });
-    } else if cursor.engine == Mysql && cursor.ahead(1).is_some_and(|next| next.is_any("partition by")) {
+    } else if cursor.engine == Mysql
+        && (cursor.is("order by") || cursor.ahead(1).is_some_and(|next| next.is_any("partition by")))
+    {
         return cursor.skip_statement();
+    } else if cursor.engine == Mysql
+        && (cursor.is_any("convert character charset collate")
+            || cursor.is_any(OTHER_ACTIONS)
+            || cursor.ahead(1).is_some_and(|next| next.is("=")))
+    {
+        // Table options need no commas between them.
+        let converts = cursor.eat("convert to");
+        while !cursor.ends_item() {
+            if !character_set(cursor, &mut defaults)? {
+                cursor.skip()?;
+            }
+        }
+        changes.extend((defaults != Attributes::default()).then_some(Change::CharacterSet { defaults, converts }));
     } else if !cursor.eat_any(OTHER_ACTIONS) {
         return Err(cursor.expected("an action that ALTER TABLE has"));
     }

@@ -25,7 +25,9 @@ pub(super) struct Catalog {
     pub unique_indexes: HashMap<String, Vec<String>>,
     /// Where an unqualified name is looked for. The first is where it is created.
     pub path: Vec<String>,
-    /// The database of T-SQL's last `USE`, in lower case.
+    /// The names of the temporary tables, which hide any others of those names.
+    pub temporary: HashSet<String>,
+    /// The database that is in use, in lower case.
     pub database: Option<String>,
     /// Oracle's types that others are declared under.
     pub supertypes: HashSet<usize>,
@@ -62,6 +64,7 @@ impl Catalog {
             functions: Shelf::new(engine),
             unique_indexes: HashMap::new(),
             path: Vec::from_iter(Self::usual_schema(engine).map(str::to_owned)),
+            temporary: HashSet::new(),
             database: None,
             supertypes: HashSet::new(),
             counts_chars: false,

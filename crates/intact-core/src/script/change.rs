@@ -55,6 +55,10 @@ pub(super) enum Change {
         name: TableName,
         attached: bool,
     },
+    Inherit {
+        parent: TableName,
+        inherits: bool,
+    },
     CharacterSet {
         defaults: Attributes,
         converts: bool,
@@ -109,13 +113,19 @@ impl Catalog {
     }
 
     fn alter_at(&mut self, index: usize, alteration: &Alteration) {
-        let mut family = vec![index];
+        let is_own =
+            |change: &Change| matches!(change, Change::Rename(_) | Change::Partition { .. } | Change::Inherit { .. });
+        let descends =
+            alteration.descends && alteration.changes.as_ref().is_ok_and(|changes| !changes.iter().all(is_own));
+        let (mut family, mut seen) = (vec![index], std::collections::HashSet::from([index]));
         while let Some(member) = family.pop() {
             let table = &self.tables.items[member].1;
             let intact = table.kind != EntryKind::View && table.fault.is_none();
             let changes = alteration.changes.clone().and_then(|changes| {
                 changes.into_iter().try_for_each(|change| match change {
-                    Change::Rename(_) | Change::Swap(_) | Change::Partition { .. } if member == index => {
+                    Change::Rename(_) | Change::Swap(_) | Change::Partition { .. } | Change::Inherit { .. }
+                        if member == index =>
+                    {
                         self.change_table(index, change, alteration.place)
                     }
                     _ if intact => self.change_in(member, change, alteration, member != index),
@@ -124,8 +134,7 @@ impl Catalog {
             });
             let table = &mut self.tables.items[member].1;
             table.fault = table.fault.take().or(changes.err());
-            // Heirs are created after their parents, so following only later tables ends.
-            family.extend(table.heirs.iter().filter(|heir| alteration.descends && **heir > member));
+            family.extend(table.heirs.iter().take_while(|_| descends).filter(|heir| seen.insert(**heir)));
             if self.spend(1, alteration.place).is_err() {
                 return;
             }
@@ -138,7 +147,25 @@ impl Catalog {
             self.find(&self.tables, name).ok_or_else(|| place.fault(format!("the script has not created {name}")))
         };
         match change {
-            Change::Rename(name) => self.tables.rename(index, name.or(&own), place)?,
+            Change::Rename(name) => {
+                // The key keeps the name that it got from the table's old one.
+                self.tables.items[index]
+                    .1
+                    .key
+                    .iter_mut()
+                    .for_each(|key| _ = key.name.get_or_insert(format!("{}_pkey", own.name)));
+                let name = if self.engine == Engine::Mysql && !self.path.is_empty() {
+                    self.placed(name, place)?
+                } else {
+                    name
+                };
+                self.tables.rename(index, name.or(&own), place)?;
+            }
+            Change::Inherit { parent, inherits } => {
+                let parent = other(&parent)?;
+                let heirs = &mut self.tables.items[parent].1.heirs;
+                if inherits { heirs.push(index) } else { heirs.retain(|heir| *heir != index) }
+            }
             Change::Swap(name) => {
                 if let Ok([(_, a), (_, b)]) =
                     other(&name).map(|other| [index, other]).map(|both| self.tables.items.get_disjoint_mut(both))?
@@ -172,7 +199,19 @@ impl Catalog {
                     name.as_ref()
                         .is_none_or(|name| same_name(own.as_ref().unwrap_or(&default_key_name), name, self.engine))
                 };
-                table.key.take_if(|key| is_meant(&key.name));
+                // Only on Oracle does NOT NULL go with the key.
+                for column in table
+                    .key
+                    .take_if(|key| is_meant(&key.name))
+                    .iter()
+                    .flat_map(|key| &key.columns)
+                    .filter(|_| self.engine != Engine::Oracle)
+                {
+                    table
+                        .position(column, self.engine)
+                        .into_iter()
+                        .for_each(|at| table.columns[at].nullable = Some(false));
+                }
                 let freed = table.columns.iter_mut().filter(|column| name.is_some() && column.not_null_name == name);
                 freed.for_each(|column| column.nullable = Some(true));
                 Ok(())
@@ -213,7 +252,9 @@ impl Catalog {
             (Change::CharacterSet { defaults, converts }, _) => {
                 for column in &mut table.columns {
                     let own = &mut column.attributes;
-                    if converts || (own.charset.is_none() && own.collation.is_none()) {
+                    if (converts && own.charset.as_deref() != Some("binary"))
+                        || (own.charset.is_none() && own.collation.is_none())
+                    {
                         let from = if converts { &defaults } else { &table.defaults };
                         *own = Attributes { srid: own.srid, ..from.clone() };
                     }

@@ -50,7 +50,7 @@ pub(super) enum Unit<'a> {
         name: &'a str,
         value: &'a str,
     },
-    /// SQL*Plus logs in as this user.
+    /// SQL*Plus logs in as this user, or psql to this database.
     Connect(&'a str),
     /// A line that changes nothing about tables.
     Other,
@@ -141,7 +141,7 @@ impl<'a> Client<'a> {
         }
         let after = rest.strip_prefix("/*!").or_else(|| rest.strip_prefix("/*M!")).filter(|_| self.engine == Mysql)?;
         // No server has this version: MariaDB's dumps use it to talk to the client.
-        self.in_versioned = !after.starts_with("999999");
+        self.in_versioned = !after.starts_with("99999");
         self.in_versioned.then(|| rest.len() - after.trim_start_matches(|c: char| c.is_ascii_digit()).len())
     }
 
@@ -161,6 +161,7 @@ impl<'a> Client<'a> {
             (SqlServer | Sybase, _) => None,
             (Oracle, [b'/' | b'~', ..]) => alone(&|line| line.len() == 1),
             (Oracle, [b';', ..]) if is_pl_sql(tokens) => None,
+            (Snowflake, [b';', ..]) if is_open_body(tokens) => None,
             (Mysql, [b'\\', b'g' | b'G', ..]) => Some(2),
             (Postgres, [b'\\', b'g', ..]) => Some(line(rest).len()),
             _ => rest.starts_with(self.delimiter).then_some(self.delimiter.len()),
@@ -227,6 +228,10 @@ impl<'a> Client<'a> {
                 | "@" | "start",
             ) => Unit::Include { path: first_argument(argument, self.engine == Oracle), line },
             (Mysql, _) => return None,
+            (Postgres, "\\connect" | "\\c") => Unit::Connect(argument),
+            (Postgres, "\\copy") if argument.to_ascii_lowercase().contains("from stdin") => {
+                return Some((Unit::Other, up_to_line(rest, "\\.")));
+            }
             (Oracle, "connect") => Unit::Connect(argument.split(['/', '@', ' ', ';']).next().unwrap_or_default()),
             (_, ":setvar" | "define") => {
                 let (name, value) =
@@ -276,4 +281,13 @@ fn is_pl_sql(tokens: &[Token<'_>]) -> bool {
         }
         first => first.is_some_and(|first| first.is_any("declare begin <")),
     }
+}
+
+/// Whether the unit is one of Snowflake's tasks or procedures, with a block that is not in quotes and has not ended.
+fn is_open_body(tokens: &[Token<'_>]) -> bool {
+    let has = |within: usize, words| tokens.iter().take(within).any(|token| token.is_any(words));
+    has(1, "create")
+        && has(5, "task procedure alert")
+        && has(200, "begin declare")
+        && !tokens.last().is_some_and(|last| last.is("end"))
 }

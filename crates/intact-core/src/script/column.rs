@@ -28,6 +28,7 @@ pub(super) fn is_constraint(cursor: &Cursor<'_>) -> bool {
         SqlServer => &["index", "period for", "default", "connection ("],
         Postgres => &["exclude using", "exclude (", "not null"],
         Oracle => &["supplemental log", "period for", "scope for", "ref ("],
+        Snowflake if cursor.ahead(2).is_some_and(|list| list.is("(")) && !starts_column(*cursor) => &["index"],
         _ => &[],
     };
     ["constraint", "primary key", "unique", "foreign key", "check"]
@@ -55,6 +56,10 @@ pub(super) fn item(cursor: &mut Cursor<'_>) -> Parsed<Item> {
     if !(computed || (cursor.engine == Oracle && cursor.is_any("invisible visible"))) {
         column.ty = Some(types::read(cursor)?);
     }
+    let serials = ["serial", "smallserial", "bigserial", "serial2", "serial4", "serial8"];
+    let is_serial =
+        column.ty.as_ref().is_some_and(|ty| serials.iter().any(|serial| ty.spelled.text.eq_ignore_ascii_case(serial)));
+    column.nullable = (is_serial && cursor.on(&[Postgres, Mysql])).then_some(false);
     column_options(cursor, column, item)
 }
 
@@ -85,7 +90,9 @@ fn constraint(cursor: &mut Cursor<'_>, item: &mut Item) -> Parsed<()> {
             primary_key(cursor, name, None, item)?;
         } else if cursor.engine == Postgres && cursor.eat("not null") {
             item.not_null = Some(cursor.name()?).filter(|_| !cursor.is("not valid"));
-        } else if is_constraint(cursor) || cursor.is_any("references default") {
+        } else if (is_constraint(cursor) || cursor.is_any("references default"))
+            && !(cursor.is("check") && starts_column(*cursor))
+        {
             cursor.advance();
         } else {
             return Err(cursor.expected("a kind of constraint"));
@@ -145,6 +152,7 @@ fn column_options(cursor: &mut Cursor<'_>, mut column: DraftColumn, mut item: It
         let name = constraint_name(cursor)?;
         if cursor.is("primary key") || (cursor.engine == Mysql && cursor.is("key")) {
             primary_key(cursor, name, Some(&column.name), &mut item)?;
+            column.is_descending_key = cursor.is("desc");
         } else if cursor.eat("not null") {
             // Rows from before the constraint may break it.
             cursor.eat_any("rely norely");

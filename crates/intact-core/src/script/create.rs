@@ -29,17 +29,23 @@ impl Catalog {
             if_taken = IfTaken::Keep;
         }
         let place = cursor.place();
-        let in_tempdb = cursor.is("tempdb .");
+        let database = cursor.database();
         let written = cursor.qualified()?;
-        let is_temporary =
-            (written.name.starts_with('#') || in_tempdb) && cursor.on(&[Engine::SqlServer, Engine::Sybase]);
-        let is_sqlites = cursor.engine == Engine::Sqlite && written.name.starts_with("sqlite_");
-        if is_temporary || is_sqlites || written.schema.as_deref() == Some("pg_temp") {
+        let is_temporary = match cursor.engine {
+            Engine::SqlServer | Engine::Sybase => {
+                written.name.starts_with('#') || database.as_deref() == Some("tempdb")
+            }
+            Engine::Sqlite => written.name.starts_with("sqlite_") || written.schema.as_deref() == Some("temp"),
+            _ => written.schema.as_deref() == Some("pg_temp"),
+        };
+        if is_temporary {
             return Ok(());
         }
+        let kind = if self.is_shadow(&written) { EntryKind::View } else { kind };
         let name = self.placed(written, place)?;
         let mut table =
             DraftTable { defaults: self.defaults_in(name.schema.as_deref()), ..DraftTable::new(kind, place) };
+        table.database = database;
         let mut parents = Vec::new();
         if kind != EntryKind::View {
             table.fault = self.definition(cursor, &mut table, &mut parents).err();
@@ -50,23 +56,43 @@ impl Catalog {
         Ok(())
     }
 
+    /// Whether a virtual table of SQLite's keeps its rows in this one.
+    fn is_shadow(&self, table: &TableName) -> bool {
+        let suffixes =
+            ["data", "idx", "content", "docsize", "config", "segments", "segdir", "stat", "node", "parent", "rowid"];
+        let owner = table
+            .name
+            .rsplit_once('_')
+            .filter(|(_, suffix)| self.engine == Engine::Sqlite && suffixes.contains(suffix));
+        let owner = owner.and_then(|(owner, _)| self.tables.find(&TableName::new(None, owner)));
+        owner.is_some_and(|owner| self.tables.items[owner].1.kind == EntryKind::View)
+    }
+
     /// The table's index, unless an earlier one stands in its place.
     pub fn add_table(&mut self, name: TableName, mut table: DraftTable, if_taken: IfTaken) -> Option<usize> {
-        table.database.clone_from(&self.database);
-        let Some(index) = self.tables.holder(&name).filter(|_| if_taken != IfTaken::Replace) else {
-            self.first_schema = self.first_schema.take().or(name.schema.clone());
-            return Some(self.tables.put(name, table));
-        };
-        let earlier = &mut self.tables.items[index].1;
-        if earlier.kind != EntryKind::View && earlier.database.is_some() && earlier.database != table.database {
-            earlier.fault = Some(table.place.fault("two databases have a table of this name, so plan one at a time"));
-        } else if earlier.kind != EntryKind::View && !earlier.starts_as(&table) {
-            let again = format!("the table {name} is created a second time, with other columns");
-            match if_taken {
-                IfTaken::Fail => {
-                    earlier.fault = earlier.fault.take().or(table.fault).or(Some(table.place.fault(again)))
+        table.database = table.database.or(self.database.clone());
+        // A view goes with what it reads, which is not followed, so one never stands in a table's way.
+        let holder = self.tables.holder(&name).map(|index| &mut self.tables.items[index].1);
+        match holder.filter(|earlier| earlier.kind != EntryKind::View) {
+            Some(earlier)
+                if earlier.database.is_some() && table.database.is_some() && earlier.database != table.database =>
+            {
+                earlier.fault =
+                    Some(table.place.fault("two databases have a table of this name, so plan one at a time"));
+            }
+            Some(earlier) if if_taken != IfTaken::Replace => {
+                let again = format!("the table {name} is created a second time, with other columns");
+                match if_taken {
+                    _ if earlier.starts_as(&table) => {}
+                    IfTaken::Fail => {
+                        earlier.fault = earlier.fault.take().or(table.fault).or(Some(table.place.fault(again)))
+                    }
+                    _ => self.note(table.place.fault(again + "; the first is planned")),
                 }
-                _ => self.note(table.place.fault(again + "; the first is planned")),
+            }
+            _ => {
+                self.first_schema = self.first_schema.take().or(name.schema.clone());
+                return Some(self.tables.put(name, table));
             }
         }
         None
@@ -107,9 +133,11 @@ impl Catalog {
         let mut seen = HashSet::new();
         let tells_case =
             table.defaults.collation.as_ref().is_some_and(|name| name.contains("_CS_") || name.contains("_BIN"));
-        let ignores_case =
-            cursor.on(&[Engine::Mysql, Engine::Sqlite]) || (cursor.engine == Engine::SqlServer && !tells_case);
-        let folds = |name: &str| if ignores_case { name.to_lowercase() } else { name.to_owned() };
+        let folds = |name: &str| match cursor.engine {
+            Engine::Mysql | Engine::SqlServer if !tells_case => name.to_lowercase(),
+            Engine::Sqlite => name.to_ascii_lowercase(),
+            _ => name.to_owned(),
+        };
         match table.columns.iter().find(|column| !seen.insert(folds(&column.name))) {
             Some(column) => Err(column.place.fault(format!("the column {} is declared twice", column.name))),
             None => Ok(()),
@@ -163,8 +191,11 @@ impl Catalog {
             column.ty.iter_mut().for_each(|ty| self.bind(ty));
             table.columns.push(column);
         }
-        if let Some(position) = item.not_null.and_then(|name| table.position(&name, self.engine)) {
-            table.columns[position].nullable = Some(false);
+        if let Some(name) = item.not_null {
+            match table.position(&name, self.engine) {
+                Some(position) => table.columns[position].nullable = Some(false),
+                None => table.not_null.push(name),
+            }
         }
         if let Some(mut key) = item.key {
             if let Some(index) = item.key_index {
@@ -172,7 +203,7 @@ impl Catalog {
                     .unique_indexes
                     .get(&index)
                     .ok_or_else(|| key.place.fault(format!("the index {index} is not declared")))?;
-                key.columns.clone_from(columns);
+                (key.columns, key.name) = (columns.clone(), key.name.or(Some(index)));
             }
             table.key = Some(key);
         }
@@ -186,10 +217,11 @@ impl Catalog {
         table: &mut DraftTable,
         parents: &mut Vec<usize>,
     ) -> Parsed<()> {
+        let mut own = Attributes::default();
         while !cursor.ends_statement() {
             if cursor.engine == Engine::Postgres && cursor.eat("inherits") {
                 self.inherit(&mut cursor.needed_group()?, table, parents)?;
-            } else if cursor.engine == Engine::Mysql && (cursor.is("select") || cursor.is("( select")) {
+            } else if cursor.engine == Engine::Mysql && (cursor.is_any("select as table") || cursor.is("( select")) {
                 return Err(cursor.place().fault("a query gives it more columns, whose types only a server knows"));
             } else if cursor.engine == Engine::Mysql && cursor.eat("engine") {
                 cursor.eat("=");
@@ -202,7 +234,9 @@ impl Catalog {
             } else if cursor.is_any("as") && cursor.ahead(1).is_some_and(|next| next.is_any("node edge")) {
                 self.note(cursor.place().fault("the hidden columns of a graph table are not planned"));
                 cursor.at += 1;
-            } else if !(cursor.engine == Engine::Mysql && character_set(cursor, &mut table.defaults)?) {
+            } else if cursor.engine == Engine::Mysql && character_set(cursor, &mut own)? {
+                table.defaults.clone_from(&own);
+            } else {
                 let start = *cursor;
                 cursor.skip()?;
                 self.note_history_table(Cursor { tokens: &cursor.tokens[..cursor.at], ..start });
@@ -234,6 +268,9 @@ impl Catalog {
             match table.position(&column.name, Engine::Postgres) {
                 Some(position) if column.nullable == Some(false) => table.columns[position].nullable = Some(false),
                 Some(_) => {}
+                None if table.not_null.contains(&column.name) => {
+                    table.columns.push(DraftColumn { nullable: Some(false), ..column })
+                }
                 None => table.columns.push(column),
             }
         }
@@ -312,11 +349,12 @@ pub(super) fn character_set(cursor: &mut Cursor<'_>, defaults: &mut Attributes) 
         return Ok(false);
     }
     cursor.eat("=");
-    let name = Some(cursor.text()?);
-    *defaults = if is_charset {
-        Attributes { charset: name, ..Attributes::default() }
+    let name = cursor.text()?;
+    if is_charset {
+        defaults.collation.take_if(|collation| !collation.starts_with(&format!("{name}_")));
+        defaults.charset = Some(name);
     } else {
-        Attributes { collation: name, ..Attributes::default() }
-    };
+        (defaults.charset, defaults.collation) = (None, Some(name));
+    }
     Ok(true)
 }

@@ -244,6 +244,13 @@ impl<'a> Cursor<'a> {
         Ok(name)
     }
 
+    /// The database, in lower case, if the name that comes next starts with one.
+    pub fn database(&self) -> Option<String> {
+        let mut name = *self;
+        let first = name.name().ok()?;
+        (name.eat(".") && (name.is(".") || (name.name().is_ok() && name.is(".")))).then(|| first.to_lowercase())
+    }
+
     /// A string's value. Some dialects write one in double quotes, or take a word for it.
     pub fn text(&mut self) -> Parsed<String> {
         match self.peek().filter(|token| token.kind != Kind::Symbol) {
@@ -324,6 +331,8 @@ impl<'a> Cursor<'a> {
             }
             self.peek().ok_or_else(|| self.expected("`END`"))?;
         }
+        let _ = self.engine == Engine::Postgres
+            && ["with time zone", "without time zone", "precision"].iter().any(|words| self.eat(words));
         // A typed literal, such as `DATE '2024-01-01'`, or a string that goes on in the next.
         while matches!(first.kind, Kind::Word | Kind::String) && !first.is("null") && self.is_kind(Kind::String) {
             self.at += 1;

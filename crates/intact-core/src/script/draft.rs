@@ -24,6 +24,8 @@ pub(super) struct DraftColumn {
     /// Its default is a number or a date, which becomes text by the session's settings.
     pub has_typed_default: bool,
     pub attributes: Attributes,
+    /// On SQLite, such a key is not the rowid.
+    pub is_descending_key: bool,
     /// MySQL's `BINARY` after a character type.
     pub binary: bool,
     pub traits: Traits,
@@ -42,10 +44,12 @@ pub(super) struct Key {
 pub(super) struct DraftTable {
     pub kind: EntryKind,
     pub place: Place,
-    /// The T-SQL database that was in use when it was created.
+    /// The database that it was created in, where a script can have several and that is known.
     pub database: Option<String>,
     pub columns: Vec<DraftColumn>,
     pub key: Option<Key>,
+    /// The inherited columns that it declares NOT NULL.
+    pub not_null: Vec<String>,
     /// The character set and collation of its columns that name none.
     pub defaults: Attributes,
     /// The tables that inherit its columns, by their indexes.
@@ -93,6 +97,8 @@ pub(super) struct Shelf<T> {
     pub items: Vec<(TableName, T)>,
     /// By the name in lower case.
     live: HashMap<TableName, Vec<usize>>,
+    /// What has been in each schema, by its name in lower case.
+    schemas: HashMap<Option<String>, Vec<usize>>,
 }
 
 fn lower(name: &TableName) -> TableName {
@@ -111,7 +117,7 @@ fn keeps_case(engine: Engine) -> bool {
 
 impl<T> Shelf<T> {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, items: Vec::new(), live: HashMap::new() }
+        Self { engine, items: Vec::new(), live: HashMap::new(), schemas: HashMap::new() }
     }
 
     /// The item that a new one of this name would collide with.
@@ -133,9 +139,15 @@ impl<T> Shelf<T> {
             self.items[index] = (name, item);
             return index;
         }
-        self.live.entry(lower(&name)).or_default().push(self.items.len());
+        self.enter(&name, self.items.len());
         self.items.push((name, item));
         self.items.len() - 1
+    }
+
+    fn enter(&mut self, name: &TableName, index: usize) {
+        let name = lower(name);
+        self.schemas.entry(name.schema.clone()).or_default().push(index);
+        self.live.entry(name).or_default().push(index);
     }
 
     pub fn remove(&mut self, index: usize) {
@@ -147,7 +159,7 @@ impl<T> Shelf<T> {
             return Err(place.fault(format!("the name {name} is taken")));
         }
         self.remove(index);
-        self.live.entry(lower(&name)).or_default().push(index);
+        self.enter(&name, index);
         self.items[index].0 = name;
         Ok(())
     }
@@ -159,11 +171,17 @@ impl<T> Shelf<T> {
         indexes
     }
 
-    pub fn in_schema(&self, schema: &str) -> Vec<usize> {
-        let is_in = |index: &usize| {
+    pub fn in_schema(&mut self, schema: &str) -> Vec<usize> {
+        let key = Some(schema.to_lowercase());
+        let mut indexes = self.schemas.remove(&key).unwrap_or_default();
+        indexes.retain(|index| {
+            self.find(&self.items[*index].0) == Some(*index) && lower(&self.items[*index].0).schema == key
+        });
+        self.schemas.insert(key, indexes.clone());
+        indexes.retain(|index| {
             self.items[*index].0.schema.as_deref().is_some_and(|own| same_name(own, schema, self.engine))
-        };
-        self.live().into_iter().filter(is_in).collect()
+        });
+        indexes
     }
 }
 
@@ -175,6 +193,7 @@ impl DraftTable {
             database: None,
             columns: Vec::new(),
             key: None,
+            not_null: Vec::new(),
             defaults: Attributes::default(),
             heirs: Vec::new(),
             untransactional: None,

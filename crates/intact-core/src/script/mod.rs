@@ -9,11 +9,14 @@ mod create;
 mod cursor;
 mod default;
 mod draft;
+mod dropping;
+mod dynamic;
 mod fault;
 mod objects;
 mod options;
 mod procedures;
 mod resolve;
+mod schemas;
 mod statement;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -102,7 +105,7 @@ impl ScriptReader {
         let (engine, origin) = (self.catalog.engine, Origin::File { index: self.files.len(), text: &file.text });
         self.files.push(file.clone());
         self.read_dump_header(&file.text);
-        let mut client = Client::new(&file.text, engine, false);
+        let mut client = Client::new(without_undo(&file.text), engine, false);
         while let Some(unit) = client.next().map_err(|unclosed| never_closed(origin, unclosed).to_error(&self.files))? {
             match unit {
                 Unit::Sql(tokens) => {
@@ -133,6 +136,9 @@ impl ScriptReader {
                                 .fault(format!("the file {path} is not there, so its tables are not planned")),
                         ),
                     }
+                }
+                Unit::Connect(database) if engine == Engine::Postgres => {
+                    self.catalog.database = Some(database.to_owned())
                 }
                 Unit::Connect(user) => {
                     let user = self.variables.expand(user.to_owned(), engine).to_uppercase();
@@ -192,6 +198,16 @@ impl ScriptReader {
         let files = if tables.values().all(Result::is_ok) { Vec::new() } else { self.files };
         Script { default_schema, entries, formats, notes, tables, files }
     }
+}
+
+/// Some migration tools keep the statements that undo a file in that file, after a comment.
+fn without_undo(text: &str) -> &str {
+    let marks = ["\n-- migrate:down", "\n-- +goose Down", "\n-- +migrate Down", "\n--//@UNDO", "\n-- //@UNDO"];
+    &text[..marks
+        .iter()
+        .filter_map(|mark| memchr::memmem::find(text.as_bytes(), mark.as_bytes()))
+        .min()
+        .unwrap_or(text.len())]
 }
 
 /// Where the login decides it, the one schema that every table is in is taken for the default.

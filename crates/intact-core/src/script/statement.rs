@@ -5,14 +5,15 @@
 
 use super::catalog::Catalog;
 use super::change::{Alteration, Change};
-use super::create::{IfTaken, character_set, from_query};
+use super::create::{IfTaken, from_query};
 use super::cursor::Cursor;
 use super::draft::DraftTable;
-use super::fault::{Parsed, Place};
+use super::dynamic::Inner;
+use super::fault::Parsed;
 use super::token::{Kind, Token};
 use super::{ExportFormat, alter, types};
 use crate::dialect::Engine::{Mysql, Oracle, Postgres, Snowflake, SqlServer, Sqlite, Sybase};
-use crate::schema::{EntryKind, TableName};
+use crate::schema::EntryKind;
 
 /// What can stand between `CREATE` and the kind of thing that it creates.
 const MODIFIERS: &str = "or replace alter global local private temporary temp unlogged transient volatile hybrid iceberg \
@@ -29,12 +30,6 @@ pub(super) struct Scan<'c, 'a> {
     pub in_handler: bool,
     /// The unit is a block's body, where `SELECT INTO` fills variables.
     pub in_block: bool,
-}
-
-/// SQL in a string, which the script runs.
-pub(super) struct Inner {
-    pub sql: String,
-    pub place: Place,
 }
 
 impl Scan<'_, '_> {
@@ -73,6 +68,11 @@ impl Scan<'_, '_> {
                 (b"if" | b"begin", _) => {
                     self.guarded |= !self.cursor.is_any("tran transaction") && self.cursor.peek().is_some()
                 }
+                (b"rollback" | b"undrop", Postgres | Sqlite | Snowflake) if first => {
+                    self.catalog
+                        .note(self.cursor.origin.place(token.text).fault(format!("{} is not followed", token.text)));
+                }
+                (b"reset", Postgres) if self.cursor.is_any("search_path all") => self.catalog.path.clear(),
                 (b"select", _) => selecting = true,
                 (b"insert" | b"merge" | b"output" | b"fetch" | b"log", _) => selecting = false,
                 (b"into", SqlServer | Sybase | Postgres) if selecting && !self.in_block => self.select_into()?,
@@ -101,36 +101,7 @@ impl Scan<'_, '_> {
         }
     }
 
-    /// A string may be run later, in a way that cannot be followed.
-    fn note_unread(&mut self, token: Token<'_>) {
-        if !token
-            .text
-            .as_bytes()
-            .windows(6)
-            .any(|window| window[0].is_ascii_whitespace() && window[1..].eq_ignore_ascii_case(b"table"))
-        {
-            return;
-        }
-        // The statement may go on in the next strings, with a name between them.
-        let next = (0..6).filter_map(|count| self.cursor.ahead(count)).filter(|next| next.kind == Kind::String);
-        let text =
-            [token].into_iter().chain(next).map(|token| token.text.to_ascii_lowercase()).collect::<Vec<_>>().join(" ");
-        let words: Vec<&str> =
-            text.split(|c: char| !c.is_alphanumeric() && !"_#".contains(c)).filter(|word| !word.is_empty()).collect();
-        let adds_column =
-            words.windows(2).any(|pair| pair[0] == "add" && !["constraint", "foreign", "default"].contains(&pair[1]));
-        let changes = |triple: &[&str]| {
-            triple[1] == "table"
-                && !triple[2].starts_with('#')
-                && (triple[0] == "create" || (triple[0] == "alter" && adds_column))
-        };
-        if [&words[..], &[""]].concat().windows(3).any(changes) {
-            let place = self.cursor.origin.place(token.text);
-            self.catalog.note(place.fault("a string holds a statement about a table, which is not followed"));
-        }
-    }
-
-    fn create(&mut self) -> Parsed<()> {
+    pub fn create(&mut self) -> Parsed<()> {
         let start = self.cursor.at;
         let cursor = &mut self.cursor;
         while cursor.eat_any(MODIFIERS) || skip_mysql_clause(cursor) {}
@@ -145,7 +116,10 @@ impl Scan<'_, '_> {
         cursor.at += 1;
         match (what.text.to_ascii_lowercase().as_str(), cursor.engine) {
             // Oracle's global temporary tables last, and only their rows do not.
-            ("table", engine) if has("temporary temp volatile") && (engine != Oracle || has("private")) => Ok(()),
+            ("table", engine) if has("temporary temp volatile") && (engine != Oracle || has("private")) => {
+                cursor.eat("if not exists");
+                cursor.qualified().map(|name| _ = self.catalog.temporary.insert(name.name))
+            }
             ("table", _) if has("virtual external foreign dynamic event existing") => {
                 self.catalog.create_table(cursor, EntryKind::View, if_taken)
             }
@@ -162,9 +136,11 @@ impl Scan<'_, '_> {
             }
             ("index", Postgres) if has("unique") => self.unique_index(),
             ("database" | "schema", _) => self.database(what, true),
-            ("function" | "procedure" | "proc" | "trigger" | "package" | "type" | "task" | "rule" | "policy", _) => {
-                self.routine(what)
-            }
+            (
+                "function" | "procedure" | "proc" | "trigger" | "package" | "type" | "task" | "alert" | "rule"
+                | "policy",
+                _,
+            ) => self.routine(what),
             (_, Mysql) if has("event") => self.routine(what),
             _ if is_slip(what, "table") => Err(Cursor { at: cursor.at - 1, ..*cursor }.expected("`TABLE`")),
             _ => Ok(()),
@@ -188,7 +164,7 @@ impl Scan<'_, '_> {
                     || cursor.is("alter table")
             }
             SqlServer | Sybase => !what.is_any("procedure proc trigger") && cursor.is_any("create alter"),
-            Mysql => false,
+            Mysql | Snowflake => false,
             _ => cursor.is(";"),
         };
         while cursor.peek().is_some() && !ends(cursor) {
@@ -212,63 +188,6 @@ impl Scan<'_, '_> {
         Ok(())
     }
 
-    /// `CREATE` or `ALTER`, of a database or a schema.
-    fn database(&mut self, what: Token<'_>, creates: bool) -> Parsed<()> {
-        let (cursor, catalog) = (&mut self.cursor, &mut *self.catalog);
-        let _ = cursor.eat("if not exists") || cursor.eat("if exists") || cursor.eat("authorization");
-        let (place, Ok(TableName { name, .. })) = (cursor.place(), cursor.qualified()) else { return Ok(()) };
-        if what.is("schema") && cursor.engine != Mysql {
-            let _ = cursor.eat("authorization") && cursor.name().is_ok();
-            if cursor.eat("transfer") {
-                if cursor.eat("type ::") {
-                    return catalog.rename_type(&cursor.qualified()?, TableName::new(Some(&name), ""), place);
-                }
-                cursor.eat("object ::");
-                let changes = Ok(vec![Change::Rename(TableName::new(Some(&name), ""))]);
-                catalog.alter(Alteration {
-                    table: cursor.qualified()?,
-                    place,
-                    changes,
-                    guarded: true,
-                    descends: false,
-                });
-            } else if cursor.eat("rename to") {
-                let schema = Some(cursor.qualified()?.name);
-                for index in catalog.tables.in_schema(&name) {
-                    catalog.tables.rename(
-                        index,
-                        TableName { schema: schema.clone(), ..catalog.tables.items[index].0.clone() },
-                        place,
-                    )?;
-                }
-            } else if creates && cursor.engine == Snowflake {
-                catalog.path = vec![name];
-            } else if creates && cursor.is("create") {
-                return self.schema_elements(name);
-            }
-            return Ok(());
-        }
-        while cursor.on(&[Mysql, SqlServer]) && !cursor.ends_statement() {
-            let database = Some(name.clone()).filter(|_| cursor.engine == Mysql);
-            if !character_set(cursor, catalog.database_defaults.entry(database).or_default())? {
-                cursor.skip()?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The tables that a `CREATE SCHEMA` goes on to create are in that schema.
-    fn schema_elements(&mut self, schema: String) -> Parsed<()> {
-        let path = std::mem::replace(&mut self.catalog.path, vec![schema]);
-        while self.cursor.peek().is_some() && !self.cursor.is(";") && !self.cursor.is("create schema") {
-            if self.cursor.advance().is_some_and(|token| token.is("create")) {
-                self.create()?;
-            }
-        }
-        self.catalog.path = path;
-        Ok(())
-    }
-
     fn alter(&mut self) -> Parsed<()> {
         let cursor = &mut self.cursor;
         cursor.eat_any("foreign iceberg online ignore");
@@ -284,7 +203,10 @@ impl Scan<'_, '_> {
                 let start = *cursor;
                 let changes = alter::read(cursor);
                 self.catalog.note_history_table(Cursor { tokens: &cursor.tokens[..cursor.at], ..start });
-                if changes.as_ref().is_ok_and(Vec::is_empty) || table.name.starts_with('#') {
+                if changes.as_ref().is_ok_and(Vec::is_empty)
+                    || table.name.starts_with('#')
+                    || (table.schema.is_none() && self.catalog.temporary.contains(&table.name))
+                {
                     return Ok(());
                 }
                 self.catalog.alter(Alteration { table, place, changes, guarded, descends });
@@ -300,55 +222,14 @@ impl Scan<'_, '_> {
             }
             ("database" | "schema", _) => self.database(what, false),
             ("procedure" | "proc" | "trigger" | "function", SqlServer | Sybase) => self.routine(what),
+            ("event", Mysql) | ("task" | "alert", Snowflake) => self.routine(what),
+            _ if is_slip(what, "table") => Err(Cursor { at: cursor.at - 1, ..*cursor }.expected("`TABLE`")),
             ("extension" | "publication" | "default", _) => {
                 self.cursor.at = self.cursor.tokens.len();
                 Ok(())
             }
             _ => Ok(()),
         }
-    }
-
-    fn drop(&mut self) -> Parsed<()> {
-        let (cursor, catalog) = (&mut self.cursor, &mut *self.catalog);
-        cursor.eat_any("materialized foreign external");
-        let Some(what) =
-            cursor.peek().filter(|what| what.is_any("table tables view type domain sequence schema database user"))
-        else {
-            return Ok(());
-        };
-        cursor.at += 1;
-        cursor.eat("if exists");
-        while let (place, Ok(name)) = (cursor.place(), cursor.qualified()) {
-            if what.is_any("type domain") && !name.name.eq_ignore_ascii_case("body") {
-                catalog.drop_type(&name, cursor.is("cascade"), place)?;
-            } else if what.is("sequence") {
-                catalog.find(&catalog.sequences, &name).into_iter().for_each(|index| catalog.sequences.remove(index));
-            } else if what.is_any("table tables view") {
-                let is_meant = |index: &usize| {
-                    let (own, table) = &catalog.tables.items[*index];
-                    let is_elsewhere = (name.schema.is_some() && own.schema.is_none() && cursor.engine != Sqlite)
-                        || (table.database.is_some() && table.database != catalog.database);
-                    !is_elsewhere && (!what.is("view") || table.kind == EntryKind::View)
-                };
-                if let Some(index) = catalog.find(&catalog.tables, &name).filter(is_meant) {
-                    catalog.drop_table(index, place, self.guarded);
-                }
-            } else if what.is("schema")
-                || (what.is("database") && cursor.engine == Mysql)
-                || (what.is("user") && cursor.engine == Oracle)
-            {
-                catalog.spend(catalog.tables.items.len() / 100, place)?;
-                catalog
-                    .tables
-                    .in_schema(&name.name)
-                    .into_iter()
-                    .for_each(|index| catalog.drop_table(index, place, self.guarded));
-            }
-            if !cursor.eat(",") {
-                break;
-            }
-        }
-        Ok(())
     }
 
     fn select_into(&mut self) -> Parsed<()> {
@@ -359,37 +240,6 @@ impl Scan<'_, '_> {
         if let (place, false, Ok(name)) = (cursor.place(), is_passing, cursor.qualified()) {
             let table = DraftTable { fault: Some(from_query(place)), ..DraftTable::new(EntryKind::Table, place) };
             self.catalog.add_table(self.catalog.placed(name, place)?, table, IfTaken::Keep);
-        }
-        Ok(())
-    }
-
-    fn choose_schema(&mut self, verb: Token<'_>) -> Parsed<()> {
-        let (engine, cursor) = (self.cursor.engine, &mut self.cursor);
-        match engine {
-            Mysql if cursor.at == 1 => self.catalog.path = vec![cursor.name()?],
-            Snowflake if cursor.eat("schema") => self.catalog.path = vec![cursor.qualified()?.name],
-            SqlServer | Sybase if verb.is("use") && !cursor.is_any("hint plan") => {
-                self.catalog.database = cursor.name().ok().map(|name| name.to_lowercase());
-            }
-            Sybase if verb.is("setuser") => {
-                let named = cursor.is_kind(Kind::String) || cursor.is_kind(Kind::Quoted);
-                self.catalog.path = vec![if named { cursor.text()? } else { "dbo".to_owned() }];
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn search_path(&mut self) -> Parsed<()> {
-        let cursor = &mut self.cursor;
-        cursor.eat_any("session local");
-        if cursor.eat("schema") || (cursor.eat("search_path") && cursor.eat_any("= to")) {
-            let mut path = Vec::new();
-            while path.is_empty() || cursor.eat(",") {
-                path.push(if cursor.is_name() { cursor.name()? } else { cursor.text()? });
-            }
-            path.retain(|schema| !["", "$user", "pg_catalog", "default"].contains(&schema.as_str()));
-            self.catalog.path = path;
         }
         Ok(())
     }
@@ -424,30 +274,6 @@ impl Scan<'_, '_> {
         self.catalog.formats.push((table, format));
         Ok(())
     }
-
-    /// The SQL that an `EXECUTE` or a `DO` runs, if it is written out.
-    fn dynamic(&mut self, verb: Token<'_>) -> Option<Inner> {
-        let mut cursor = self.cursor;
-        cursor.eat("immediate");
-        if verb.is("do") && cursor.eat("language") {
-            cursor.at += 1;
-        }
-        if verb.is("sp_executesql") && cursor.ahead(1).is_some_and(|next| next.is("=")) {
-            cursor.at += 2;
-        }
-        let bracketed = cursor.eat("(");
-        let (place, mut sql) = (cursor.place(), String::new());
-        loop {
-            let is_string =
-                cursor.is_kind(Kind::String) || (cursor.engine == Sybase && bracketed && cursor.is_kind(Kind::Quoted));
-            sql += &is_string.then(|| cursor.text().ok())??;
-            if !cursor.eat("+") && !cursor.eat("| |") {
-                break;
-            }
-        }
-        self.cursor = cursor;
-        Some(Inner { sql, place })
-    }
 }
 
 /// Whether a word is one slip of the finger from a keyword.
@@ -465,31 +291,4 @@ fn skip_mysql_clause(cursor: &mut Cursor<'_>) -> bool {
         cursor.at += 1;
     }
     found
-}
-
-impl Catalog {
-    /// Its partitions and heirs go with it.
-    fn drop_table(&mut self, index: usize, place: Place, guarded: bool) {
-        let mut family = vec![index];
-        while let Some(member) = family.pop() {
-            let (name, table) = &mut self.tables.items[member];
-            if (guarded || table.place.file != place.file) && table.kind == EntryKind::Table {
-                self.dropped.push((name.clone(), place));
-            }
-            family.append(&mut table.heirs);
-            self.tables.remove(member);
-        }
-    }
-
-    pub fn drop_type(&mut self, name: &TableName, cascades: bool, place: Place) -> Parsed<()> {
-        let Some(index) = self.find(&self.types, name) else { return Ok(()) };
-        self.types.remove(index);
-        if cascades && self.engine == Postgres {
-            self.spend(self.tables.items.len() / 10, place)?;
-            for (_, table) in &mut self.tables.items {
-                table.columns.retain(|column| column.ty.as_ref().is_none_or(|ty| ty.bound != Some(index)));
-            }
-        }
-        Ok(())
-    }
 }

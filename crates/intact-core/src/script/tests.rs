@@ -195,6 +195,19 @@ fn no_statement_hides_the_one_after_it() {
         ("sqlserver", "exec [sys].[sp_rename] @newname = 'c', @objname = 'db..t.b', @objtype = null", "a? int, c? int"),
         ("sqlserver", "begin try print 1 end try begin catch drop table t end catch", "a? int, b? int"),
         ("sybase", "exec sp_addtype id, varchar(6) alter table t add c id drop b", "a int, c varchar(6)"),
+        ("postgres", "create temp table t (x int); alter table t add y int; drop table t;", "a? integer, b? integer"),
+        (
+            "postgres",
+            "alter table t add primary key (a); alter table t add primary key (b), drop constraint t_pkey;",
+            "a integer, b* integer",
+        ),
+        ("postgres", "alter table t drop b;\n-- migrate:down\ndrop table t;", "a? integer"),
+        ("mysql", "drop table if exists T; alter table t order by a, b; alter table t drop b;", "a? int"),
+        (
+            "snowflake",
+            "create task k as begin delete from t; drop table t; end; alter table t drop b;",
+            "A? NUMBER(38,0)",
+        ),
         ("oracle", "alter table t add constraint k primary key (a) add (c date) drop (b);", "A* INT, C? DATE"),
         (
             "oracle",

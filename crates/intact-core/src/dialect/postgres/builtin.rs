@@ -26,7 +26,9 @@ impl Postgres {
         if text == "\"char\"" {
             return opaque(text.to_owned());
         }
-        let spelling = Spelling::parse(text)?;
+        let mut spelling = Spelling::parse(text)?;
+        spelling.words =
+            spelling.words.replace("national ", "").replace("nchar", "char").replace("char varying", "varchar");
         let (words, brackets) = (spelling.words.as_str(), spelling.brackets());
         let plain = |name: &str, domain| (name.to_owned(), domain);
         let (name, domain) = match (words, spelling.numbers()?.as_slice()) {
@@ -39,11 +41,11 @@ impl Postgres {
             ("double precision" | "float8" | "float", []) | ("float", [25..=53]) => {
                 plain("double precision", Domain::Float(FloatDomain::DOUBLE))
             }
-            ("numeric" | "decimal", []) => {
+            ("numeric" | "decimal" | "dec", []) => {
                 plain("numeric", Domain::Decimal(DecimalDomain { nan: true, infinity: true, ..Default::default() }))
             }
-            ("numeric" | "decimal", &[precision]) => self.numeric(precision, 0)?,
-            ("numeric" | "decimal", &[precision, scale]) => self.numeric(precision, scale)?,
+            ("numeric" | "decimal" | "dec", &[precision]) => self.numeric(precision, 0)?,
+            ("numeric" | "decimal" | "dec", &[precision, scale]) => self.numeric(precision, scale)?,
             ("money", []) => plain("money", Domain::money(19, self.money_scale)),
             ("text", []) => plain("text", self.text(None, false)),
             ("character varying" | "varchar", []) => plain("character varying", self.text(None, false)),

@@ -53,12 +53,12 @@ fn computed_and_sparse_columns_are_declared_again_only_on_t_sql() {
 }
 
 #[test]
-fn an_expression_that_reads_a_cast_column_needs_values_only() {
+fn a_computed_column_holds_its_values_if_asked_or_if_what_it_reads_is_cast() {
     let column = |name| Selector::column(name).unwrap();
-    let mut choices = Choices { casts: vec![(column("t.OrderId"), "bigint".into())], ..Choices::default() };
-    assert_eq!(columns(&plan("sqlserver", WIDE, "sqlserver", &choices, Run::default()))[2], "refused generator");
-    choices.values_only.push(column("t.Twice"));
-    assert!(ddl("sqlserver", WIDE, "sqlserver", &choices).contains("[Twice] int NULL"));
+    let cast = Choices { casts: vec![(column("t.OrderId"), "bigint".into())], ..Choices::default() };
+    for choices in [cast, Choices { values_only: vec![column("t.Twice")], ..Choices::default() }] {
+        assert!(ddl("sqlserver", WIDE, "sqlserver", &choices).contains("[Twice] int NULL"));
+    }
 }
 
 #[test]

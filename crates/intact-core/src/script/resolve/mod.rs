@@ -85,17 +85,13 @@ impl<'a> Resolver<'a> {
         let text = &ty.spelled.text;
         let resolved = match engine {
             Engine::Postgres => {
-                nullable &= !postgres::is_serial(ty);
                 let collation = draft.attributes.collation.clone().filter(|name| name != "default");
                 ColumnType {
                     attributes: Attributes { collation, ..Attributes::default() },
                     ..self.cached(ty, None, Self::postgres_type)?
                 }
             }
-            Engine::Mysql => {
-                nullable &= !text.eq_ignore_ascii_case("serial");
-                self.mysql_type(table, draft, ty)?
-            }
+            Engine::Mysql => self.mysql_type(table, draft, ty)?,
             Engine::Snowflake => {
                 // A structured type, such as `ARRAY(NUMBER)`, is read as the JSON that it prints.
                 let base = text.split('(').next().filter(|base| ["ARRAY", "OBJECT", "MAP"].contains(base));
@@ -103,10 +99,20 @@ impl<'a> Resolver<'a> {
                     snowflake::resolve(base.map_or(text, |base| if base == "MAP" { "OBJECT" } else { base }));
                 ColumnType { attributes: draft.attributes.clone(), ..resolved.ok_or_else(|| self.unknown(ty))? }
             }
-            _ if key == [draft.name.clone()] && text.eq_ignore_ascii_case("integer") && !table.without_rowid => {
+            _ if key == [draft.name.clone()]
+                && text.eq_ignore_ascii_case("integer")
+                && !table.without_rowid
+                && !draft.is_descending_key =>
+            {
                 // Such a key is the rowid, the one column that is sure to hold integers.
                 nullable = false;
-                ColumnType { domain: Domain::signed(64), ..sqlite::column_type(text) }
+                ColumnType { domain: Domain::signed(64), ..sqlite::column_type("INTEGER") }
+            }
+            // SQLite keeps a type as it is written, unless it is one of its own.
+            _ if let Some(own) =
+                ["INT", "INTEGER", "REAL", "TEXT", "BLOB"].iter().find(|own| own.eq_ignore_ascii_case(text)) =>
+            {
+                sqlite::column_type(own)
             }
             _ => sqlite::column_type(if table.strict && text.eq_ignore_ascii_case("any") { "" } else { text }),
         };

@@ -18,10 +18,6 @@ fn serial(ty: &TypeRef) -> Option<&'static str> {
     SERIALS.iter().find(|(names, _)| names.split(' ').any(|name| name == ty.spelled.text)).map(|(_, integer)| *integer)
 }
 
-pub(super) fn is_serial(ty: &TypeRef) -> bool {
-    serial(ty).is_some()
-}
-
 pub(super) fn spelled(name: &TableName) -> String {
     let schema = name.schema.iter().filter(|schema| *schema != "public");
     schema.chain([&name.name]).map(|part| identifier(part)).collect::<Vec<_>>().join(".")
