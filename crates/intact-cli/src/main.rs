@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use args::{Command, Format, Options};
 use clap::Parser;
 use intact::{Cancel, Error, ErrorKind, Fidelity, Result, Run};
-use output::{print, say};
+use output::{print, print_json, say};
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
@@ -88,10 +88,6 @@ fn report(options: &Options, result: &impl serde::Serialize, text: impl FnOnce()
         Format::Text | Format::Sql => print(&output::printable(&text())),
         Format::Json => print_json(result),
     }
-}
-
-fn print_json(result: &impl serde::Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n"))
 }
 
 fn translate(options: &types::Options) -> Result<ExitCode> {

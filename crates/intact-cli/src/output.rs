@@ -1,11 +1,21 @@
 //! Results go to standard output, and everything else to standard error.
 
-use std::io::{ErrorKind, Write, stderr, stdout};
+use std::io::{BufWriter, ErrorKind, Write, stderr, stdout};
 
 use intact::{Error, Result};
 
 pub fn print(text: &str) -> Result<()> {
-    match stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush()) {
+    printed(stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush()))
+}
+
+pub fn print_json(result: &impl serde::Serialize) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, stdout().lock());
+    let written = serde_json::to_writer_pretty(&mut out, result).map_err(std::io::Error::from);
+    printed(written.and_then(|()| out.write_all(b"\n")).and_then(|()| out.flush()))
+}
+
+fn printed(outcome: std::io::Result<()>) -> Result<()> {
+    match outcome {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Error::failed(format!("cannot print the result: {error}")))
         }

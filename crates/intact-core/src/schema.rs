@@ -83,7 +83,7 @@ pub struct Column {
     pub nullable: bool,
     pub filled: Filled,
     /// What the column was before it went into a file.
-    pub origin: Option<Declaration>,
+    pub origin: Option<Box<Declaration>>,
     pub traits: Traits,
 }
 
@@ -140,7 +140,7 @@ pub enum DefaultValue {
     Literal(String),
     Now,
     Today,
-    Next(Sequence),
+    Next(Box<Sequence>),
     /// As the source spells it. It is only ever shown.
     Other(String),
 }

@@ -134,9 +134,17 @@ impl Export {
                         shown(written.as_bytes()),
                         self.declared.name
                     ));
-                    Err(nearest(&written, declared())
+                    let other = [";", "\t", "|", ","]
                         .into_iter()
-                        .fold(error, |error, near| error.with_help(format!("did you mean `{near}`?"))))
+                        .find(|mark| records.fields.len() == 1 && written.contains(mark));
+                    let help = other.map(|mark| {
+                        format!("if that is what stands between fields, add --delimiter '{}'", mark.escape_default())
+                    });
+                    let help =
+                        help.or_else(|| nearest(&written, declared()).map(|near| format!("did you mean `{near}`?")));
+                    Err(error.with_help(
+                        help.as_deref().unwrap_or("the first row must name the table's columns, and no others"),
+                    ))
                 }
             }
         };

@@ -68,6 +68,9 @@ impl<'a> Parser<'a> {
     pub fn push(&mut self, text: &str, out: &mut Vector) -> Result<(), String> {
         let ty = self.ty;
         let misfit = |risk: Risk| match risk {
+            Risk::Syntax if matches!(ty.domain, Domain::Temporal(_) | Domain::Zoned(_)) => {
+                format!("it is not a value of {} in ISO 8601, as in 2024-01-31 23:59:00", ty.name)
+            }
             Risk::Syntax => format!("it is not a value of {}", ty.name),
             risk => risk.reason(&ty.name),
         };

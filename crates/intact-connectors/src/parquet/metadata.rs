@@ -23,7 +23,7 @@ struct StoredColumn {
     name: String,
     /// Another tool may rewrite the file and keep its metadata. If this no longer matches, the origin is stale.
     stored_as: String,
-    origin: Declaration,
+    origin: Box<Declaration>,
 }
 
 /// For rows that are added to `old`, only what holds for both.

@@ -164,6 +164,7 @@ impl ColumnPlanner<'_> {
             let reason = format!("it is named `{}` in the target", plan.target);
             plan.findings.push(Finding::new("renamed", Fidelity::Exact, reason, Vec::new()));
         }
+        plan.findings.shrink_to_fit();
         plan.fidelity = plan.findings.iter().map(|finding| finding.fidelity).max().unwrap_or(Fidelity::Exact);
         (plan, load)
     }
@@ -220,7 +221,8 @@ impl ColumnPlanner<'_> {
         let mixed = |ty: &ColumnType| ty.domain == Domain::Dynamic(None);
         let declared =
             || declared().filter(|own| dialect::restore(own).is_some_and(|ty| mixed(&ty) == mixed(&self.source.ty)));
-        let origin = self.source.origin.clone().or_else(declared).filter(|_| self.own.cast.is_none());
+        let origin =
+            self.source.origin.clone().or_else(|| declared().map(Box::new)).filter(|_| self.own.cast.is_none());
         let rare_findings = conversion
             .rare_risks()
             .iter()

@@ -4,52 +4,20 @@ use std::collections::HashSet;
 
 use super::{Fidelity, Finding, Load, Mode, Plan, TablePlan, TableState};
 use crate::dialect::postgres::Postgres;
-use crate::dialect::{Dialect, SqlDialect};
+use crate::dialect::{Dialect, Schemas, SqlDialect};
 use crate::{Error, Result};
 
-/// The script for one target's missing tables. `None` for a target that has no SQL.
-pub(super) fn script(
-    dialect: &dyn Dialect,
-    default_schema: Option<&str>,
-    tables: &[TablePlan],
-    loads: &[Load],
-) -> Option<String> {
-    let sql = dialect.sql()?;
-    let mut script = Script { sql, text: String::new() };
-    let is_created = |table: &TablePlan, load: &Load| load.mode == Mode::Create && !table.is_refused();
-    let created = || tables.iter().zip(loads).filter(|(table, load)| is_created(table, load)).map(|(_, load)| load);
+const SCHEMAS: usize = 0;
+const TYPES: usize = 1;
+const SEQUENCES: usize = 2;
 
-    let mut seen = HashSet::new();
-    let needs = created().flat_map(|load| &load.columns).flat_map(|column| &column.ty.needs);
-    let (homes, types): (Vec<_>, Vec<_>) =
-        needs.filter(|ty| seen.insert(&ty.name)).filter_map(|ty| sql.create_type(ty)).unzip();
-    let mut seen = HashSet::new();
-    let sequences: Vec<_> =
-        created().flat_map(Load::sequences).map(|(_, it)| it).filter(|it| seen.insert(&it.name)).collect();
-    let named = created().map(|load| &load.name).chain(sequences.iter().map(|sequence| &sequence.name));
-    let mut seen = HashSet::from([default_schema.unwrap_or_default()]);
-    let schemas = named.map(|name| &name.schema).chain(&homes).flatten().filter(|schema| seen.insert(schema));
-    let sequences = sequences.iter().map(|sequence| Postgres::default().create_sequence(sequence));
-    for statement in schemas.filter_map(|schema| sql.create_schema(schema)).chain(types).chain(sequences) {
-        script.statement(&statement);
-    }
-    for (table, load) in tables.iter().zip(loads) {
-        script.text.push('\n');
-        script.findings(table);
-        if is_created(table, load) {
-            let items = sql.table_items(load, true).join(",\n    ");
-            script.statement(&format!(
-                "CREATE TABLE {} (\n    {items}\n){}",
-                sql.qualified(&load.name),
-                sql.table_options()
-            ));
-        }
-    }
-    Some(script.text)
-}
-
-struct Script<'a> {
+/// The script for one target's missing tables, built a table at a time.
+pub(super) struct Script<'a> {
     sql: &'a dyn SqlDialect,
+    /// The statements for schemas, types and sequences, in this order, which come before every table's.
+    setup: [String; 3],
+    /// The names of what those create, or need not.
+    seen: [HashSet<String>; 3],
     text: String,
 }
 
@@ -66,9 +34,53 @@ fn comment(text: &str) -> String {
     line + "\n"
 }
 
-impl Script<'_> {
-    fn statement(&mut self, statement: &str) {
-        self.text.extend([statement, self.sql.terminator(statement), "\n"]);
+impl<'a> Script<'a> {
+    /// `None` for a target that has no SQL.
+    pub fn new(dialect: &'a dyn Dialect) -> Option<Self> {
+        let mut script =
+            Self { sql: dialect.sql()?, setup: Default::default(), seen: Default::default(), text: String::new() };
+        if let Schemas::Many(Some(default)) = dialect.schemas() {
+            script.seen[SCHEMAS].insert(default.to_owned());
+        }
+        Some(script)
+    }
+
+    pub fn add(&mut self, table: &TablePlan, load: &Load) {
+        self.text.push('\n');
+        self.findings(table);
+        if load.mode != Mode::Create || table.is_refused() {
+            return;
+        }
+        self.need_schema(load.name.schema.as_deref());
+        for ty in load.columns.iter().flat_map(|column| &column.ty.needs) {
+            if let Some((home, statement)) = self.sql.create_type(ty) {
+                self.need_schema(home.as_deref());
+                self.need(TYPES, &ty.name, &statement);
+            }
+        }
+        for (_, sequence) in load.sequences() {
+            self.need_schema(sequence.name.schema.as_deref());
+            self.need(SEQUENCES, &self.sql.qualified(&sequence.name), &Postgres::default().create_sequence(sequence));
+        }
+        let (name, items) = (self.sql.qualified(&load.name), self.sql.table_items(load, true).join(",\n    "));
+        let statement = format!("CREATE TABLE {name} (\n    {items}\n){}", self.sql.table_options());
+        self.text.extend([&statement, self.sql.terminator(&statement), "\n"]);
+    }
+
+    pub fn finish(self) -> String {
+        self.setup.concat() + &self.text
+    }
+
+    fn need_schema(&mut self, schema: Option<&str>) {
+        if let Some((schema, statement)) = schema.and_then(|schema| Some((schema, self.sql.create_schema(schema)?))) {
+            self.need(SCHEMAS, schema, &statement);
+        }
+    }
+
+    fn need(&mut self, kind: usize, name: &str, statement: &str) {
+        if self.seen[kind].insert(name.to_owned()) {
+            self.setup[kind].extend([statement, self.sql.terminator(statement), "\n"]);
+        }
     }
 
     fn findings(&mut self, table: &TablePlan) {

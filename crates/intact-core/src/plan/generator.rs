@@ -10,7 +10,7 @@ use crate::dialect::SqlDialect;
 use crate::dialect::postgres::Postgres;
 use crate::dialect::tsql::TSql;
 use crate::domain::Domain;
-use crate::schema::{DefaultValue, Generator, Piece, Role, Sequence, TableName};
+use crate::schema::{DefaultValue, Generator, Piece, Role, TableName};
 
 /// The target's names for what a column's definition can refer to.
 pub(super) struct Surroundings<'a> {
@@ -69,7 +69,7 @@ impl ColumnPlanner<'_> {
         }
         let natural = self.dialect.exact(&self.source.ty.domain, false).domain;
         let sql = Postgres::default().default_sql(&default, domain.unwrap_or(&natural)).map_err(refuse)?;
-        let sequence = if let DefaultValue::Next(sequence) = default { Some(sequence) } else { None };
+        let sequence = if let DefaultValue::Next(sequence) = default { Some(*sequence) } else { None };
         Ok(Some(Clause::Default { sql, sequence }))
     }
 
@@ -87,7 +87,8 @@ impl ColumnPlanner<'_> {
             (Some(Generator::Computed { .. } | Generator::Persisted | Generator::Virtual), _) if !self.is_derived() => {
                 notes.push(note("computed", "the source computes it, and the target gets its values", Vec::new()));
             }
-            (_, Some(Generator::Default(DefaultValue::Next(Sequence { name, next: None, .. })))) => {
+            (_, Some(Generator::Default(DefaultValue::Next(sequence)))) if sequence.next.is_none() => {
+                let name = &sequence.name;
                 let reason =
                     format!("the sequence {name} is not declared, so it continues past the rows that are copied");
                 notes.push(note("sequence-unknown", &reason, values_only()));

@@ -60,7 +60,7 @@ pub struct LoadColumn {
     pub clause: Option<Clause>,
     pub conversion: Conversion,
     /// What a file should remember of the column.
-    pub origin: Option<Declaration>,
+    pub origin: Option<Box<Declaration>>,
     pub findings: Vec<Finding>,
     /// Too unlikely for the plan to list, and kept for their remedies.
     pub rare_findings: Vec<Finding>,

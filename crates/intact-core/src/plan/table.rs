@@ -11,7 +11,7 @@ use super::{
     Choices, Derived, Fidelity, Finding, IfExists, Load, Mode, Planned, Run, SourceTables, TablePlan, TableState,
     TargetPlan, ddl, existing,
 };
-use crate::dialect::{Candidate, Dialect, Engine, NameKind, Schemas};
+use crate::dialect::{Candidate, Dialect, Engine, NameKind};
 use crate::schema::{Column, Existing, Generator, Piece, Role, Table, TableName};
 use crate::{Error, Result};
 
@@ -104,7 +104,7 @@ impl<'a> TargetPlanner<'a> {
         existing: Option<&[Option<Existing>]>,
         planned: &mut Planned,
     ) -> Result<()> {
-        let (mut tables, mut loads) = (Vec::new(), Vec::new());
+        let (mut tables, mut loads, mut ddl) = (Vec::new(), Vec::new(), ddl::Script::new(self.dialect));
         for index in 0..self.names.len() {
             let (mut table, load) = self.table(index, existing.and_then(|tables| tables.get(index)?.as_ref()))?;
             if existing.is_none() {
@@ -114,12 +114,13 @@ impl<'a> TargetPlanner<'a> {
                 table.findings.push(refusal);
                 table.occupied = false;
             }
+            ddl.iter_mut().for_each(|ddl| ddl.add(&table, &load));
             tables.push(table);
-            loads.push(load);
+            // Without a server nothing is loaded.
+            loads.extend(existing.map(|_| load));
         }
-        let default_schema = if let Schemas::Many(default) = self.dialect.schemas() { default } else { None };
         planned.plan.targets.push(TargetPlan {
-            ddl: ddl::script(self.dialect, default_schema, &tables, &loads),
+            ddl: ddl.map(ddl::Script::finish),
             engine: self.dialect.engine(),
             endpoint,
             strict: self.choices.strict,
@@ -165,7 +166,7 @@ impl<'a> TargetPlanner<'a> {
             differences: existing.and_then(|table| table.obstacle.clone()).into_iter().collect(),
             remedies: Vec::new(),
             findings: Vec::new(),
-            columns: Vec::new(),
+            columns: Vec::with_capacity(planners.len()),
         };
         let notes = source.notes.iter().chain(existing.iter().flat_map(|existing| &existing.table.notes));
         plan.findings.extend(notes.map(|note| Finding::new("note", Fidelity::Exact, note, Vec::new())));

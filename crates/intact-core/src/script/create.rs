@@ -130,6 +130,7 @@ impl Catalog {
             }
         }
         self.table_options(cursor, table, parents)?;
+        table.columns.shrink_to_fit();
         let mut seen = HashSet::new();
         let tells_case =
             table.defaults.collation.as_ref().is_some_and(|name| name.contains("_CS_") || name.contains("_BIN"));

@@ -66,7 +66,9 @@ fn known(value: &mut Cursor<'_>) -> Option<DefaultValue> {
     let mut sequence = Cursor { tokens: before.split_last().filter(|(dot, _)| dot.is("."))?.1, ..*value };
     let name = sequence.qualified().ok().filter(|_| sequence.peek().is_none())?;
     value.at = value.tokens.len();
-    last.value(Engine::Oracle).eq_ignore_ascii_case("nextval").then(|| DefaultValue::Next(Sequence::new(name)))
+    last.value(Engine::Oracle)
+        .eq_ignore_ascii_case("nextval")
+        .then(|| DefaultValue::Next(Box::new(Sequence::new(name))))
 }
 
 /// An interval literal, as PostgreSQL writes one.

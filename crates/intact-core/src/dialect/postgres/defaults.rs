@@ -20,7 +20,8 @@ impl Postgres {
             DefaultValue::Now if dated => Ok("statement_timestamp()".to_owned()),
             DefaultValue::Today if dated => Ok("CURRENT_DATE".to_owned()),
             DefaultValue::Now | DefaultValue::Today => Err("its default is a date, and the column is none".to_owned()),
-            DefaultValue::Next(Sequence { name, next, increment, .. }) => {
+            DefaultValue::Next(sequence) => {
+                let Sequence { name, next, increment, .. } = &**sequence;
                 if i64::try_from(next.unwrap_or(1)).and(i64::try_from(*increment)).is_err() {
                     return Err(format!("the sequence {name} counts past 64 bits"));
                 }

@@ -72,6 +72,7 @@ impl<'a> Resolver<'a> {
         {
             column.nullable &= !table.key.contains(&column.name);
         }
+        table.columns.shrink_to_fit();
         table.notes.extend(draft.untransactional.as_deref().map(snapshot_note));
         let heirs = draft.heirs.iter().map(|heir| &catalog.tables.items[*heir]);
         let heirs = heirs.filter(|(name, heir)| heir.kind == EntryKind::Table && catalog.tables.find(name).is_some());

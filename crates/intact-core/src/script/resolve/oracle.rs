@@ -69,7 +69,7 @@ impl<'a> Resolver<'a> {
                 sequence = self
                     .catalog
                     .find(sequences, &sequence.name)
-                    .map_or(sequence, |index| sequences.items[index].1.clone());
+                    .map_or(sequence, |index| Box::new(sequences.items[index].1.clone()));
                 sequence.name.schema = sequence.name.schema.or(self.default_schema.map(str::to_owned));
                 DefaultValue::Next(sequence)
             }
