@@ -73,7 +73,13 @@ fn execute(command: &Command) -> Result<ExitCode> {
         plan_text::warnings(plan).iter().for_each(|warning| say(warning));
     }
     let (summary, verb) = match command {
-        Command::Plan(_) | Command::Types(_) => return Ok(if stops { REFUSED.into() } else { ExitCode::SUCCESS }),
+        Command::Plan(_) | Command::Types(_) => {
+            // Freeing a large plan takes a tenth of the time, and a script has no connection to close.
+            if pipeline.dialect.is_some() {
+                std::mem::forget(run);
+            }
+            return Ok(if stops { REFUSED.into() } else { ExitCode::SUCCESS });
+        }
         Command::Prepare(_) => (run.prepare()?, summary_text::prepared as fn(&_) -> _),
         Command::Copy(_) => {
             let display = progress::Display::default();

@@ -24,6 +24,7 @@ pub(super) struct ColumnPlanner<'a> {
     pub choices: &'a Choices,
     pub own: &'a ColumnChoices,
     pub remedies: &'a Remedies,
+    pub plain: &'a [ColumnType; 2],
     pub run: &'a Run,
     pub route: Route,
     pub source_engine: Engine,

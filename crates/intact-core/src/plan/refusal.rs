@@ -3,7 +3,7 @@
 use super::column::ColumnPlanner;
 use super::{Fidelity, Finding, Remedy, remedy};
 use crate::convert::{Risk, ServerRisk};
-use crate::dialect::Candidate;
+use crate::dialect::{Candidate, Dialect};
 use crate::domain::{Domain, GIGABYTE, TextDomain};
 use crate::schema::ColumnType;
 
@@ -32,6 +32,12 @@ impl Refusal {
     pub fn not_indexable(ty: &ColumnType) -> Self {
         Self::of_type("key-not-indexable", format!("{} cannot be in a key", ty.name))
     }
+}
+
+/// The target's types for any text and for any bytes, outside a key.
+pub(super) fn plain_types(dialect: &dyn Dialect) -> [ColumnType; 2] {
+    [Domain::Text(TextDomain::unbounded(GIGABYTE)), Domain::binary(GIGABYTE)]
+        .map(|domain| dialect.exact(&domain, false))
 }
 
 impl ColumnPlanner<'_> {
@@ -88,11 +94,13 @@ impl ColumnPlanner<'_> {
         let text =
             if self.key { TextDomain { padded: false, ..source.as_text() } } else { TextDomain::unbounded(GIGABYTE) };
         let has_text = !matches!(source, Domain::Binary(_));
-        has_text
-            .then_some(Domain::Text(text))
-            .into_iter()
-            .chain([Domain::binary(GIGABYTE)])
-            .map(|domain| self.offered(&domain))
+        has_text.then_some(Domain::Text(text)).into_iter().chain([Domain::binary(GIGABYTE)]).map(|domain| {
+            match (&domain, self.key) {
+                (_, true) => self.offered(&domain),
+                (Domain::Text(_), _) => self.plain[0].clone(),
+                _ => self.plain[1].clone(),
+            }
+        })
     }
 
     fn keep_as(&self, ty: &ColumnType) -> Remedy {

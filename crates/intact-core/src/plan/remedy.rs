@@ -8,6 +8,8 @@ use crate::selector;
 pub(super) struct Remedies {
     /// A selector that picks the table alone.
     table: String,
+    /// The same, as a key of the pipeline file.
+    table_key: String,
     /// With several targets, a type or a rule belongs under one of them.
     several_targets: bool,
 }
@@ -15,7 +17,8 @@ pub(super) struct Remedies {
 impl Remedies {
     pub fn new(schema: Option<&str>, table: &str, several_targets: bool) -> Self {
         let schema = schema.map(|schema| selector::quote(schema) + ".").unwrap_or_default();
-        Self { table: schema + &selector::quote(table), several_targets }
+        let table = schema + &selector::quote(table);
+        Self { table_key: toml_string(&table), table, several_targets }
     }
 
     pub fn cast(&self, column: &str, ty: &str, summary: String) -> Remedy {
@@ -34,7 +37,8 @@ impl Remedies {
     }
 
     fn setting(&self, summary: String, name: &str, column: &str, value: &str) -> Remedy {
-        let flag = format!("--{name} {}", shell_word(&format!("{}.{}={value}", self.table, selector::quote(column))));
+        let flag =
+            ["--", name, " ", &shell_word(&[&self.table, ".", &selector::quote(column), "=", value].concat())].concat();
         Remedy { summary, flag: Some(flag), toml: Some(self.column_key(column, name, &toml_string(value))) }
     }
 
@@ -48,7 +52,7 @@ impl Remedies {
 
     fn column_key(&self, column: &str, name: &str, value: &str) -> String {
         let scope = if self.several_targets { "targets." } else { "" };
-        format!("[{scope}{}]\n{name} = {value}", self.column_path(column))
+        ["[", scope, &self.column_path(column), "]\n", name, " = ", value].concat()
     }
 
     fn column_word(&self, column: &str) -> String {
@@ -67,12 +71,12 @@ impl Remedies {
         Remedy {
             summary: "leave the table out".to_owned(),
             flag: Some(format!("--skip-table {}", shell_word(&self.table))),
-            toml: Some(format!("[tables.{}]\nskip = true", toml_string(&self.table))),
+            toml: Some(format!("[tables.{}]\nskip = true", self.table_key)),
         }
     }
 
     fn column_path(&self, column: &str) -> String {
-        format!("tables.{}.columns.{}", toml_string(&self.table), toml_string(&selector::quote(column)))
+        ["tables.", &self.table_key, ".columns.", &toml_string(&selector::quote(column))].concat()
     }
 }
 
@@ -94,11 +98,14 @@ fn shell_word(text: &str) -> String {
     if !text.starts_with('=') && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.=".contains(c)) {
         text.to_owned()
     } else {
-        format!("'{}'", text.replace('\'', "'\\''"))
+        ["'", &text.replace('\'', "'\\''"), "'"].concat()
     }
 }
 
 /// JSON's escapes are all valid in a TOML string.
 fn toml_string(text: &str) -> String {
+    if !text.contains(|c: char| c.is_control() || c == '"' || c == '\\') {
+        return ["\"", text, "\""].concat();
+    }
     serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007f")
 }

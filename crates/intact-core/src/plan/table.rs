@@ -9,10 +9,10 @@ use super::remedy::{self, Remedies};
 use super::route::Route;
 use super::{
     Choices, Derived, Fidelity, Finding, IfExists, Load, Mode, Planned, Run, SourceTables, TablePlan, TableState,
-    TargetPlan, ddl, existing,
+    TargetPlan, ddl, existing, refusal,
 };
 use crate::dialect::{Candidate, Dialect, Engine, NameKind};
-use crate::schema::{Column, Existing, Generator, Piece, Role, Table, TableName};
+use crate::schema::{Column, ColumnType, Existing, Generator, Piece, Role, Table, TableName};
 use crate::{Error, Result};
 
 /// Plans one target, in two steps so that the caller can look up the tables by their names in between.
@@ -22,6 +22,7 @@ pub struct TargetPlanner<'a> {
     choices: &'a Choices,
     run: &'a Run,
     route: Route,
+    plain: [ColumnType; 2],
     names: Vec<TableName>,
     /// The target name of each of the source's sequences.
     sequences: HashMap<TableName, TableName>,
@@ -80,7 +81,18 @@ impl<'a> TargetPlanner<'a> {
         }
         let route = Route::of(source.engine, dialect.engine(), choices.mapping);
         let sequences = names::sequence_names(source, dialect, default_schema, choices)?;
-        Ok(Self { source, dialect, choices, run, route, names, sequences, columns, refusals: HashMap::new() })
+        Ok(Self {
+            source,
+            dialect,
+            choices,
+            run,
+            route,
+            plain: refusal::plain_types(dialect),
+            names,
+            sequences,
+            columns,
+            refusals: HashMap::new(),
+        })
     }
 
     /// The target name of each source table.
@@ -144,6 +156,7 @@ impl<'a> TargetPlanner<'a> {
         let planners: Vec<ColumnPlanner<'_>> = (source.columns.iter().enumerate())
             .filter(|(_, column)| self.takes(column))
             .map(|(position, column)| ColumnPlanner {
+                plain: &self.plain,
                 run: self.run,
                 route: self.route,
                 table: source,

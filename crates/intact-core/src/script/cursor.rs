@@ -82,7 +82,11 @@ impl<'a> Cursor<'a> {
 
     /// Whether these words come next, in this order.
     pub fn is(&self, phrase: &str) -> bool {
-        phrase.split(' ').enumerate().all(|(count, word)| self.ahead(count).is_some_and(|token| token.is(word)))
+        // Most phrases fail at their first letter.
+        let may_be = self.peek().and_then(|token| token.text.bytes().next()).map(|first| first.to_ascii_lowercase())
+            == phrase.bytes().next();
+        may_be
+            && phrase.split(' ').enumerate().all(|(count, word)| self.ahead(count).is_some_and(|token| token.is(word)))
     }
 
     /// Whether any one of these words comes next.

@@ -185,8 +185,8 @@ impl Token<'_> {
 
     /// Whether it is one of these words, which blanks keep apart.
     pub fn is_any(&self, words: &str) -> bool {
-        matches!(self.kind, Kind::Word | Kind::Symbol)
-            && words.split(' ').any(|word| self.text.eq_ignore_ascii_case(word))
+        let is = |word: &[u8]| word.eq_ignore_ascii_case(self.text.as_bytes());
+        matches!(self.kind, Kind::Word | Kind::Symbol) && words.as_bytes().split(|byte| *byte == b' ').any(is)
     }
 
     /// What a string or a quoted name stands for; any other token as it is.
