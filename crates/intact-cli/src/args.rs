@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, ValueEnum};
 use intact::{
-    Apply, Capture, Consistency, DataFormat, Engine, Error, IfExists, Mapping, Names, Pipeline, Query, Result, Rule,
-    Settings, TextFormat,
+    Apply, Capture, Consistency, DataFormat, Engine, Error, Identity, IfExists, Mapping, Names, Pipeline, Query,
+    Result, Rule, Settings, TextFormat,
 };
 
 const DEFAULT_FILE: &str = "intact.toml";
@@ -39,7 +39,7 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Options {
-    /// postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:FILE, parquet:PATH, or a script with --dialect
+    /// postgres://USER@HOST/DATABASE, mysql://..., sqlserver://..., sqlite:FILE, parquet:PATH, or a script with --dialect
     #[arg(requires = "target", conflicts_with = "file")]
     source: Option<String>,
     /// One or more, of the same forms; for `plan` also ENGINE[@VERSION]
@@ -126,6 +126,9 @@ pub struct Options {
     /// What to do with a table that has rows [default: stop]
     #[arg(long, value_name = "stop|append|replace", help_heading = "Target")]
     if_exists: Option<IfExists>,
+    /// What an identity column of an existing SQL Server table gets [default: keep]
+    #[arg(long, value_name = "keep|server", help_heading = "Target")]
+    identity: Option<Identity>,
 
     /// For `plan`: plan for following changes that are found this way
     #[arg(long, value_name = "polling|native-cdc|direct-log|reconstruction", help_heading = "Changes")]
@@ -204,6 +207,7 @@ impl Options {
         settings.schema.clone_from(&self.target_schema);
         settings.state_schema.clone_from(&self.state_schema);
         settings.if_exists = self.if_exists;
+        settings.identity = self.identity;
         settings.casts.clone_from(&self.cast);
         settings.cast_types.clone_from(&self.cast_type);
         settings.accepts.clone_from(&self.accept);

@@ -70,7 +70,7 @@ impl Cancel {
     }
 
     /// Logs in on another thread, since a server that never answers cannot be interrupted.
-    #[cfg(any(feature = "postgres", feature = "mysql"))]
+    #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
     pub(crate) fn await_login<T: Send + 'static>(
         &self,
         limit: Duration,

@@ -32,6 +32,10 @@ impl Endpoint {
             Engine::Postgres => Box::new(crate::postgres::Settings::parse(location)?),
             #[cfg(feature = "mysql")]
             Engine::Mysql => Box::new(crate::mysql::Settings::parse(location)?),
+            #[cfg(feature = "sqlserver")]
+            Engine::SqlServer => {
+                Box::new(crate::sqlserver::Settings::parse(location, location.len() < text.trim().len())?)
+            }
             #[cfg(feature = "sqlite")]
             Engine::Sqlite => Box::new(crate::sqlite::Database::new(location)),
             #[cfg(feature = "parquet")]
@@ -83,6 +87,8 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
     let found = match (scheme.to_lowercase().as_str(), rest.strip_prefix("//"), extension.as_deref()) {
         ("postgres" | "postgresql", Some(url), _) => Some((Engine::Postgres, url)),
         ("mysql" | "mariadb", Some(url), _) => Some((Engine::Mysql, url)),
+        ("sqlserver" | "mssql", Some(url), _) => Some((Engine::SqlServer, url)),
+        _ if is_connection_string(text) => Some((Engine::SqlServer, text)),
         ("sqlite", path, _) => Some((Engine::Sqlite, path.unwrap_or(rest))),
         ("parquet", path, _) => Some((Engine::Parquet, path.unwrap_or(rest))),
         (_, None, Some("db" | "sqlite" | "sqlite3")) => Some((Engine::Sqlite, text)),
@@ -103,11 +109,18 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
             text.to_owned()
         };
         Error::usage(format!("`{shown}` is not a source or target that Intact knows")).with_help(
-            "use postgres://USER@HOST/DATABASE, mysql://USER@HOST/DATABASE, sqlite:FILE or parquet:PATH; \
+            "use postgres://USER@HOST/DATABASE, the same with mysql:// or sqlserver://, sqlite:FILE or parquet:PATH; \
              a script, or a folder of them, needs --dialect; \
              an engine's name alone is a target for `plan` only",
         )
     })
+}
+
+/// ADO.NET's `Server=host;Database=shop`.
+fn is_connection_string(text: &str) -> bool {
+    let names_server =
+        |key: &str| ["server", "data source", "address", "addr"].iter().any(|it| key.trim().eq_ignore_ascii_case(it));
+    text.split(';').any(|pair| pair.split_once('=').is_some_and(|(key, _)| names_server(key)))
 }
 
 /// A path in a form that is the same however it is reached, whether or not it exists yet.

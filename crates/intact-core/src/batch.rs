@@ -21,6 +21,8 @@ pub struct Flaw {
     pub risk: Risk,
     /// The value as the source has it, for a message.
     pub shown: String,
+    /// Text with half a surrogate pair in it, as WTF-8, for a target that can hold that.
+    pub kept: Option<Vec<u8>>,
 }
 
 /// One column of a batch.
@@ -135,7 +137,13 @@ impl Vector {
 
     /// Marks the value that was added last as flawed.
     pub fn flag_last(&mut self, risk: Risk, shown: String) {
-        self.flaws.push(Flaw { row: self.len().saturating_sub(1), risk, shown });
+        self.flaws.push(Flaw { row: self.len().saturating_sub(1), risk, shown, kept: None });
+    }
+
+    /// Adds the stand-in for text that has half a surrogate pair.
+    pub fn push_unpaired(&mut self, stand_in: &str, shown: String, kept: Vec<u8>) {
+        self.flaws.push(Flaw { row: self.len(), risk: Risk::IllFormed, shown, kept: Some(kept) });
+        self.push_bytes(stand_in.as_bytes());
     }
 
     /// In row order.

@@ -28,6 +28,8 @@ pub enum Domain {
     Json(JsonForm),
     /// A node of SQL Server's `hierarchyid`, as its path.
     Hierarchy,
+    /// SQL Server's `sql_variant`, [packed](crate::value::variant).
+    Variant,
     /// A four-byte SRID, then WKB. The name tells apart types that take different shapes.
     Spatial(String),
     /// One dimension of packed elements.
@@ -303,6 +305,7 @@ impl Domain {
             Self::Zoned(zoned) => short(if zoned.regions { 112 } else { 48 }),
             Self::Span(span) => short(if span.precision.is_some() { 29 } else { 13 }),
             Self::Hierarchy => short(4000),
+            Self::Variant => TextDomain::unbounded(GIGABYTE),
             Self::Interval { .. } => short(80),
             Self::Uuid => short(36),
             Self::Dynamic(_) | Self::Binary(_) | Self::Spatial(_) => TextDomain::unbounded(u64::from(u32::MAX)),

@@ -102,10 +102,15 @@ fn mask_login(line: &str) -> String {
 }
 
 fn mask_parameters(line: &str) -> String {
-    const NAME: &str = "password=";
-    let Some(at) = line.to_ascii_lowercase().find(NAME) else { return line.to_owned() };
-    let (before, value) = line.split_at(at + NAME.len());
-    let end = value.find(|c: char| c == '&' || c.is_whitespace()).unwrap_or(value.len());
+    let lower = line.to_ascii_lowercase();
+    let names = ["password=", "password =", "pwd=", "token="];
+    let Some(at) = names.iter().filter_map(|name| Some(lower.find(name)? + name.len())).min() else {
+        return line.to_owned();
+    };
+    let (before, value) = line.split_at(at);
+    // In a connection string a password may hold anything, so the rest of the line goes.
+    let end =
+        value.find(|c: char| c == '&' || c.is_whitespace()).filter(|_| !line.contains(';')).unwrap_or(value.len());
     format!("{before}***{}", mask_parameters(&value[end..]))
 }
 

@@ -97,6 +97,15 @@ pub struct Traits {
     pub sparse: bool,
     /// Always Encrypted.
     pub encrypted: bool,
+    /// Why the server would not give this reader the column's values.
+    pub withheld: Option<Withheld>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Withheld {
+    Masked,
+    /// The column's type is then that of its ciphertext.
+    Encrypted,
 }
 
 /// A table lists an object both whole and by its attributes, and each target takes one of the two.

@@ -5,7 +5,7 @@ use std::path::Path;
 use intact_connectors::source::Consistency;
 use intact_connectors::{DataFormat, TextFormat};
 use intact_core::convert::Rule;
-use intact_core::plan::{Apply, Capture, IfExists, Mapping, Names};
+use intact_core::plan::{Apply, Capture, Identity, IfExists, Mapping, Names};
 use intact_core::{Error, Result, nearest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -64,6 +64,7 @@ struct SettingKeys {
     schema: Option<String>,
     state_schema: Option<String>,
     if_exists: Option<IfExists>,
+    identity: Option<Identity>,
     cast_types: Table,
     casts: Table,
     accept: Table,
@@ -257,6 +258,7 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
         schema: keys.schema,
         state_schema: keys.state_schema,
         if_exists: keys.if_exists,
+        identity: keys.identity,
         casts: pairs(keys.casts, "`casts`")?,
         cast_types: pairs(keys.cast_types, "`cast_types`")?,
         values_only: keys.values_only,

@@ -34,8 +34,8 @@ pub use intact_connectors::{Cancel, DataFormat, TextFormat};
 pub use intact_core::convert::Rule;
 pub use intact_core::dialect::Engine;
 pub use intact_core::plan::{
-    Apply, Capture, ColumnPlan, Fidelity, Finding, IfExists, Mapping, Names, Plan, Remedy, SourcePlan, TablePlan,
-    TableState, TargetPlan,
+    Apply, Capture, ColumnPlan, Fidelity, Finding, Identity, IfExists, Mapping, Names, Plan, Remedy, SourcePlan,
+    TablePlan, TableState, TargetPlan,
 };
 pub use intact_core::schema::TableName;
 pub use intact_core::systems::{Provider, Translation, TypeQuery};

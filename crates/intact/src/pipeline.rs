@@ -5,7 +5,7 @@ use intact_connectors::target::TargetOptions;
 use intact_connectors::{Endpoint, Exports, TextFormat};
 use intact_core::convert::Rule;
 use intact_core::dialect::Engine;
-use intact_core::plan::{Apply, Capture, Choices, IfExists, Mapping, Names, Selection};
+use intact_core::plan::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Selection};
 use intact_core::selector::{Selector, split_assignment};
 use intact_core::{Error, Result};
 
@@ -88,6 +88,8 @@ pub struct Settings {
     pub state_schema: Option<String>,
     /// What to do with a table that has rows.
     pub if_exists: Option<IfExists>,
+    /// What an identity column of an existing SQL Server table gets.
+    pub identity: Option<Identity>,
     /// Column selectors, each with a target type.
     pub casts: Vec<(String, String)>,
     /// Source types, each with a target type.
@@ -177,6 +179,7 @@ impl Settings {
         self.schema = other.schema.or(self.schema.take());
         self.state_schema = other.state_schema.or(self.state_schema.take());
         self.if_exists = other.if_exists.or(self.if_exists);
+        self.identity = other.identity.or(self.identity);
         self.casts.extend(other.casts);
         self.cast_types.extend(other.cast_types);
         self.accepts.extend(other.accepts);
@@ -204,6 +207,7 @@ impl Settings {
             names: self.names.unwrap_or_default(),
             schema: self.schema.clone(),
             if_exists: self.if_exists.unwrap_or_default(),
+            identity: self.identity.unwrap_or_default(),
             casts: selected(&self.casts, Selector::column)?,
             cast_types: self.cast_types.clone(),
             accepts: selected(&self.accepts, Selector::column)?,

@@ -108,9 +108,20 @@ impl Summary {
 
 impl TableSummary {
     fn new(table: &TablePlan, load: &Load, copied: &Copied, target: usize) -> Self {
-        let written = table.columns.iter().filter(|column| column.derived.is_none());
-        let counts = written.zip(copied.changed.get(target).into_iter().flatten());
-        let counts = counts.map(|(column, &values)| Changed { column: column.source.clone(), values });
+        let counts = load
+            .columns
+            .iter()
+            .zip(copied.changed.get(target).into_iter().flatten())
+            .filter(|(_, values)| **values > 0);
+        let counts = counts.filter_map(|(written, &values)| {
+            let column = table.columns.iter().find(|column| column.target == written.name)?;
+            Some(Changed { column: column.source.clone(), values })
+        });
+        // The server gives every row of such a column a new number.
+        let renumbered =
+            table.columns.iter().filter(|column| column.findings.iter().any(|finding| finding.code == "renumbered"));
+        let counts =
+            counts.chain(renumbered.map(|column| Changed { column: column.source.clone(), values: copied.rows }));
         let changed_columns: Vec<Changed> = counts.filter(|changed| changed.values > 0).collect();
         Self {
             source: table.source.clone(),

@@ -8,7 +8,7 @@ use intact_core::dialect::Engine;
 use intact_core::domain::{Domain, FloatDomain, TemporalKind, TextDomain};
 use intact_core::schema::ColumnType;
 use intact_core::value::packed::Stored;
-use intact_core::value::{Cell, hierarchy, number};
+use intact_core::value::{Cell, hierarchy, number, variant};
 
 use super::dates;
 
@@ -24,6 +24,7 @@ pub(super) fn conversion(domain: &Domain) -> Option<Conversion> {
             &Domain::Text(TextDomain { padded: own.padded, ..TextDomain::unbounded(u64::MAX) }),
             domain,
         ),
+        Domain::Variant => Conversion::between(&text, &text),
         Domain::Dynamic(_) => Conversion::between(&text, &Domain::Dynamic(Some(Box::new(Domain::signed(64))))),
         _ => Conversion::between(&text, domain),
     }?;
@@ -60,7 +61,7 @@ impl<'a> Parser<'a> {
         match self.ty.domain.claimed() {
             Domain::Text(text) => text.empty,
             Domain::Binary(binary) => binary.empty,
-            other => matches!(other, Domain::Dynamic(None) | Domain::Opaque(_) | Domain::Hierarchy),
+            other => matches!(other, Domain::Dynamic(None) | Domain::Opaque(_) | Domain::Hierarchy | Domain::Variant),
         }
     }
 
@@ -85,6 +86,10 @@ impl<'a> Parser<'a> {
         let respelled;
         let cell = match &ty.domain {
             Domain::Text(_) | Domain::Json(_) | Domain::Opaque(_) => Cell::Bytes(text.as_bytes()),
+            Domain::Variant => {
+                out.push_with(|packed| variant::pack(&[], text.as_bytes(), packed));
+                return Ok(());
+            }
             Domain::Dynamic(claimed) => {
                 return self.push_stored(claimed.as_deref(), text, out).ok_or_else(|| misfit(Risk::Syntax));
             }

@@ -67,7 +67,7 @@ pub(crate) fn all_found<T>(names: &[TableName], found: Vec<Option<T>>) -> Result
 }
 
 /// The condition that picks a part's rows, with its `WHERE`.
-#[cfg(any(feature = "postgres", feature = "mysql"))]
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
 pub(crate) fn part_filter(part: crate::source::Part, column: &str, value: impl Fn(i128) -> String) -> String {
     let bounds = [(">=", part.from), ("<", part.to)].into_iter();
     let tests = bounds.filter_map(|(test, bound)| Some(format!("{column} {test} {}", value(bound?))));

@@ -69,6 +69,11 @@ pub(crate) trait SqlEngine: Send + Sync {
         inlet: &mut dyn Inlet,
     ) -> Result<u64, WriteError>;
 
+    /// Checks what only the whole of a staged table shows.
+    fn check_stage(&self, _connection: &mut Self::Connection, _stage: &TableName, _staged: Staged<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Gives a new table its name, and its key if it has none yet.
     fn publish(&self, connection: &mut Self::Connection, stage: &TableName, load: &Load) -> Result<()>;
 
@@ -318,6 +323,7 @@ impl<E: SqlEngine> Session for SqlSession<'_, E> {
         let progress = self.target.sql(&self.target.progress());
         let recorded = format!("SELECT coalesce(sum(row_count), 0) FROM {progress} WHERE stage = {number}");
         expect_rows(rows, self.connection.number(&recorded)?)?;
+        self.target.engine.check_stage(&mut self.connection, stage, Staged { load, rows })?;
         if load.mode == Mode::Create {
             self.target
                 .engine

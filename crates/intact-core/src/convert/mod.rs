@@ -26,6 +26,8 @@ pub struct Conversion {
     /// The risks of values that a dynamic column is not meant to hold.
     rare_risks: Vec<Risk>,
     textual: bool,
+    /// The target holds half a surrogate pair as the source does.
+    keeps_flawed: bool,
     accepted: Vec<Rule>,
     nullable: bool,
 }
@@ -103,6 +105,7 @@ impl Conversion {
             risks: Vec::new(),
             rare_risks: Vec::new(),
             textual: false,
+            keeps_flawed: false,
             accepted: Vec::new(),
             nullable: true,
         }
@@ -208,9 +211,11 @@ impl<'a> Converter<'a> {
                 self.output.push_null();
                 continue;
             };
-            self.slot.load(cell);
+            let flaw = flaws.next_if(|flaw| flaw.row == row);
+            let kept = flaw.and_then(|flaw| flaw.kept.as_deref()).filter(|_| conversion.keeps_flawed);
+            self.slot.load(kept.map_or(cell, Cell::Bytes));
             self.slot.changed = false;
-            let flaw = flaws.next_if(|flaw| flaw.row == row).map(|flaw| self.slot.lose(flaw.risk, accepted));
+            let flaw = flaw.filter(|_| kept.is_none()).map(|flaw| self.slot.lose(flaw.risk, accepted));
             match flaw.transpose().and_then(|_| conversion.run(&mut self.slot, accepted)) {
                 Ok(()) => self.output.push(self.slot.cell(conversion.layout)),
                 Err(_) if accepted.contains(&Rule::Null) => {

@@ -16,7 +16,7 @@ pub(super) fn between(source: &Domain, target: &Domain) -> Option<Conversion> {
     let keeps_half_pairs =
         |domain: &Domain| matches!(domain, Domain::Text(text) if text.max_utf16.is_some() && text.ill_formed);
     match source {
-        _ if keeps_half_pairs(source) && keeps_half_pairs(target) => {}
+        _ if keeps_half_pairs(source) && keeps_half_pairs(target) => route.keeps_flawed = true,
         Domain::Text(text) if text.ill_formed => route.add_risk(Risk::IllFormed),
         Domain::Json(JsonForm::Rendered | JsonForm::Numbers) => route.textual = true,
         _ => {}
@@ -110,7 +110,9 @@ impl Conversion {
 
     /// Makes the value its canonical text, if it is not held so already.
     pub(super) fn format(&mut self, source: &Domain) {
-        if source.layout() != crate::batch::Layout::Bytes || matches!(source, Domain::Uuid | Domain::List(_)) {
+        if source.layout() != crate::batch::Layout::Bytes
+            || matches!(source, Domain::Uuid | Domain::List(_) | Domain::Variant)
+        {
             self.transform(Transform::Format(source.clone()), &[]);
         }
     }

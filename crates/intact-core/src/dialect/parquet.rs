@@ -159,6 +159,7 @@ impl Dialect for Parquet {
             | Domain::Interval { .. }
             | Domain::Span(_)
             | Domain::Hierarchy
+            | Domain::Variant
             | Domain::Opaque(_)
             | Domain::Dynamic(_) => string(),
         }

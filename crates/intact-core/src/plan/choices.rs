@@ -52,6 +52,18 @@ pub enum IfExists {
     Replace,
 }
 
+/// What an identity column of an existing SQL Server table gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Identity {
+    /// The source's values.
+    #[default]
+    Keep,
+    /// The server's own numbers.
+    Server,
+}
+
 /// How a source's changes are found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -108,7 +120,7 @@ macro_rules! parse_by_name {
     )*};
 }
 
-parse_by_name!(Mapping, Names, IfExists, Capture, Apply, crate::systems::Provider);
+parse_by_name!(Mapping, Names, IfExists, Identity, Capture, Apply, crate::systems::Provider);
 
 /// Where two entries of a list pick the same thing, the later one wins.
 #[derive(Clone, Debug, Default)]
@@ -118,6 +130,7 @@ pub struct Choices {
     pub names: Names,
     pub schema: Option<String>,
     pub if_exists: IfExists,
+    pub identity: Identity,
     pub casts: Vec<(Selector, String)>,
     pub cast_types: Vec<(String, String)>,
     pub accepts: Vec<(Selector, Rule)>,

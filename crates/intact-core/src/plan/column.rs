@@ -8,7 +8,7 @@ use super::{Choices, Clause, ColumnPlan, Fidelity, Finding, LoadColumn, Mapping,
 use crate::convert::{Conversion, Risk, Rule, ServerRisk};
 use crate::dialect::{self, Dialect, Engine, Kind};
 use crate::domain::{Domain, JsonForm, TemporalKind};
-use crate::schema::{Column, ColumnType, Table};
+use crate::schema::{Column, ColumnType, Table, Withheld};
 
 /// What the user said about one column.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +44,8 @@ pub(super) struct Landing {
     pub ty: Result<ColumnType, Refusal>,
     /// What the table's limits leave for the server to find.
     pub risk: Option<ServerRisk>,
+    /// Set if the column exists and is not written, since the server fills it.
+    pub left_to_server: Option<Finding>,
     /// Set if the column exists.
     pub nullable: Option<bool>,
 }
@@ -55,6 +57,19 @@ impl ColumnPlanner<'_> {
 
     /// The type that the column would have in a new table.
     pub fn choose_type(&self) -> Result<ColumnType, Refusal> {
+        match (self.source.traits.withheld, &self.own.cast) {
+            (Some(Withheld::Masked), _) => {
+                let reason = "it is masked, and this user would get the masks in place of its values".to_owned();
+                return Err(Refusal { code: "masked", reason, way_on: WayOn::Unmask });
+            }
+            (Some(Withheld::Encrypted), None) => {
+                return Err(Refusal::of_type(
+                    "encrypted",
+                    "it is Always Encrypted, so the server has only its ciphertext",
+                ));
+            }
+            _ => {}
+        }
         // No cast gives a variant its base types back.
         if let Some(cast) = self.own.cast.as_ref().filter(|cast| cast.name != "sql_variant" || **cast != self.source.ty)
         {
@@ -136,6 +151,10 @@ impl ColumnPlanner<'_> {
             fidelity: Fidelity::Refused,
             findings: Vec::new(),
         };
+        if let (Some(finding), Ok(ty)) = (&landing.left_to_server, &landing.ty) {
+            let (target_type, findings) = (Some(ty.name.clone()), vec![finding.clone()]);
+            return (ColumnPlan { target_type, fidelity: finding.fidelity, findings, ..plan }, None);
+        }
         let is_new = landing.nullable.is_none();
         let load = self.load(landing, plan.nullable);
         let clause = self.clause(load.as_ref().ok().map(|load| &load.domain), around);
@@ -253,7 +272,7 @@ impl ColumnPlanner<'_> {
                 Fidelity::Text,
                 "the column mixes types, so each value is kept as an SQL literal: 1, 1.0, '1', x'31'",
             ),
-            (Domain::Opaque(name), _) if name == "sql_variant" && conversion.is_textual() => {
+            (Domain::Variant, _) if conversion.is_textual() => {
                 ("variant-as-text", Fidelity::Text, "values are kept as text, without their base types")
             }
             (Domain::Json(_), Domain::Json(_))

@@ -2,10 +2,30 @@
 
 use std::collections::HashMap;
 
-use super::TablePlan;
 use super::column::{ColumnPlanner, Landing};
-use crate::dialect::{Dialect, NameKind};
-use crate::schema::{Column, Existing, Filled};
+use super::{Fidelity, Finding, Identity, TablePlan, remedy};
+use crate::dialect::{Dialect, Engine, NameKind};
+use crate::schema::{Column, Existing, Filled, Generator};
+
+/// What the plan says of a column that SQL Server fills itself. One that the user aims at by name is a difference.
+fn left_to_server(planner: &ColumnPlanner<'_>, column: &Column) -> Option<Finding> {
+    let (code, fidelity, reason) = if column.ty.name == "rowversion" && planner.own.name.is_none() {
+        (
+            "server-filled",
+            Fidelity::Exact,
+            "it is left out, since the target's column is a rowversion, which the server fills",
+        )
+    } else if column.traits.generator == Some(Generator::Identity) && planner.choices.identity == Identity::Server {
+        ("renumbered", Fidelity::Lossy, "its values are left out, and the target's identity column numbers the rows")
+    } else {
+        return None;
+    };
+    // A strict run changes no value.
+    let fidelity = if planner.choices.strict && fidelity == Fidelity::Lossy { Fidelity::Refused } else { fidelity };
+    let keep = (code == "renumbered").then(|| remedy::for_run("identity", "keep", "write the source's values"));
+    (planner.dialect.engine().family() == Engine::SqlServer)
+        .then(|| Finding::new(code, fidelity, reason, Vec::from_iter(keep)))
+}
 
 /// Pairs the columns by name, lands each on the existing one, and notes what differs.
 pub(super) fn compare(
@@ -28,6 +48,11 @@ pub(super) fn compare(
             plan.remedies.extend(skip);
             continue;
         };
+        if let Some(finding) = left_to_server(planner, column) {
+            let (name, ty, nullable) = (column.name.clone(), Ok(column.ty.clone()), Some(column.nullable));
+            *landing = Landing { name, ty, risk: None, left_to_server: Some(finding), nullable };
+            continue;
+        }
         let own = &column.ty.name;
         let (difference, way_on) = match (&landing.ty, planner.convert_to(&column.ty)) {
             _ if planner.is_derived() && column.filled == Filled::Always => continue,
@@ -45,6 +70,7 @@ pub(super) fn compare(
                     name: column.name.clone(),
                     ty: Ok(column.ty.clone()),
                     risk: None,
+                    left_to_server: None,
                     nullable: Some(column.nullable),
                 };
                 continue;

@@ -100,11 +100,12 @@ impl ColumnPlanner<'_> {
             && matches!(ty.domain, Domain::Text(_))
             && ty.attributes.collation.is_none()
             && !self.is_derived()
+            && self.own.cast.is_none()
         {
             let reason = "the script names no collation for it, so the target database's must be the source database's";
             notes.push(note("collation-unknown", reason, Vec::new()));
         }
-        if self.source.traits.encrypted {
+        if self.source.traits.encrypted && self.source.traits.withheld.is_none() {
             let reason =
                 "it is Always Encrypted in the source, and not in the target; an export of it must be decrypted";
             notes.push(note("encrypted", reason, Vec::new()));

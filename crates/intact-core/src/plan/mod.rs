@@ -15,7 +15,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use choices::{Apply, Capture, Choices, IfExists, Mapping, Names, Run};
+pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Run};
 pub use report::{ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan};
 pub use selection::{Selection, SourceTables};
 pub use table::TargetPlanner;

@@ -20,6 +20,7 @@ pub(super) enum WayOn {
     Cast,
     NoLoss,
     ValuesOnly,
+    Unmask,
     OtherCapture,
     OrderedApply,
 }
@@ -50,6 +51,7 @@ impl ColumnPlanner<'_> {
                     remedy::by_hand("accept no loss for this column, so that a key which does not fit stops the run");
                 [vec![stop], self.casts_for_refusal()].concat()
             }
+            WayOn::Unmask => vec![remedy::by_hand("grant this user UNMASK")],
             WayOn::ValuesOnly => vec![self.remedies.values_only(column)],
             WayOn::OtherCapture => {
                 let by_log = [("reconstruction", "read changed rows whole"), ("direct-log", "read the log")];

@@ -302,7 +302,13 @@ impl<'a> TargetPlanner<'a> {
         Ok(planners
             .iter()
             .zip(names)
-            .map(|(planner, name)| Landing { name, ty: planner.choose_type(), risk: None, nullable: None })
+            .map(|(planner, name)| Landing {
+                name,
+                ty: planner.choose_type(),
+                risk: None,
+                left_to_server: None,
+                nullable: None,
+            })
             .collect())
     }
 

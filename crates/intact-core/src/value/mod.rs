@@ -8,6 +8,7 @@ pub mod json;
 pub mod number;
 pub mod packed;
 pub mod span;
+pub mod variant;
 pub mod zoned;
 
 use crate::domain::Domain;
@@ -54,6 +55,7 @@ pub fn write_text(domain: &Domain, cell: Cell<'_>, style: Style, out: &mut Vec<u
             write_hex(bytes, out);
         }
         (Domain::List(element), Cell::Bytes(bytes)) => json::write_list(element, bytes, out),
+        (Domain::Variant, Cell::Bytes(bytes)) => out.extend_from_slice(variant::unpack(bytes).1),
         (Domain::Dynamic(_), Cell::Bytes(bytes)) => packed::Stored::unpack(bytes).write_literal(out),
         (_, Cell::Bytes(bytes)) => out.extend_from_slice(bytes),
     }

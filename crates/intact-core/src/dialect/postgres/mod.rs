@@ -112,7 +112,7 @@ impl Postgres {
             Domain::Json(_) => "json".into(),
             Domain::List(element) | Domain::Array(element) => self.exact_name(element) + "[]",
             _ if domain.is_xml() => "xml".into(),
-            Domain::Hierarchy | Domain::Opaque(_) | Domain::Dynamic(_) => "text".into(),
+            Domain::Hierarchy | Domain::Variant | Domain::Opaque(_) | Domain::Dynamic(_) => "text".into(),
         }
     }
 }

@@ -153,7 +153,7 @@ fn other(shape: &Shape) -> Option<(String, Domain)> {
         ("hierarchyid", _) => Domain::Hierarchy,
         // SQL Server's own serialisation, which starts with the SRID, and has curves and measures that WKB lacks.
         ("geography" | "geometry", _) => Domain::binary(LARGE_BYTES),
-        ("sql_variant", _) => Domain::Opaque(base.to_owned()),
+        ("sql_variant", _) => Domain::Variant,
         _ => return None,
     };
     Some((base.to_owned(), domain))

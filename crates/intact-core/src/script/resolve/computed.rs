@@ -1,11 +1,9 @@
 //! The type of a T-SQL computed column, which a script does not declare, by SQL Server's rules for expressions.
 
-use std::collections::BTreeMap;
-
 use super::Resolver;
 use crate::dialect::tsql::base_name;
 use crate::domain::Domain;
-use crate::schema::{Column, ColumnType, Piece};
+use crate::schema::{Column, ColumnType};
 use crate::script::cursor::Cursor;
 use crate::script::draft::DraftTable;
 use crate::script::token::Kind;
@@ -164,16 +162,6 @@ impl Value {
     }
 }
 
-pub(super) struct Inferred {
-    /// `None` if the expression has something that is not known here.
-    pub ty: Option<String>,
-    /// Of the first column that it reads which has one.
-    pub collation: Option<String>,
-    pub pieces: Vec<Piece>,
-    /// The user's functions that it calls.
-    pub functions: Vec<String>,
-}
-
 pub(super) struct Inference<'r, 'a> {
     resolver: &'r Resolver<'a>,
     table: &'r DraftTable,
@@ -182,57 +170,15 @@ pub(super) struct Inference<'r, 'a> {
 }
 
 impl<'r, 'a> Inference<'r, 'a> {
+    /// The type's name; `None` if the expression has something that is not known here.
     pub fn run(
         resolver: &'r Resolver<'a>,
         table: &'r DraftTable,
         columns: &'r [Option<Column>],
-        cursor: Cursor<'_>,
-    ) -> Inferred {
-        let (mut inference, mut typing) = (Self { resolver, table, columns, depth: 0 }, cursor);
-        let ty = inference.expression(&mut typing).filter(|_| typing.peek().is_none()).map(|value| value.name());
-        let (mentions, functions) = inference.mentions(cursor);
-        let mut read = mentions.values().filter_map(|position| columns[*position].as_ref());
-        let collation = read.find_map(|column| column.ty.attributes.collation.clone());
-        let (mut pieces, mut from) = (Vec::new(), 0);
-        // A piece is spelled with the column that ends it and the one that starts it, so that it keeps its blanks.
-        let between = |from: usize, to: usize| {
-            let (first, last) = (from.saturating_sub(1), (to + 1).min(cursor.tokens.len()));
-            let sql = Cursor { at: last, ..cursor }.since(first);
-            let length =
-                |tokens: &[crate::script::token::Token<'_>]| tokens.iter().map(|token| token.text.len()).sum::<usize>();
-            Piece::Sql(
-                sql[length(&cursor.tokens[first..from])..sql.len() - length(&cursor.tokens[to..last])].to_owned(),
-            )
-        };
-        for (at, position) in mentions {
-            pieces.extend([between(from, at), Piece::Column(table.columns[position].name.clone())]);
-            from = at + 1;
-        }
-        pieces.push(between(from, cursor.tokens.len()));
-        Inferred { ty, collation, pieces, functions }
-    }
-
-    /// The position of the column that each token names, by the token's index; and the user's functions.
-    fn mentions(&self, mut cursor: Cursor<'_>) -> (BTreeMap<usize, usize>, Vec<String>) {
-        let (mut mentions, mut functions) = (BTreeMap::new(), Vec::new());
-        while cursor.peek().is_some() {
-            let (at, before) = (cursor.at, &cursor.tokens[..cursor.at]);
-            let takes_word =
-                "convert try_convert dateadd datediff datediff_big datename datepart datetrunc date_bucket";
-            let is_keyword = cursor.is_any("case when then else end null and or not is in like between as")
-                || matches!(before, [.., last] if last.is_any("as . collate"))
-                || matches!(before, [.., function, open] if open.is("(") && function.is_any(takes_word));
-            let mut named = cursor;
-            cursor.at += 1;
-            let Some(name) = named.name().ok().filter(|_| !is_keyword && !named.is("(")) else { continue };
-            if let Some(position) = self.table.position(&name, cursor.engine) {
-                mentions.insert(at, position);
-            } else if let (true, Ok(function), true) = (named.eat("."), named.name(), named.is("(")) {
-                functions.push(format!("{name}.{function}"));
-            }
-        }
-        functions.dedup();
-        (mentions, functions)
+        cursor: &mut Cursor<'_>,
+    ) -> Option<String> {
+        let value = Self { resolver, table, columns, depth: 0 }.expression(cursor);
+        value.filter(|_| cursor.peek().is_none()).map(|value| value.name())
     }
 
     fn expression(&mut self, cursor: &mut Cursor<'_>) -> Option<Value> {

@@ -5,12 +5,12 @@ use super::{Resolver, taken_as_text};
 use crate::dialect::Engine;
 use crate::dialect::sybase::Sybase;
 use crate::dialect::tsql::{self, TSql};
-use crate::schema::{Column, ColumnType, Generator, Table};
+use crate::schema::{Column, ColumnType, Generator, Piece, Table};
 use crate::script::cursor::{Cursor, Origin, Variables};
 use crate::script::draft::{DraftColumn, DraftTable, DraftType};
 use crate::script::fault::Parsed;
 use crate::script::types::TypeRef;
-use crate::script::with_cursor;
+use crate::script::{self, with_cursor};
 
 impl<'a> Resolver<'a> {
     pub(super) fn tsql_columns(&mut self, draft: &'a DraftTable, table: &mut Table) -> Parsed<()> {
@@ -82,13 +82,22 @@ impl<'a> Resolver<'a> {
     ) -> Parsed<Column> {
         let (engine, variables) = (self.catalog.engine, &Variables::default());
         let outer = Cursor { engine, tokens: &[], at: 0, origin: Origin::Within(draft.place), variables };
-        let inferred = with_cursor(expression, &outer, |cursor| Ok(Inference::run(self, table, columns, *cursor)))?;
+        let inferred = with_cursor(expression, &outer, |cursor| Ok(Inference::run(self, table, columns, cursor)))?;
+        let position = |name: &str| table.position(name, engine);
+        let computed =
+            script::computed(expression, engine, &|name| position(name).map(|at| table.columns[at].name.clone()));
+        // It has the collation of the first column that it reads which has one.
+        let pieces = if let Some(Generator::Computed { expression, .. }) = &computed { &expression[..] } else { &[] };
+        let read = pieces.iter().find_map(|piece| match piece {
+            Piece::Column(name) => columns[position(name)?].as_ref()?.ty.attributes.collation.as_deref(),
+            Piece::Sql(_) => None,
+        });
         let collation = if draft.attributes.collation.is_some() {
             collation(table, draft)?
         } else {
-            inferred.collation.as_deref().or(collation(table, draft)?)
+            read.or(collation(table, draft)?)
         };
-        let ty = inferred.ty.and_then(|name| self.tsql_builtin(&name, collation)).or_else(|| {
+        let ty = inferred.and_then(|name| self.tsql_builtin(&name, collation)).or_else(|| {
             notes.push(taken_as_text(&draft.name));
             self.tsql_builtin(if engine == Engine::Sybase { "unitext" } else { "nvarchar(max)" }, None)
         });
@@ -97,8 +106,7 @@ impl<'a> Resolver<'a> {
             ty.ok_or_else(|| draft.place.fault("the column has no type"))?,
             draft.nullable.unwrap_or(true),
         );
-        let computed = Generator::Computed { expression: inferred.pieces, functions: inferred.functions };
-        column.traits.generator = draft.traits.generator.clone().or(Some(computed));
+        column.traits.generator = draft.traits.generator.clone().or(computed);
         Ok(column)
     }
 }

@@ -1,0 +1,37 @@
+//! SQL Server 2016 and later, Azure SQL, and SQL database in Fabric, on Microsoft's `mssql-tds`.
+
+mod babelfish;
+mod catalog;
+mod client;
+mod decode;
+mod encode;
+mod entra;
+mod load;
+mod settings;
+mod source;
+mod target;
+#[cfg(test)]
+mod tests;
+
+use intact_core::Result;
+
+use crate::Cancel;
+use crate::endpoint::Connector;
+use crate::source::Source;
+use crate::sql::SqlTarget;
+use crate::target::{Target, TargetOptions};
+pub(crate) use settings::Settings;
+
+impl Connector for Settings {
+    fn label(&self) -> String {
+        self.label.clone()
+    }
+
+    fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::SqlServerSource::open(self, cancel)?))
+    }
+
+    fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
+        Ok(SqlTarget::boxed(target::SqlServerTarget::open(self, options, cancel)?, options, cancel))
+    }
+}

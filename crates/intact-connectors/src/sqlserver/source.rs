@@ -1,0 +1,208 @@
+//! Reading: under one snapshot where the database allows that, and in ranges of an integer key.
+
+use std::collections::HashMap;
+
+use intact_core::dialect::tsql::TSql;
+use intact_core::dialect::{Engine, SqlDialect};
+use intact_core::domain::Domain;
+use intact_core::schema::{Column, Entry, Role, Table, TableName};
+use intact_core::{Error, Result};
+use mssql_tds::connection::tds_client::{BufferedRowPoll, ResultSet, StatementResult, TdsClient};
+
+use super::Settings;
+use super::catalog::{Isolation, Server, folded};
+use super::client::{Client, failure};
+use super::decode::Decoder;
+use crate::Cancel;
+use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::sql::{self, Connection};
+
+/// Each table's rows, as the server last counted them.
+const ROW_COUNTS: &str = "SELECT OBJECT_SCHEMA_NAME(object_id), OBJECT_NAME(object_id), SUM(rows) FROM sys.partitions \
+    WHERE index_id IN (0, 1) GROUP BY object_id";
+/// A guess, which only decides whether a table is worth several readers.
+const BYTES_PER_VALUE: u64 = 12;
+const MASKS: &str = "SELECT 1 FROM sys.columns WHERE is_masked = 1 AND HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK') = 0";
+
+pub(super) struct SqlServerSource {
+    settings: Settings,
+    cancel: Cancel,
+    /// It also holds the locks, where those make the readers agree.
+    client: Client,
+    server: Server,
+    rows: HashMap<TableName, u64>,
+}
+
+impl SqlServerSource {
+    pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
+        let mut client = Client::connect(settings, cancel)?;
+        let server = Server::read(&mut client)?;
+        Ok(Self { settings: settings.clone(), cancel: cancel.clone(), client, server, rows: HashMap::new() })
+    }
+}
+
+/// The column by whose values a table is cut into ranges.
+fn range_column(table: &Table) -> Option<&Column> {
+    let first = table.key.first()?;
+    table.columns.iter().find(|column| column.name == *first && matches!(column.ty.domain, Domain::Int(_)))
+}
+
+impl Source for SqlServerSource {
+    fn engine(&self) -> Engine {
+        self.server.dialect.engine
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        Some(self.server.default_schema.clone())
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        self.server.place(table)
+    }
+
+    fn list(&mut self) -> Result<Vec<Entry>> {
+        Server::list(&mut self.client)
+    }
+
+    fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
+        let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?;
+        let tables = relations.into_iter().map(|mut relation| {
+            let filtered = "a security policy filters its rows, so only those that this user may see are copied";
+            relation.table.notes.extend(relation.is_filtered.then(|| filtered.to_owned()));
+            relation.table
+        });
+        Ok(tables.collect())
+    }
+
+    fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
+        let mut table = sql::query_table(query, name, self.server.query_columns(&mut self.client, query)?)?;
+        let masked = "the database has masked columns, and from any that the query reads this user gets the masks";
+        table.notes.extend(self.client.any(MASKS)?.then(|| masked.to_owned()));
+        Ok(table)
+    }
+
+    fn explain(&self, consistency: Consistency) -> &'static str {
+        match (consistency, self.server.isolation) {
+            (Consistency::Snapshot, Isolation::Snapshot) => {
+                "one reader holds one snapshot; it needs SELECT (--consistency lock allows more readers)"
+            }
+            (Consistency::Snapshot, Isolation::StatementSnapshot) => {
+                "each table at its own moment, since ALLOW_SNAPSHOT_ISOLATION is off; it needs SELECT \
+                 (--consistency lock gives one moment)"
+            }
+            (Consistency::Snapshot, Isolation::Locking) => {
+                "committed rows as they are reached, since ALLOW_SNAPSHOT_ISOLATION is off: a row that changes meanwhile \
+                 can be missed or read twice; it needs SELECT (--consistency lock gives one moment)"
+            }
+            (Consistency::Lock, Isolation::Snapshot) => {
+                "all readers share one snapshot, and writes wait while they take it; it needs SELECT"
+            }
+            (Consistency::Lock, _) => "one moment, and writes to the tables wait until all are read; it needs SELECT",
+            (Consistency::None, _) => "each range at its own moment; it needs SELECT",
+        }
+    }
+
+    fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
+        for [schema, name, rows] in self.client.rows(ROW_COUNTS)? {
+            self.rows.extend(rows.parse().ok().map(|rows| (folded(&TableName::new(Some(&schema), &name)), rows)));
+        }
+        let names: Vec<String> =
+            tables.iter().filter(|table| table.query.is_none()).map(|table| self.server.sql(&table.name)).collect();
+        let has_snapshots = self.server.isolation == Isolation::Snapshot;
+        let count = if consistency == Consistency::Snapshot || names.is_empty() { 1 } else { most };
+        let locks = consistency == Consistency::Lock && !names.is_empty();
+        let mut clients =
+            (0..count).map(|_| Client::connect(&self.settings, &self.cancel)).collect::<Result<Vec<_>>>()?;
+        if locks {
+            let each = names.iter().map(|name| format!("SELECT TOP 1 1 FROM {name} WITH (TABLOCK, HOLDLOCK);"));
+            self.client.execute(&format!("BEGIN TRANSACTION; {}", each.collect::<String>()))?;
+        }
+        let level = match (has_snapshots, locks) {
+            (true, _) => "SNAPSHOT",
+            // The locks keep every change out, and a reader that asked for its own would queue behind a waiting writer.
+            (false, true) => "READ UNCOMMITTED",
+            (false, false) => "READ COMMITTED",
+        };
+        for client in &mut clients {
+            client.execute(&format!("SET TRANSACTION ISOLATION LEVEL {level}"))?;
+            // It is never committed, so a user's query can change nothing. A snapshot is taken at its first read.
+            let first_read = names.first().map(|name| format!("; SELECT TOP 1 1 FROM {name}")).unwrap_or_default();
+            client.execute(&format!("BEGIN TRANSACTION{first_read}"))?;
+        }
+        if locks && has_snapshots {
+            self.client.execute("COMMIT")?;
+        }
+        Ok(clients.into_iter().map(|client| Box::new(SqlServerReader(client)) as Box<dyn Reader>).collect())
+    }
+
+    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+        let rows = self.rows.get(&folded(&table.name)).copied().filter(|_| table.query.is_none());
+        let parts = Split::worth(rows.unwrap_or(0).saturating_mul(BYTES_PER_VALUE * table.columns.len() as u64), most);
+        let Some(column) = range_column(table).filter(|_| parts > 1) else { return Ok(Split::whole(rows)) };
+        let (column, name) = (self.server.dialect.quote(&column.name), self.server.sql(&table.name));
+        let [least, greatest] = self
+            .client
+            .row(&format!("SELECT (SELECT MIN({column}) FROM {name}), (SELECT MAX({column}) FROM {name})"))?;
+        Ok(Split::evenly(least.parse().unwrap_or(0), greatest.parse().unwrap_or(0), parts, rows))
+    }
+}
+
+struct SqlServerReader(Client);
+
+fn select(table: &Table, part: Part) -> String {
+    let dialect = TSql::widest();
+    // A column set's values come in its sparse columns.
+    let item = |column: &Column| {
+        if column.traits.role == Role::ColumnSet { "NULL".to_owned() } else { dialect.quote(&column.name) }
+    };
+    let filter =
+        range_column(table).map(|column| sql::part_filter(part, &dialect.quote(&column.name), |key| key.to_string()));
+    let items: Vec<String> = table.columns.iter().map(item).collect();
+    format!("SELECT {} FROM {}{}", items.join(", "), dialect.qualified(&table.name), filter.unwrap_or_default())
+}
+
+async fn read(driver: &mut TdsClient, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    let first =
+        driver.execute(table.query.clone().unwrap_or_else(|| select(table, part)), ()).await.map_err(failure)?;
+    if !matches!(first, StatementResult::Rows) && !driver.advance_to_rows().await.map_err(failure)? {
+        return Err(Error::failed("the query gave no result"));
+    }
+    let described = driver.get_metadata().iter().enumerate();
+    let place = |(index, name): (usize, &str)| match table.query {
+        Some(_) => table.columns.iter().position(|column| column.name == name),
+        None => Some(index),
+    };
+    let places = described.map(|(index, column)| place((index, &column.column_name)));
+    let columns = places.map(|place| Some((place?, &table.columns.get(place?)?.ty.domain))).collect();
+    let mut decoder = Decoder::new(std::mem::take(&mut out.batch), columns, driver.get_collation());
+    loop {
+        // Most rows are in the packet that has been read, and need no waiting.
+        let more = match driver.try_next_buffered_row_into(&mut decoder).map_err(failure)? {
+            BufferedRowPoll::Complete => true,
+            BufferedRowPoll::Partial => driver.finish_row_into(&mut decoder).await.map(|()| true).map_err(failure)?,
+            BufferedRowPoll::Pending => driver.next_row_into(&mut decoder).await.map_err(failure)?,
+            BufferedRowPoll::Exhausted => false,
+        };
+        if let Some((place, _)) = decoder.wrong.and_then(|column| decoder.columns[column]) {
+            return Err(Error::failed(format!(
+                "the server sent a value that is not of the type of {}",
+                table.columns[place].name
+            )));
+        }
+        decoder.batch.count(usize::from(more), std::mem::take(&mut decoder.bytes));
+        if !more || decoder.batch.size >= out.limit {
+            out.batch = std::mem::take(&mut decoder.batch);
+            if !more {
+                return driver.close_query().await.map_err(failure);
+            }
+            out.flush()?;
+            decoder.batch = std::mem::take(&mut out.batch);
+        }
+    }
+}
+
+impl Reader for SqlServerReader {
+    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+        self.0.link.wait(read(&mut self.0.driver, table, part, out))
+    }
+}

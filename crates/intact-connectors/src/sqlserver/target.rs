@@ -1,0 +1,259 @@
+//! Staged loads: into a heap by bulk load, and from there into place.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use intact_core::convert::{Risk, ServerRisk};
+use intact_core::dialect::SqlDialect;
+use intact_core::dialect::tsql::{TSql, base_name, collation, literal};
+use intact_core::plan::{IfExists, Load, LoadColumn, Mode};
+use intact_core::schema::{Existing, Generator, TableName};
+use intact_core::{Error, Result};
+use parking_lot::Mutex;
+
+use super::catalog::{Relation, Server, folded};
+use super::client::Client;
+use super::{Settings, load};
+use crate::Cancel;
+use crate::sql::{self, Connection, SqlEngine, Swap};
+use crate::target::{Inlet, Staged, TargetOptions, WriteError, expect_rows};
+
+pub(super) struct SqlServerTarget {
+    settings: Settings,
+    server: Server,
+    /// Of each table that exists, by its folded name.
+    ties: Mutex<HashMap<TableName, Ties>>,
+}
+
+#[derive(Default)]
+struct Ties {
+    identity: Option<String>,
+    referrers: Vec<TableName>,
+}
+
+/// Whether the server parses the column's text, and may not give it back as it was.
+fn is_respelled(column: &LoadColumn) -> bool {
+    [ServerRisk::Respelled, ServerRisk::JsonNumber].iter().any(|risk| column.has_risk(Risk::Server(*risk)))
+}
+
+/// The type that a column is staged as, if that is not its own. The old large types are sent in a way of their own.
+fn stand_in(column: &LoadColumn) -> Option<&'static str> {
+    match base_name(&column.ty) {
+        "text" => Some("varchar(max)"),
+        "ntext" => Some("nvarchar(max)"),
+        "image" => Some("varbinary(max)"),
+        _ => is_respelled(column).then_some("nvarchar(max)"),
+    }
+}
+
+impl SqlServerTarget {
+    pub fn open(settings: &Settings, options: &TargetOptions, cancel: &Cancel) -> Result<Self> {
+        let mut client = Client::connect(settings, cancel)?;
+        let mut server = Server::read(&mut client)?;
+        server.read_collations(&mut client)?;
+        server.default_schema = options.schema.clone().unwrap_or(server.default_schema);
+        Ok(Self { settings: settings.clone(), server, ties: Mutex::default() })
+    }
+
+    fn existing(
+        &self,
+        client: &mut Client,
+        relation: Relation,
+        run: &HashSet<TableName>,
+        if_exists: IfExists,
+    ) -> Result<Existing> {
+        let Relation { mut table, is_view, unique_keys, referrers, has_triggers, .. } = relation;
+        let obstacle = match referrers
+            .iter()
+            .find(|referrer| if_exists == IfExists::Replace && !run.contains(&folded(referrer)))
+        {
+            Some(referrer) => Some(format!("{referrer} has a foreign key to it, and is not replaced in the same run")),
+            None => is_view.then(|| "it is a view".to_owned()),
+        };
+        let has_rows = if_exists == IfExists::Stop
+            && !is_view
+            && client.any(&format!("SELECT 1 FROM {}", self.server.sql(&table.name)))?;
+        table.notes.extend(has_triggers.then(|| sql::TRIGGER_NOTE.to_owned()));
+        let identity = table.columns.iter().find(|column| column.traits.generator == Some(Generator::Identity));
+        let ties = Ties {
+            identity: identity.map(|column| column.name.clone()),
+            referrers: referrers.iter().map(folded).collect(),
+        };
+        self.ties.lock().insert(folded(&table.name), ties);
+        Ok(Existing { table, unique_keys, has_rows, obstacle })
+    }
+
+    /// Each table after those that it has a foreign key to. A cycle is left for the server to turn down.
+    fn parents_first<'s, 'a>(&self, swaps: &'s [Swap<'a>]) -> Vec<&'s Swap<'a>> {
+        let ties = self.ties.lock();
+        let (mut left, mut ordered) = (swaps.iter().collect::<Vec<_>>(), Vec::new());
+        while !left.is_empty() {
+            let children: HashSet<&TableName> = left
+                .iter()
+                .filter_map(|swap| ties.get(&folded(&swap.load.name)))
+                .flat_map(|ties| &ties.referrers)
+                .collect();
+            let (waiting, ready): (Vec<_>, Vec<_>) =
+                left.into_iter().partition(|swap| children.contains(&folded(&swap.load.name)));
+            (ordered, left) = if ready.is_empty() {
+                ([ordered, waiting].concat(), ready)
+            } else {
+                ([ordered, ready].concat(), waiting)
+            };
+        }
+        ordered
+    }
+
+    /// Fails at the first value that would read back otherwise once the server has parsed it.
+    fn check_respelling(&self, client: &mut Client, stage: &str, load: &Load, column: &LoadColumn) -> Result<()> {
+        let dialect = self.dialect();
+        let (name, ty) = (dialect.quote(&column.name), &column.ty.name);
+        let pair = |key: &str| format!("{}, {}", literal(&format!("{key} = ")), dialect.quote(key));
+        let key = load.key_names().map(pair).collect::<Vec<_>>().join(", ', ', ");
+        let back = format!("CAST(TRY_CAST({name} AS {ty}) AS nvarchar(max))");
+        let same = format!("{back} + '.' = ({name} + '.') COLLATE {}", collation::FOR_KEYS);
+        let query = format!(
+            "SELECT TOP 1 CONCAT('', {}), LEFT({name}, 120) FROM {stage} WHERE {name} IS NOT NULL AND CASE WHEN {same} THEN 0 ELSE 1 END = 1",
+            if key.is_empty() { "''" } else { &key }
+        );
+        let Some([key, value]) = client.rows(&query)?.pop() else { return Ok(()) };
+        let lines =
+            format!("\n  table:  {}\n  column: {}\n  key:    {key}\n  value:  {value:?}", load.name, column.name);
+        Err(Error::failed(Risk::Server(ServerRisk::Respelled).reason(ty) + &lines)
+            .with_help("cast the column to nvarchar(max)"))
+    }
+}
+
+impl SqlEngine for SqlServerTarget {
+    type Dialect = TSql;
+    type Connection = Client;
+
+    const BEGIN: &str = "BEGIN TRANSACTION";
+
+    fn dialect(&self) -> &TSql {
+        &self.server.dialect
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        Some(self.server.default_schema.clone())
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        self.server.place(table)
+    }
+
+    fn connect(&self, cancel: &Cancel) -> Result<Client> {
+        Client::connect(&self.settings, cancel)
+    }
+
+    fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
+        let (mut client, run) = (self.connect(cancel)?, names.iter().map(folded).collect());
+        let relations = self.server.describe(&mut client, names)?.into_iter();
+        relations
+            .map(|found| found.map(|found| self.existing(&mut client, found, &run, if_exists)).transpose())
+            .collect()
+    }
+
+    fn set_up(&self, client: &mut Client, schemas: &BTreeSet<Option<String>>, _loads: &[Load]) -> Result<()> {
+        let mut statements = schemas.iter().flatten().filter_map(|schema| self.dialect().create_schema(schema));
+        statements.try_for_each(|statement| client.execute(&statement).map(drop))
+    }
+
+    fn try_lock(&self, client: &mut Client, run: i64) -> Result<bool> {
+        let ask = format!(
+            "DECLARE @result int; EXEC @result = sp_getapplock @Resource = N'intact {run}', @LockMode = 'Exclusive', \
+             @LockOwner = 'Session', @LockTimeout = 0; SELECT @result"
+        );
+        Ok(client.number::<i32>(&ask)? >= 0)
+    }
+
+    fn list_sql(&self, schema: Option<&str>) -> String {
+        format!("SELECT name FROM sys.tables WHERE schema_id = SCHEMA_ID({})", literal(schema.unwrap_or_default()))
+    }
+
+    fn stage_sql(&self, stage: &TableName, load: &Load) -> String {
+        let dialect = self.dialect();
+        let columns = load.columns.iter().map(|column| {
+            let mut staged = column.clone();
+            staged.clause = None;
+            stand_in(column).into_iter().for_each(|name| name.clone_into(&mut staged.ty.name));
+            dialect.column_sql(&staged)
+        });
+        format!("CREATE TABLE {} ({})", dialect.qualified(stage), columns.collect::<Vec<_>>().join(", "))
+    }
+
+    fn load(
+        &self,
+        client: &mut Client,
+        stage: &TableName,
+        load: &Load,
+        inlet: &mut dyn Inlet,
+    ) -> Result<u64, WriteError> {
+        load::load(client, &self.server.sql(stage), load, inlet)
+    }
+
+    /// The driver keeps the server's count of a bulk load to itself, so the rows are counted here.
+    fn check_stage(&self, client: &mut Client, stage: &TableName, Staged { load, rows }: Staged<'_>) -> Result<()> {
+        let stage = self.server.sql(stage);
+        expect_rows(rows, client.number(&format!("SELECT COUNT_BIG(*) FROM {stage}"))?)?;
+        load.columns
+            .iter()
+            .filter(|column| is_respelled(column))
+            .try_for_each(|column| self.check_respelling(client, &stage, load, column))
+    }
+
+    fn publish(&self, client: &mut Client, stage: &TableName, load: &Load) -> Result<()> {
+        let (dialect, table, stage) = (self.dialect(), self.server.sql(&load.name), self.server.sql(stage));
+        let is_as_staged = load.derived.is_empty()
+            && load.columns.iter().all(|column| column.clause.is_none() && stand_in(column).is_none());
+        let mut statements = vec![Self::BEGIN.to_owned()];
+        if is_as_staged {
+            statements.push(format!("EXEC sp_rename {}, {}, 'OBJECT'", literal(&stage), literal(&load.name.name)));
+        } else {
+            let columns = dialect.name_list(&mut load.column_names());
+            statements.push(dialect.create_table(&load.name, load, false));
+            statements.push(format!("INSERT INTO {table} WITH (TABLOCK) ({columns}) SELECT {columns} FROM {stage}"));
+            statements.push(format!("DROP TABLE {stage}"));
+        }
+        if !load.key.is_empty() {
+            statements.push(format!(
+                "ALTER TABLE {table} ADD {} ({})",
+                dialect.key_sql(load),
+                dialect.name_list(&mut load.key_names())
+            ));
+        }
+        statements
+            .iter()
+            .map(String::as_str)
+            .chain(["COMMIT"])
+            .try_for_each(|statement| client.execute(statement).map(drop))
+    }
+
+    /// `TRUNCATE` cannot be used on a table that a foreign key points to, and would start its identity over.
+    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        let ordered = self.parents_first(swaps);
+        for swap in ordered.iter().rev() {
+            swap.check_still_empty(client, &format!("SELECT 1 FROM {} WITH (TABLOCKX, HOLDLOCK)", swap.table))?;
+            if swap.load.mode == Mode::Replace {
+                client
+                    .execute(&format!("DELETE FROM {} WITH (TABLOCK)", swap.table))
+                    .map_err(|error| swap.failed(error))?;
+            }
+        }
+        for swap @ Swap { load, rows, table, stage, columns } in ordered {
+            let identity = self.ties.lock().get(&folded(&load.name)).and_then(|ties| ties.identity.clone());
+            let switch =
+                |client: &mut Client, state| match load.column_names().any(|name| Some(name) == identity.as_deref()) {
+                    true => client.execute(&format!("SET IDENTITY_INSERT {table} {state}")).map(drop),
+                    false => Ok(()),
+                };
+            // A trigger's own statements have counts too, so the insert's is asked for by name.
+            let insert =
+                format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM {stage}; SELECT ROWCOUNT_BIG()");
+            let moved = switch(client, "ON")
+                .and_then(|()| expect_rows(*rows, client.number(&insert)?))
+                .and_then(|()| switch(client, "OFF"));
+            moved.map_err(|error| swap.failed(error))?;
+        }
+        Ok(())
+    }
+}
