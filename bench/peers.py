@@ -1,6 +1,7 @@
 """Runs one Python peer on `lineitem`, in a process of its own: peers.py NAME SOURCE TARGET"""
 
 import sys
+from collections.abc import Callable
 
 QUERY = "SELECT * FROM lineitem"
 
@@ -31,9 +32,46 @@ def apitap(source: str, target: str) -> None:
     apitap.transfer(source, target, table="lineitem", dest_table="lineitem")
 
 
+def mssql_python(source: str, target: str) -> None:
+    import mssql_python
+    import pyarrow.parquet
+
+    batches = mssql_python.connect(source).cursor().execute(QUERY).arrow_reader(100_000)
+    with pyarrow.parquet.ParquetWriter(target, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def python_tds(source: str, target: str) -> None:
+    from datetime import date
+    from decimal import Decimal
+    from urllib.parse import unquote, urlsplit
+
+    import pytds
+    from pytds import tds_types
+
+    url = urlsplit(target)
+    login = [url.hostname, url.path[1:], unquote(url.username or ""), unquote(url.password or "")]
+    cursor = pytds.connect(*login, port=url.port, autocommit=True).cursor()
+    cursor.execute("SELECT TOP 0 * FROM lineitem")
+    kinds: list[tuple[object, Callable[[str], object]]] = [
+        *[(tds_types.BigIntType(), int)] * 2,
+        *[(tds_types.IntType(), int)] * 3,
+        *[(tds_types.DecimalType(15, 2), Decimal)] * 4,
+        *[(tds_types.VarCharType(1), str)] * 2,
+        *[(tds_types.DateType(), date.fromisoformat)] * 3,
+        *[(tds_types.VarCharType(length), str) for length in (25, 10, 44)],
+    ]
+    columns = [pytds.Column(name, ty) for (name, *_), (ty, _) in zip(cursor.description, kinds, strict=True)]
+    with open(source) as lines:
+        rows = ([parse(text) for (_, parse), text in zip(kinds, line[:-1].split("\t"), strict=True)] for line in lines)
+        cursor.copy_to(table_or_view="lineitem", columns=columns, data=rows, tablock=True)
+    cursor.execute("ALTER TABLE lineitem ADD PRIMARY KEY (l_id)")
+
+
 if __name__ == "__main__":
     name, source, target = sys.argv[1:]
     if name.startswith("connectorx"):
         connectorx(source, target, partitions=int(name.removeprefix("connectorx-")))
     else:
-        {"adbc": adbc, "apitap": apitap}[name](source, target)
+        {"adbc": adbc, "apitap": apitap, "mssql-python": mssql_python, "python-tds": python_tds}[name](source, target)

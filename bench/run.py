@@ -117,15 +117,22 @@ class Bench:
 
     def measure(self, command: str, end: str, expected: list[str]) -> Measure:
         self.clear()
-        usage = self.scratch / "usage"
-        timed = [str(shutil.which("time")), "-f", "%U %S %M", "-o", str(usage), "bash", "-o", "pipefail", "-c", command]
-        started = time.monotonic()
-        run = subprocess.run(timed, capture_output=True, text=True, env={**os.environ, "DO_NOT_TRACK": "1"})
-        seconds = time.monotonic() - started
-        if run.returncode or self.fingerprint(end, "target") != expected:
-            sys.exit(f"no right result from {command}\n{run.stderr}")
-        user, system, kilobytes = map(float, usage.read_text().split())
-        return Measure(seconds, user + system, kilobytes * 1024 / 1e6)
+        measure = timed(command, self.scratch)
+        if self.fingerprint(end, "target") != expected:
+            sys.exit(f"no right result from {command}")
+        return measure
+
+
+def timed(command: str, scratch: Path) -> Measure:
+    usage = scratch / "usage"
+    line = [str(shutil.which("time")), "-f", "%U %S %M", "-o", str(usage), "bash", "-o", "pipefail", "-c", command]
+    started = time.monotonic()
+    run = subprocess.run(line, capture_output=True, text=True, env={**os.environ, "DO_NOT_TRACK": "1"})
+    seconds = time.monotonic() - started
+    if run.returncode:
+        sys.exit(f"{shlex.split(command)[0]} failed\n{run.stderr}")
+    user, system, kilobytes = map(float, usage.read_text().split())
+    return Measure(seconds, user + system, kilobytes * 1024 / 1e6)
 
 
 def report(route: str, results: dict[str, list[Measure]]) -> None:

@@ -4,6 +4,7 @@ import pytest
 import trustme
 
 import servers
+from sqlserver import SqlServerStore
 from stores import MySqlStore, ParquetStore, PostgresStore, SqliteStore
 
 NUMBERS = itertools.count()
@@ -34,6 +35,8 @@ def new(request, tmp_path):
             store = PostgresStore(request.getfixturevalue("postgres_server"), name)
         elif engine.startswith("mysql"):
             store = MySqlStore(request.getfixturevalue("mysql_server"), name, local_infile=engine == "mysql")
+        elif engine == "sqlserver":
+            store = SqlServerStore(name)
         else:
             store = SqliteStore(tmp_path / f"{name}.db") if engine == "sqlite" else ParquetStore(tmp_path / name)
         made.append(store)

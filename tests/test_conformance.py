@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+import stores
 from command import intact, stops_at, tables
 from judge import assert_same
-from stores import ENGINES, TARGETS
+from stores import ENGINES
 
+SOURCES, TARGETS = [*ENGINES, "sqlserver"], [*stores.TARGETS, "sqlserver"]
 SIMPLE = {"id": "int NOT NULL", "v": "varchar(20)"}
 ROWS = [(1, "one"), (2, None)]
 NAMES = [
@@ -26,7 +28,7 @@ NAMES = [
 ]
 
 
-@pytest.fixture(params=[("from", engine) for engine in ENGINES] + [("to", engine) for engine in TARGETS], ids="-".join)
+@pytest.fixture(params=[("from", engine) for engine in SOURCES] + [("to", engine) for engine in TARGETS], ids="-".join)
 def pair(request, new):
     """The connector as the source or as the target, with PostgreSQL at the other end."""
     role, engine = request.param
@@ -95,6 +97,11 @@ def test_a_value_larger_than_the_memory_limit_arrives_whole(pair):
 def test_keys_that_differ_by_case_accent_or_blank_stay_apart(new, target):
     rows = [("abc",), ("ABC",), ("ábc",), ("abc ",), ("k" * 300 + "a",), ("k" * 300 + "b",)]
     source = new("postgres").create("t", {"v": "text"}, rows, key=["v"])
+    if target.engine == "sqlserver":
+        # No collation there tells trailing blanks apart, so the plan warns and the run stops.
+        assert "key-merge" in intact("plan", source, target).stdout
+        assert "trailing blanks" in intact("copy", source, target, code=1).stderr and target.tables() == []
+        source.run("DELETE FROM t WHERE v = 'abc '")
     intact("copy", source, target)
     assert_same(source, target)
 
@@ -158,7 +165,7 @@ def test_null_for_a_column_that_forbids_it_is_named(new, target):
     assert target.rows() == []
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", SOURCES)
 def test_a_table_is_never_its_own_target(new, engine):
     store = new(engine).create("t", SIMPLE, ROWS, key=["id"])
     by_another_name = store.url.replace("127.0.0.1", "localhost").replace(":/tmp", ":/tmp/../tmp")

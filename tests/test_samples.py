@@ -125,3 +125,19 @@ def test_the_adventureworks_exports_arrive_as_a_separate_parse_reads_them(new):
         expected = {tuple(parsed(*pair) for pair in zip(row, types, strict=True)) for row in rows}
         arrived = target.query(f'SELECT * FROM "{table["target"]["schema"]}"."{file.stem}"')
         assert len(arrived) == len(rows) > 0 and set(arrived) == expected, file.stem
+
+
+@pytest.mark.parametrize(("name", "count", "rows"), [("chinook", 11, 15_607), ("northwind", 13, 3308)])
+def test_sql_server_samples_arrive_equal(new, name, count, rows):
+    # Northwind turns its foreign keys off to load, which Babelfish cannot do.
+    text = re.sub(r',\s*CONSTRAINT "FK_\w+" FOREIGN KEY[^)]*\)[^)]*\)', "", script(f"sqlserver/{name}.sql"))
+    batches = re.split(r"(?im)^\s*go\s*$", text)
+    # The tables and their rows go into the test's own database.
+    elsewhere = r"(?im)^\s*(use\s|(create|drop|alter) database|create (view|proc)|exec sp_dboption)"
+    source = new("sqlserver").run("\nGO\n".join(batch for batch in batches if not re.search(elsewhere, batch)))
+    for target in [new("postgres"), new("mysql"), new("parquet")]:
+        intact("copy", source, target)
+        assert len(target.tables()) == count
+        assert sum(len(target.rows(table)) for table in target.tables()) == rows
+        for table in source.tables():
+            assert_same(source, target, table)

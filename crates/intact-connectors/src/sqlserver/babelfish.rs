@@ -1,6 +1,54 @@
 //! Everything in which Babelfish for PostgreSQL needs other treatment than SQL Server.
 
+use std::collections::HashMap;
+
+use intact_core::Result;
+use intact_core::schema::TableName;
+
+use super::catalog::{Relation, folded};
+use super::client::Client;
+use crate::sql::Connection;
+
+/// Its `sys` views have names in lower case, and long ones cut short. `INFORMATION_SCHEMA` has them as written.
+pub(super) const ENTRIES: &str = "SELECT TABLE_SCHEMA, CAST(TABLE_NAME AS nvarchar(128)), \
+    CASE TABLE_TYPE WHEN 'VIEW' THEN 0 ELSE 1 END \
+    FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME <> 'sysdatabases'";
+const SPELLINGS: &str = "SELECT OBJECT_ID(QUOTENAME(TABLE_SCHEMA) + '.' + QUOTENAME(TABLE_NAME)), TABLE_SCHEMA, \
+    CAST(TABLE_NAME AS nvarchar(128)), CAST(COLUMN_NAME AS nvarchar(128)) FROM INFORMATION_SCHEMA.COLUMNS ORDER BY 2, 3, ORDINAL_POSITION";
+const LONGEST_NAME: usize = 63;
+
+/// `product` is the start of `@@VERSION`.
+pub(super) fn is(product: &str) -> bool {
+    product.starts_with("Babelfish")
+}
+
+/// Gives tables, which are found by their object id, and their columns the names that they were made with.
+pub(super) fn respell(client: &mut Client, found: &mut HashMap<String, Relation>) -> Result<()> {
+    let ids: HashMap<_, _> = found.iter().map(|(id, relation)| (folded(&relation.table.name), id.clone())).collect();
+    for rows in client.rows::<4>(SPELLINGS)?.chunk_by(|a, b| a[..3] == b[..3]) {
+        let [id, schema, name, _] = &rows[0];
+        // `OBJECT_ID` finds the long names, but not those with a dot.
+        let id = ids.get(&folded(&TableName::new(Some(schema), name))).unwrap_or(id);
+        let Some(Relation { table, unique_keys, .. }) = found.get_mut(id) else { continue };
+        table.name.name.clone_from(name);
+        // A user who may see only some columns gets them as `sys` has them.
+        for (column, [.., written]) in table.columns.iter_mut().zip(rows).filter(|(column, [.., written])| {
+            written.len() > LONGEST_NAME || written.to_lowercase() == column.name.to_lowercase()
+        }) {
+            let in_keys = unique_keys.iter_mut().flatten().chain(&mut table.key);
+            in_keys.filter(|name| **name == column.name).for_each(|name| name.clone_from(written));
+            column.name.clone_from(written);
+        }
+    }
+    Ok(())
+}
+
 /// Its collations have names of their own. The default one is what a script would call this.
 pub(super) fn collation(name: String) -> String {
     if name == "bbf_unicode_cp1_ci_as" { "SQL_Latin1_General_CP1_CI_AS".to_owned() } else { name }
+}
+
+/// Its bulk load cuts the ticks of a `datetime` down to milliseconds, so that `.997` would become `.996`.
+pub(super) fn stand_in(ty: &str) -> Option<&'static str> {
+    (ty == "datetime").then_some("datetime2(3)")
 }

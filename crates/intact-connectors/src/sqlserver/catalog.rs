@@ -47,6 +47,7 @@ pub(super) struct Server {
     pub dialect: TSql,
     pub default_schema: String,
     pub isolation: Isolation,
+    pub is_babelfish: bool,
     identity: String,
     has_vectors: bool,
     has_policies: bool,
@@ -74,8 +75,9 @@ impl Server {
     pub fn read(client: &mut Client) -> Result<Self> {
         let [version, edition, identity, default_schema, snapshot, statement_snapshot, product, vectors, policies] =
             client.row(SERVER)?;
+        let is_babelfish = babelfish::is(&product);
         let engine = match edition.as_str() {
-            _ if product.starts_with("Babelfish") => Engine::SqlServer,
+            _ if is_babelfish => Engine::SqlServer,
             "5" => Engine::AzureSql,
             "12" => Engine::FabricSql,
             "6" | "11" => {
@@ -91,7 +93,7 @@ impl Server {
             Some(14) => 2017,
             Some(15) => 2019,
             // A managed instance, like Babelfish, calls itself 12.
-            major if major > Some(15) || edition == "8" || product.starts_with("Babelfish") => 2022,
+            major if major > Some(15) || edition == "8" || is_babelfish => 2022,
             _ => {
                 return Err(Error::failed(format!(
                     "it is version {version}, and Intact needs SQL Server 2016 or later"
@@ -110,6 +112,7 @@ impl Server {
             default_schema,
             isolation,
             identity,
+            is_babelfish,
             has_vectors: vectors != "0",
             has_policies: policies != "0",
         })
@@ -125,24 +128,26 @@ impl Server {
         format!("sqlserver {} {:?}", self.identity.to_lowercase(), folded(table))
     }
 
-    pub fn list(client: &mut Client) -> Result<Vec<Entry>> {
+    pub fn list(&self, client: &mut Client) -> Result<Vec<Entry>> {
         let entry = |[schema, name, is_table]: [String; 3]| {
             let kind = if is_table == "1" { EntryKind::Table } else { EntryKind::View };
             (!name.starts_with(OWN_PREFIX)).then_some(Entry { name: TableName { schema: Some(schema), name }, kind })
         };
-        Ok(client.rows(ENTRIES)?.into_iter().filter_map(entry).collect())
+        let query = if self.is_babelfish { babelfish::ENTRIES } else { ENTRIES };
+        Ok(client.rows(query)?.into_iter().filter_map(entry).collect())
     }
 
     /// An item for each name.
     pub fn describe(&self, client: &mut Client, names: &[TableName]) -> Result<Vec<Option<Relation>>> {
         let listed: BTreeSet<String> = names.iter().map(|name| literal(&name.name)).collect();
         let mut these = "o.type IN ('U', 'V') AND o.is_ms_shipped = 0".to_owned();
-        if (1..=MOST_LISTED).contains(&listed.len()) {
+        if (1..=MOST_LISTED).contains(&listed.len()) && !self.is_babelfish {
             these += &format!(" AND o.name IN ({})", Vec::from_iter(listed).join(", "));
         }
         let mut found: HashMap<String, Relation> = HashMap::new();
-        let query =
-            format!("SELECT o.object_id, SCHEMA_NAME(o.schema_id), o.name, o.type FROM sys.objects o WHERE {these}");
+        let query = format!(
+            "SELECT o.object_id, SCHEMA_NAME(o.schema_id), CAST(o.name AS nvarchar(128)), o.type FROM sys.objects o WHERE {these}"
+        );
         for [id, schema, name, kind] in client.rows(&query)? {
             let (table, is_view) = (Table::new(TableName { schema: Some(schema), name }), kind.trim() == "V");
             found.insert(
@@ -160,6 +165,9 @@ impl Server {
         self.read_columns(client, &these, &mut found)?;
         read_keys(client, &these, &mut found)?;
         self.read_ties(client, &mut found)?;
+        if self.is_babelfish {
+            babelfish::respell(client, &mut found)?;
+        }
 
         let mut by_name: HashMap<TableName, Vec<Relation>> = HashMap::new();
         found
@@ -175,7 +183,7 @@ impl Server {
     fn read_columns(&self, client: &mut Client, these: &str, found: &mut HashMap<String, Relation>) -> Result<()> {
         let vector = if self.has_vectors { "c.vector_dimensions, c.vector_base_type_desc" } else { "NULL, NULL" };
         let query = format!(
-            "SELECT c.object_id, c.name, t.name, SCHEMA_NAME(t.schema_id), t.is_user_defined, t.is_assembly_type,
+            "SELECT c.object_id, CAST(c.name AS nvarchar(128)), t.name, SCHEMA_NAME(t.schema_id), t.is_user_defined, t.is_assembly_type,
                TYPE_NAME(c.system_type_id), c.max_length, c.precision, c.scale, c.collation_name, {vector},
                SCHEMA_NAME(x.schema_id), x.name, c.is_xml_document, c.is_nullable, c.is_identity, c.is_computed,
                k.is_persisted, k.definition, c.is_sparse, c.is_column_set, c.generated_always_type, c.default_object_id,
@@ -192,7 +200,7 @@ impl Server {
         for row in client.rows(&query)? {
             let row = ColumnRow::from(row);
             if let Some(Relation { table, .. }) = found.get_mut(&row.table) {
-                table.columns.push(row.column());
+                table.columns.push(row.column);
                 expressions.extend(row.expression.map(|expression| (row.table, table.columns.len() - 1, expression)));
             }
         }
@@ -208,18 +216,18 @@ impl Server {
 
     fn read_ties(&self, client: &mut Client, found: &mut HashMap<String, Relation>) -> Result<()> {
         let mut query = "
-            SELECT referenced_object_id, 'key', OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id)
+            SELECT referenced_object_id, 1, OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id)
             FROM sys.foreign_keys WHERE is_disabled = 0 AND referenced_object_id <> parent_object_id
-            UNION ALL SELECT parent_id, 'trigger', '', '' FROM sys.triggers WHERE is_disabled = 0"
+            UNION ALL SELECT parent_id, 2, NULL, NULL FROM sys.triggers WHERE is_disabled = 0"
             .to_owned();
         if self.has_policies {
-            query += " UNION ALL SELECT target_object_id, 'policy', '', '' FROM sys.security_predicates p
+            query += " UNION ALL SELECT target_object_id, 3, NULL, NULL FROM sys.security_predicates p
                 JOIN sys.security_policies s ON s.object_id = p.object_id WHERE s.is_enabled = 1 AND p.predicate_type = 0";
         }
         for [id, kind, schema, name] in client.rows(&query)? {
             match (found.get_mut(&id), kind.as_str()) {
-                (Some(relation), "key") => relation.referrers.push(TableName { schema: Some(schema), name }),
-                (Some(relation), "trigger") => relation.has_triggers = true,
+                (Some(relation), "1") => relation.referrers.push(TableName { schema: Some(schema), name }),
+                (Some(relation), "2") => relation.has_triggers = true,
                 (Some(relation), _) => relation.is_filtered = true,
                 (None, _) => {}
             }
@@ -232,7 +240,7 @@ impl Server {
         let rows = client.query(&format!("EXEC sp_describe_first_result_set {}", literal(query)))?;
         let column = |row: Vec<String>| {
             let field = |index: usize| row.get(index).map_or("", String::as_str);
-            let (name, spelled) = (field(2), field(5));
+            let (name, spelled) = (field(2), &spell(field(5), field(6), field(7), field(8)));
             if name.is_empty() {
                 return Err(Error::usage(format!("its column {} has no name", field(1))).with_help("name it with AS"));
             }
@@ -252,7 +260,7 @@ impl Server {
 
 fn read_keys(client: &mut Client, these: &str, found: &mut HashMap<String, Relation>) -> Result<()> {
     let query = format!(
-        "SELECT i.object_id, i.index_id, i.is_primary_key, c.name FROM sys.objects o
+        "SELECT i.object_id, i.index_id, i.is_primary_key, CAST(c.name AS nvarchar(128)) FROM sys.objects o
          JOIN sys.indexes i ON i.object_id = o.object_id AND i.is_unique = 1 AND i.has_filter = 0
          JOIN sys.index_columns k ON k.object_id = i.object_id AND k.index_id = i.index_id AND k.key_ordinal > 0
          JOIN sys.columns c ON c.object_id = k.object_id AND c.column_id = k.column_id
@@ -271,18 +279,24 @@ fn read_keys(client: &mut Client, these: &str, found: &mut HashMap<String, Relat
     Ok(())
 }
 
+/// A type as it would be declared. The length is in bytes.
+fn spell(name: &str, length: &str, precision: &str, scale: &str) -> String {
+    match name {
+        "varchar" | "nvarchar" | "varbinary" if length == "-1" => format!("{name}(max)"),
+        "char" | "varchar" | "binary" | "varbinary" => format!("{name}({length})"),
+        "nchar" | "nvarchar" => format!("{name}({})", length.parse::<u32>().unwrap_or(0) / 2),
+        "decimal" | "numeric" => format!("{name}({precision},{scale})"),
+        "time" | "datetime2" | "datetimeoffset" => format!("{name}({scale})"),
+        other => other.to_owned(),
+    }
+}
+
 /// One column, as the catalog describes it.
 pub(super) struct ColumnRow {
     table: String,
-    column: Column,
+    pub column: Column,
     /// Set if it is computed whenever it is read, and this user may see how.
     expression: Option<String>,
-}
-
-impl ColumnRow {
-    pub fn column(&self) -> Column {
-        self.column.clone()
-    }
 }
 
 impl From<[String; 27]> for ColumnRow {
@@ -308,14 +322,9 @@ impl From<[String; 27]> for ColumnRow {
         let is = |flag: &str| !["", "0"].contains(&flag);
         let is_alias = (is(&is_users) && !is(&is_clr)) || ty.is_empty();
         let builtin = if is_alias { &base } else { &ty };
-        let spelled = match builtin.as_str() {
-            _ if is(&dimensions) => format!("vector({dimensions},{element})"),
-            "varchar" | "nvarchar" | "varbinary" if length == "-1" => format!("{builtin}(max)"),
-            "char" | "varchar" | "binary" | "varbinary" => format!("{builtin}({length})"),
-            "nchar" | "nvarchar" => format!("{builtin}({})", length.parse::<u32>().unwrap_or(0) / 2),
-            "decimal" | "numeric" => format!("{builtin}({precision},{scale})"),
-            "time" | "datetime2" | "datetimeoffset" => format!("{builtin}({scale})"),
-            other => other.to_owned(),
+        let spelled = match is(&dimensions) {
+            true => format!("vector({dimensions},{element})"),
+            false => spell(builtin, &length, &precision, &scale),
         };
         let collation = Some(babelfish::collation(collation)).filter(|name| !name.is_empty());
         let ty = match TSql::widest().resolve(&spelled, collation.as_deref()) {

@@ -50,10 +50,11 @@ fn push_le(value: i128, bytes: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&value.to_le_bytes()[..bytes]);
 }
 
-fn push_time(nanos: i128, scale: u8, out: &mut Vec<u8>) {
+fn push_time(nanos: i128, scale: u8, out: &mut Vec<u8>) -> Result<(), Unfit> {
     // A day's nanoseconds fit 64 bits, in which division is far quicker.
-    let units = i64::try_from(nanos).unwrap_or(0) / 10i64.pow(9 - u32::from(scale.min(7)));
-    push_le(units.into(), 3 + usize::from(scale.saturating_sub(1) / 2).min(2), out);
+    let (nanos, unit) = (i64::try_from(nanos).map_err(|_| WRONG)?, 10i64.pow(9 - u32::from(scale.min(7))));
+    push_le((nanos / unit).into(), 3 + usize::from(scale.saturating_sub(1) / 2).min(2), out);
+    (nanos % unit == 0).then_some(()).ok_or("the server keeps fewer fractional digits than the column declares")
 }
 
 /// The days since 1970, and the nanoseconds since midnight.
@@ -124,19 +125,20 @@ impl Field {
                 out.extend(intact_core::value::number::narrow(value).to_le_bytes())
             }
             (Self::Float { .. }, Cell::Float(value)) => out.extend(value.to_le_bytes()),
-            (Self::Decimal { precision, .. }, Cell::Int(value)) => {
+            (Self::Decimal { .. }, Cell::Int(value)) => {
                 out.push(u8::from(value >= 0));
-                push_le(value.abs(), [9, 19, 28].iter().filter(|most| precision > **most).count() * 4 + 4, out);
+                // The full width, which a bulk load declares for every precision.
+                push_le(value.abs(), 16, out);
             }
             (Self::Money { small }, Cell::Int(value)) => {
                 push_le(value >> 32, if small { 0 } else { 4 }, out);
                 push_le(value, 4, out);
             }
             (Self::Date, Cell::Int(value)) => push_le(split(value).0 + DAYS_FROM_1, 3, out),
-            (Self::Time { scale }, Cell::Int(value)) => push_time(value, scale, out),
+            (Self::Time { scale }, Cell::Int(value)) => push_time(value, scale, out)?,
             (Self::DateTime2 { scale }, Cell::Int(value)) => {
                 let (days, time) = split(value);
-                push_time(time, scale, out);
+                push_time(time, scale, out)?;
                 push_le(days + DAYS_FROM_1, 3, out);
             }
             (Self::Offset { scale }, Cell::Bytes(text)) => {

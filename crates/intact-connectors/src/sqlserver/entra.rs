@@ -9,6 +9,8 @@ use mssql_tds::core::TdsResult;
 use parking_lot::Mutex;
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 
+use super::settings::Variables;
+
 /// Entra ID's hosts in each of Azure's clouds. A secret goes to no other that a server names.
 const AUTHORITIES: [&str; 5] = [
     "login.microsoftonline.com",
@@ -39,6 +41,9 @@ pub(super) enum Credential {
 #[derive(Clone)]
 pub(super) struct Entra {
     credential: Credential,
+    /// From the environment: another authority, and the endpoint and header of a host that has a managed identity.
+    authority: Option<String>,
+    endpoint: Option<(String, String)>,
     latest: Arc<Mutex<Option<(Instant, String)>>>,
 }
 
@@ -55,8 +60,9 @@ fn token_in(answer: &str) -> Result<String, String> {
 }
 
 impl Entra {
-    pub fn new(credential: Credential) -> Self {
-        Self { credential, latest: Arc::default() }
+    pub fn new(credential: Credential, variable: Variables<'_>) -> Self {
+        let endpoint = variable("IDENTITY_ENDPOINT").zip(variable("IDENTITY_HEADER"));
+        Self { credential, authority: variable("AZURE_AUTHORITY_HOST"), endpoint, latest: Arc::default() }
     }
 
     /// The server names the resource, and the tenant's authority.
@@ -73,11 +79,11 @@ impl Entra {
         let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
         let config = ureq::Agent::config_builder().tls_config(tls).http_status_as_error(false).max_redirects(0);
         let config = config.timeout_global(Some(Duration::from_secs(30)));
-        let variable = |name| std::env::var(name).ok();
+
         let answer = match &self.credential {
             Credential::Cli => return from_cli(&resource),
             Credential::Secret { client, secret } => {
-                let base = variable("AZURE_AUTHORITY_HOST").unwrap_or(format!("https://{host}"));
+                let base = self.authority.clone().unwrap_or(format!("https://{host}"));
                 let scope = format!("{resource}.default");
                 let form = [
                     ("grant_type", "client_credentials"),
@@ -94,7 +100,7 @@ impl Entra {
             Credential::Managed { client } => {
                 let agent = config.proxy(None).build().new_agent();
                 // App Service and Container Apps have an endpoint of their own.
-                let request = match variable("IDENTITY_ENDPOINT").zip(variable("IDENTITY_HEADER")) {
+                let request = match &self.endpoint {
                     Some((url, header)) => {
                         agent.get(url).header("X-IDENTITY-HEADER", header).query("api-version", "2019-08-01")
                     }

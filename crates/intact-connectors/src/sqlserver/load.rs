@@ -1,19 +1,24 @@
 //! Bulk load. The driver sends the statement and the columns' description, and the rows are encoded here.
 
-use intact_core::Error;
+use intact_core::dialect::tsql::literal;
 use intact_core::domain::Domain;
 use intact_core::plan::Load;
+use intact_core::{Error, Result};
 use mssql_tds::connection::bulk_copy::{BulkCopy, BulkLoadRow, ColumnMapping};
+use mssql_tds::connection::tds_client::{ResultSet, TdsClient};
 use mssql_tds::core::TdsResult;
 use mssql_tds::datatypes::bulk_copy_metadata::{BulkCopyColumnMetadata, SqlDbType};
 use mssql_tds::datatypes::sql_string::EncodingType;
 use mssql_tds::message::bulk_load::StreamingBulkLoadWriter;
+use mssql_tds::test_client_support::MetadataRetriever;
 
 use super::client::{Client, failure};
 use super::encode::{Field, Framing};
+use crate::sql::Connection;
 use crate::target::{Inlet, Rows, WriteError};
 
 const ROW_TOKEN: u8 = 0xd1;
+const DECIMAL_BYTES: i32 = 17;
 /// The types that have one length and no NULL.
 const BARE_TYPES: [u8; 11] = [0x30, 0x32, 0x34, 0x38, 0x3a, 0x3b, 0x3c, 0x3d, 0x3e, 0x7a, 0x7f];
 
@@ -29,6 +34,48 @@ impl BulkLoadRow for Encoded {
         *column = self.columns;
         // The driver has sent the first row's token.
         writer.write_raw_bytes(self.bytes.get(1..).unwrap_or_default()).await
+    }
+}
+
+/// A table's columns. The driver's own query for them gathers their names in a variable, which no server promises to do.
+struct Described(Vec<BulkCopyColumnMetadata>);
+
+impl Described {
+    fn read(client: &mut Client, table: &str) -> Result<Self> {
+        let own = format!("object_id = OBJECT_ID({})", literal(table));
+        let query = format!("SELECT collation_name, scale FROM sys.columns WHERE {own} ORDER BY column_id");
+        let catalog = client.rows(&query)?;
+        let driver = &mut client.driver;
+        let described = async {
+            driver.execute(format!("SELECT TOP 0 * FROM {table}"), ()).await?;
+            let columns: Vec<_> = driver.get_metadata().iter().map(BulkCopyColumnMetadata::from).collect();
+            driver.close_query().await.map(|()| columns)
+        };
+        let mut columns = client.link.wait(async { described.await.map_err(failure) })?;
+        for (column, [collation, scale]) in columns.iter_mut().zip(catalog) {
+            match column.sql_type {
+                SqlDbType::Decimal | SqlDbType::Numeric => column.length = DECIMAL_BYTES,
+                // A server that keeps fewer digits than were declared says so only here.
+                SqlDbType::Time | SqlDbType::DateTime2 | SqlDbType::DateTimeOffset => {
+                    column.scale = scale.parse().unwrap_or(column.scale)
+                }
+                _ => {}
+            }
+            column.collation_name = Some(collation).filter(|name| !name.is_empty());
+        }
+        Ok(Self(columns))
+    }
+}
+
+#[async_trait::async_trait]
+impl MetadataRetriever for Described {
+    async fn retrieve_metadata(
+        &mut self,
+        _: &mut TdsClient,
+        _: &str,
+        _: u32,
+    ) -> TdsResult<Vec<BulkCopyColumnMetadata>> {
+        Ok(self.0.clone())
     }
 }
 
@@ -96,11 +143,14 @@ fn encode(rows: &Rows<'_>, fields: &[(Field, Framing, usize)], capacity: usize) 
 
 /// Loads a staging table, whose columns are the load's, and says how many rows were sent.
 pub(super) fn load(client: &mut Client, table: &str, load: &Load, inlet: &mut dyn Inlet) -> Result<u64, WriteError> {
+    let described = Box::new(Described::read(client, table)?);
     let driver = &mut client.driver;
     client.link.wait(async {
         // Loads that lock the whole of a heap do not block each other, and are logged least.
-        let mut bulk =
-            BulkCopy::new(driver, table).timeout(std::time::Duration::ZERO).keep_nulls(true).table_lock(true);
+        let mut bulk = BulkCopy::with_retriever(driver, table, described)
+            .timeout(std::time::Duration::ZERO)
+            .keep_nulls(true)
+            .table_lock(true);
         let described = bulk.retrieve_destination_metadata().await.map_err(failure)?;
         let mut fields = Vec::new();
         for (index, column) in load.columns.iter().enumerate() {

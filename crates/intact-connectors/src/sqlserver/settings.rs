@@ -45,6 +45,9 @@ pub(crate) struct Settings {
     pub(super) context: ClientContext,
 }
 
+/// Reads the environment.
+pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 struct Given(HashMap<&'static str, String>);
 
 impl Given {
@@ -73,6 +76,10 @@ fn squeeze(name: &str) -> String {
 
 impl Settings {
     pub fn parse(text: &str, is_url: bool) -> Result<Self> {
+        Self::read(text, is_url, &|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    }
+
+    pub(super) fn read(text: &str, is_url: bool, variables: Variables<'_>) -> Result<Self> {
         let pairs = if is_url { url::settings(text)? } else { ado_pairs(text)? };
         let mut given = Given(HashMap::new());
         for (name, value) in pairs {
@@ -120,7 +127,7 @@ impl Settings {
             host_name_in_cert: given.take("hostnameincertificate"),
             server_certificate: given.take("servercertificate").map(Into::into),
         };
-        let user = sign_in(&mut given, &mut context)?.map(|user| format!("{user}@")).unwrap_or_default();
+        let user = sign_in(&mut given, &mut context, variables)?.map(|user| format!("{user}@")).unwrap_or_default();
         Ok(Self {
             label: format!("sqlserver://{user}{}/{}", server.replace(',', ":"), context.database),
             data_source,
@@ -130,7 +137,7 @@ impl Settings {
 }
 
 /// Says who signs in, where that is a name.
-fn sign_in(given: &mut Given, context: &mut ClientContext) -> Result<Option<String>> {
+fn sign_in(given: &mut Given, context: &mut ClientContext, from_environment: Variables<'_>) -> Result<Option<String>> {
     use TdsAuthenticationMethod as Method;
     let methods = [
         ("sqlpassword", Method::Password),
@@ -138,7 +145,7 @@ fn sign_in(given: &mut Given, context: &mut ClientContext) -> Result<Option<Stri
         ("activedirectorymanagedidentity activedirectorymsi", Method::ActiveDirectoryManagedIdentity),
         ("activedirectoryazcli azurecli", Method::ActiveDirectoryDefault),
     ];
-    let from_environment = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+
     let (method, user, password) =
         (given.choose("authentication", &methods)?, given.take("user"), given.take("password"));
     let lacks = |what: &str| Error::usage(format!("the SQL Server sign-in lacks {what}"));
@@ -171,7 +178,9 @@ fn sign_in(given: &mut Given, context: &mut ClientContext) -> Result<Option<Stri
         }
     };
     context.tds_authentication_method = method.unwrap_or(Method::Password);
-    context.auth_method_map.insert(context.tds_authentication_method.clone(), Box::new(Entra::new(credential)));
+    context
+        .auth_method_map
+        .insert(context.tds_authentication_method.clone(), Box::new(Entra::new(credential, from_environment)));
     Ok(user)
 }
 

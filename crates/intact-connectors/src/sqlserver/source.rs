@@ -61,7 +61,7 @@ impl Source for SqlServerSource {
     }
 
     fn list(&mut self) -> Result<Vec<Entry>> {
-        Server::list(&mut self.client)
+        self.server.list(&mut self.client)
     }
 
     fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::catalog::{Relation, Server, folded};
 use super::client::Client;
-use super::{Settings, load};
+use super::{Settings, babelfish, load};
 use crate::Cancel;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, Staged, TargetOptions, WriteError, expect_rows};
@@ -35,16 +35,6 @@ fn is_respelled(column: &LoadColumn) -> bool {
     [ServerRisk::Respelled, ServerRisk::JsonNumber].iter().any(|risk| column.has_risk(Risk::Server(*risk)))
 }
 
-/// The type that a column is staged as, if that is not its own. The old large types are sent in a way of their own.
-fn stand_in(column: &LoadColumn) -> Option<&'static str> {
-    match base_name(&column.ty) {
-        "text" => Some("varchar(max)"),
-        "ntext" => Some("nvarchar(max)"),
-        "image" => Some("varbinary(max)"),
-        _ => is_respelled(column).then_some("nvarchar(max)"),
-    }
-}
-
 impl SqlServerTarget {
     pub fn open(settings: &Settings, options: &TargetOptions, cancel: &Cancel) -> Result<Self> {
         let mut client = Client::connect(settings, cancel)?;
@@ -52,6 +42,17 @@ impl SqlServerTarget {
         server.read_collations(&mut client)?;
         server.default_schema = options.schema.clone().unwrap_or(server.default_schema);
         Ok(Self { settings: settings.clone(), server, ties: Mutex::default() })
+    }
+
+    /// The type that a column is staged as, if that is not its own. The old large types are sent in a way of their own.
+    fn stand_in(&self, column: &LoadColumn) -> Option<&'static str> {
+        match base_name(&column.ty) {
+            "text" => Some("varchar(max)"),
+            "ntext" => Some("nvarchar(max)"),
+            "image" => Some("varbinary(max)"),
+            _ if is_respelled(column) => Some("nvarchar(max)"),
+            other => babelfish::stand_in(other).filter(|_| self.server.is_babelfish),
+        }
     }
 
     fn existing(
@@ -175,7 +176,7 @@ impl SqlEngine for SqlServerTarget {
         let columns = load.columns.iter().map(|column| {
             let mut staged = column.clone();
             staged.clause = None;
-            stand_in(column).into_iter().for_each(|name| name.clone_into(&mut staged.ty.name));
+            self.stand_in(column).into_iter().for_each(|name| name.clone_into(&mut staged.ty.name));
             dialect.column_sql(&staged)
         });
         format!("CREATE TABLE {} ({})", dialect.qualified(stage), columns.collect::<Vec<_>>().join(", "))
@@ -204,7 +205,7 @@ impl SqlEngine for SqlServerTarget {
     fn publish(&self, client: &mut Client, stage: &TableName, load: &Load) -> Result<()> {
         let (dialect, table, stage) = (self.dialect(), self.server.sql(&load.name), self.server.sql(stage));
         let is_as_staged = load.derived.is_empty()
-            && load.columns.iter().all(|column| column.clause.is_none() && stand_in(column).is_none());
+            && load.columns.iter().all(|column| column.clause.is_none() && self.stand_in(column).is_none());
         let mut statements = vec![Self::BEGIN.to_owned()];
         if is_as_staged {
             statements.push(format!("EXEC sp_rename {}, {}, 'OBJECT'", literal(&stage), literal(&load.name.name)));
