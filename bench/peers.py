@@ -57,7 +57,8 @@ def python_tds(source: str, target: str) -> None:
     kinds: list[tuple[object, Callable[[str], object]]] = [
         *[(tds_types.BigIntType(), int)] * 2,
         *[(tds_types.IntType(), int)] * 3,
-        *[(tds_types.DecimalType(15, 2), Decimal)] * 4,
+        # Babelfish reads every decimal at the full width.
+        *[(tds_types.DecimalType(38, 2), Decimal)] * 4,
         *[(tds_types.VarCharType(1), str)] * 2,
         *[(tds_types.DateType(), date.fromisoformat)] * 3,
         *[(tds_types.VarCharType(length), str) for length in (25, 10, 44)],

@@ -13,7 +13,9 @@ import mssql_python
 import servers
 from run import CREATE, FINGERPRINT, HERE, INTACT, SCRIPT, Measure, report, timed, words
 
-ROWS, RUNS = 300_000, 3
+RUNS = 3
+# The load is the smaller, since its peer takes a minute even so.
+ROWS = {"load": 300_000, "read": 2_000_000}
 DATABASE = "intact_bench"
 URL = urlsplit(os.environ["INTACT_TEST_SQLSERVER_URL"])
 USER, PASSWORD, PORT = unquote(URL.username or ""), unquote(URL.password or ""), URL.port or 1433
@@ -55,12 +57,12 @@ def race(route: str, contenders: Contenders, expected: list[str], scratch: Path)
     report(route, results)
 
 
-def main(scratch: Path) -> None:
+def main(job: str, scratch: Path) -> None:
     source, copy, text = scratch / "lineitem.parquet", scratch / "copy.parquet", scratch / "lineitem.tsv"
     with servers.Postgres([]) as postgres:
         (scratch / "fill.sql").write_text(SCRIPT)
         url = postgres.url("postgres")
-        fill = words(postgres.programs / "psql", "-Xq", f"-vrows={ROWS}", "-f", scratch / "fill.sql", url)
+        fill = words(postgres.programs / "psql", "-Xq", f"-vrows={ROWS[job]}", "-f", scratch / "fill.sql", url)
         timed(f"{fill} && {words(INTACT, 'copy', url, source)}", scratch)
     duckdb.sql(f"COPY (FROM '{source}') TO '{text}' (DELIMITER '\t', HEADER false)")
     expected, url = of_file(f"'{source}'"), URL._replace(path=f"/{DATABASE}", query=PLAIN).geturl()
@@ -70,9 +72,10 @@ def main(scratch: Path) -> None:
         "intact": (words(INTACT, "copy", source, url), of_server),
         "python-tds": (words(sys.executable, HERE / "peers.py", "python-tds", text, url), of_server),
     }
-    print("| Route | Tool | Seconds | Against Intact | CPU seconds | Peak MB |\n|---|---|--:|--:|--:|--:|")
-    race("parquet-sqlserver", loads, expected, scratch)
+    if job == "load":
+        return race("parquet-sqlserver", loads, expected, scratch)
 
+    timed(words(INTACT, "copy", source, url), scratch)
     names = duckdb.sql(f"FROM '{source}'").columns
     # freebcp prints a date with a time of day.
     dates = "types={'l_shipdate': 'TIMESTAMP'}"
@@ -92,7 +95,10 @@ if __name__ == "__main__":
     mssql_python.pooling(enabled=False)
     execute(f"CREATE DATABASE {DATABASE}", "master")
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            main(Path(folder))
+        print("| Route | Tool | Seconds | Against Intact | CPU seconds | Peak MB |\n|---|---|--:|--:|--:|--:|")
+        for job in sys.argv[1:] or ROWS:
+            execute("DROP TABLE IF EXISTS lineitem")
+            with tempfile.TemporaryDirectory() as folder:
+                main(job, Path(folder))
     finally:
         execute(f"DROP DATABASE {DATABASE}", "master")

@@ -191,6 +191,15 @@ def test_a_seventh_fractional_digit_arrives_or_is_named(new, tmp_path):
         assert target.query("SELECT CAST(at AS varchar(30)) FROM t") == [("2024-01-31 12:00:00.1234567",)]
 
 
+def test_an_existing_column_that_trims_is_turned_down(new):
+    target = new("sqlserver")
+    if target.babelfish:
+        pytest.skip("Babelfish has no ANSI_PADDING OFF")
+    target.run("SET ANSI_PADDING OFF").run("CREATE TABLE t (v varchar(5))").run("SET ANSI_PADDING ON")
+    source = new("sqlite").create("t", {"v": "varchar(5)"}, [("a ",)])
+    assert "ANSI_PADDING" in intact("copy", source, target, code=3).stdout
+
+
 def test_a_character_outside_the_code_page_is_named(new):
     source = new("postgres").create("t", {"id": "int", "v": "text"}, [(1, "€"), (2, "語")], key=["id"])
     stops_at("v", "id = 2", "語", source, target := new("sqlserver"), "--cast", "t.v=varchar(9)")
@@ -216,7 +225,7 @@ def test_a_missing_right_gives_the_servers_error_and_the_way_on(new):
         message = intact("copy", new("sqlite").create("t", {"id": "int"}, [(1,)]), target, code=1).stderr
     finally:
         store.run(f"DROP USER {login}").run(f"DROP LOGIN {login}")
-    assert "permission" in message and "grant this user" in message
+    assert "permission" in message and "let this user create tables" in message
 
 
 def test_a_connection_that_drops_within_the_rows_leaves_no_table(new):

@@ -23,8 +23,7 @@ const SERVER: &str = "
       ISNULL(OBJECT_ID('sys.security_predicates'), 0)
     FROM sys.databases WHERE name = DB_NAME()";
 
-const PREVIEW: &str =
-    "SELECT 1 FROM sys.database_scoped_configurations WHERE name = 'PREVIEW_FEATURES' AND CAST(value AS int) = 1";
+const PREVIEW: &str = "SELECT 1 FROM sys.database_scoped_configurations WHERE name = 'PREVIEW_FEATURES' AND CAST(value AS nvarchar(20)) = '1'";
 
 /// The tables that SSMS keeps its diagrams in count as shipped with the server.
 const ENTRIES: &str = "
@@ -64,6 +63,8 @@ pub(super) struct Relation {
     pub has_triggers: bool,
     /// A row-level security policy filters its rows.
     pub is_filtered: bool,
+    /// A column that was made under `ANSI_PADDING OFF`.
+    pub trimming: Option<String>,
 }
 
 /// Names are matched without their case, as nearly every database's collation does.
@@ -159,6 +160,7 @@ impl Server {
                     referrers: Vec::new(),
                     has_triggers: false,
                     is_filtered: false,
+                    trimming: None,
                 },
             );
         }
@@ -218,7 +220,9 @@ impl Server {
         let mut query = "
             SELECT referenced_object_id, 1, OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id)
             FROM sys.foreign_keys WHERE is_disabled = 0 AND referenced_object_id <> parent_object_id
-            UNION ALL SELECT parent_id, 2, NULL, NULL FROM sys.triggers WHERE is_disabled = 0"
+            UNION ALL SELECT parent_id, 2, NULL, NULL FROM sys.triggers WHERE is_disabled = 0
+            UNION ALL SELECT object_id, 4, NULL, name FROM sys.columns WHERE is_ansi_padded = 0 AND max_length > 0
+              AND (system_type_id IN (165, 167) OR system_type_id = 173 AND is_nullable = 1)"
             .to_owned();
         if self.has_policies {
             query += " UNION ALL SELECT target_object_id, 3, NULL, NULL FROM sys.security_predicates p
@@ -228,6 +232,7 @@ impl Server {
             match (found.get_mut(&id), kind.as_str()) {
                 (Some(relation), "1") => relation.referrers.push(TableName { schema: Some(schema), name }),
                 (Some(relation), "2") => relation.has_triggers = true,
+                (Some(relation), "4") => relation.trimming = Some(name),
                 (Some(relation), _) => relation.is_filtered = true,
                 (None, _) => {}
             }

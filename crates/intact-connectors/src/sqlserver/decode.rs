@@ -18,6 +18,7 @@ use mssql_tds::datatypes::sql_vector::SqlVector;
 use mssql_tds::datatypes::sqldatatypes::TdsDataType;
 use mssql_tds::token::tokens::SqlCollation;
 
+use super::code_page;
 use super::encode::{DAYS_FROM_1, DAYS_FROM_1900, Field};
 
 pub(super) struct Decoder<'a> {
@@ -50,13 +51,14 @@ fn push_text(bytes: &[u8], encoding: &EncodingType, out: &mut Vector) -> Option<
         EncodingType::Utf16 => push_utf16(bytes, out),
         EncodingType::Utf8 => out.push_text(bytes),
         _ if bytes.is_ascii() => out.push_bytes(bytes),
-        _ => {
-            let (text, malformed) = encoding.resolved_encoding()?.decode_without_bom_handling(bytes);
+        EncodingType::LcidBased(collation) => {
+            let (text, malformed) = code_page::of(*collation)?.decode_without_bom_handling(bytes);
             out.push_bytes(text.as_bytes());
             if malformed {
                 out.flag_last(Risk::IllFormed, value::show_bytes(bytes));
             }
         }
+        _ => return None,
     }
     Some(())
 }

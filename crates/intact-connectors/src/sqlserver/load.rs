@@ -8,11 +8,11 @@ use mssql_tds::connection::bulk_copy::{BulkCopy, BulkLoadRow, ColumnMapping};
 use mssql_tds::connection::tds_client::{ResultSet, TdsClient};
 use mssql_tds::core::TdsResult;
 use mssql_tds::datatypes::bulk_copy_metadata::{BulkCopyColumnMetadata, SqlDbType};
-use mssql_tds::datatypes::sql_string::EncodingType;
 use mssql_tds::message::bulk_load::StreamingBulkLoadWriter;
 use mssql_tds::test_client_support::MetadataRetriever;
 
 use super::client::{Client, failure};
+use super::code_page;
 use super::encode::{Field, Framing};
 use crate::sql::Connection;
 use crate::target::{Inlet, Rows, WriteError};
@@ -104,11 +104,7 @@ pub(super) fn field(column: &BulkCopyColumnMetadata, domain: &Domain) -> Option<
         SqlDbType::Udt if *domain == Domain::Hierarchy => Field::Hierarchy,
         SqlDbType::Binary | SqlDbType::VarBinary | SqlDbType::Udt => Field::Bytes,
         SqlDbType::NChar | SqlDbType::NVarChar | SqlDbType::Xml | SqlDbType::Json => Field::Utf16,
-        SqlDbType::Char | SqlDbType::VarChar => {
-            let encoding =
-                column.collation.map(|own| if own.utf8() { EncodingType::Utf8 } else { EncodingType::LcidBased(own) });
-            Field::Narrow(encoding?.resolved_encoding()?)
-        }
+        SqlDbType::Char | SqlDbType::VarChar => Field::Narrow(code_page::of(column.collation?)?),
         SqlDbType::Vector => Field::Vector,
         SqlDbType::Variant => Field::Variant,
         _ => return None,

@@ -3,6 +3,7 @@
 mod babelfish;
 mod catalog;
 mod client;
+mod code_page;
 mod decode;
 mod encode;
 mod entra;

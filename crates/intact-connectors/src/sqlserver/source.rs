@@ -120,7 +120,8 @@ impl Source for SqlServerSource {
         let level = match (has_snapshots, locks) {
             (true, _) => "SNAPSHOT",
             // The locks keep every change out, and a reader that asked for its own would queue behind a waiting writer.
-            (false, true) => "READ UNCOMMITTED",
+            // One that queues behind a change of definition would wait for ever, since that waits for the locks.
+            (false, true) => "READ UNCOMMITTED; SET LOCK_TIMEOUT 60000",
             (false, false) => "READ COMMITTED",
         };
         for client in &mut clients {

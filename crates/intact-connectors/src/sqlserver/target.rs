@@ -62,13 +62,21 @@ impl SqlServerTarget {
         run: &HashSet<TableName>,
         if_exists: IfExists,
     ) -> Result<Existing> {
-        let Relation { mut table, is_view, unique_keys, referrers, has_triggers, .. } = relation;
+        let Relation { mut table, is_view, unique_keys, referrers, has_triggers, is_filtered, trimming } = relation;
         let obstacle = match referrers
             .iter()
             .find(|referrer| if_exists == IfExists::Replace && !run.contains(&folded(referrer)))
         {
             Some(referrer) => Some(format!("{referrer} has a foreign key to it, and is not replaced in the same run")),
-            None => is_view.then(|| "it is a view".to_owned()),
+            None if is_view => Some("it is a view".to_owned()),
+            None if is_filtered && if_exists != IfExists::Append => Some(
+                "a security policy may hide some of its rows from this user, so it can only be appended to".to_owned(),
+            ),
+            None => trimming.map(|name| {
+                format!(
+                    "{name} was made under ANSI_PADDING OFF, and drops trailing blanks or zeros until an ALTER COLUMN"
+                )
+            }),
         };
         let has_rows = if_exists == IfExists::Stop
             && !is_view
@@ -108,7 +116,8 @@ impl SqlServerTarget {
     fn check_respelling(&self, client: &mut Client, stage: &str, load: &Load, column: &LoadColumn) -> Result<()> {
         let dialect = self.dialect();
         let (name, ty) = (dialect.quote(&column.name), &column.ty.name);
-        let pair = |key: &str| format!("{}, {}", literal(&format!("{key} = ")), dialect.quote(key));
+        let pair =
+            |key: &str| format!("{}, CONVERT(nvarchar(4000), {})", literal(&format!("{key} = ")), dialect.quote(key));
         let key = load.key_names().map(pair).collect::<Vec<_>>().join(", ', ', ");
         let back = format!("CAST(TRY_CAST({name} AS {ty}) AS nvarchar(max))");
         let same = format!("{back} + '.' = ({name} + '.') COLLATE {}", collation::FOR_KEYS);

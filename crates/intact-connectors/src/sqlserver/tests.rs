@@ -124,10 +124,12 @@ fn each_code_page_is_read_and_written_without_a_question_mark() {
     for (collation, bytes, text, outside) in [
         (collation(0x00d0_0411, 0), "955c", "'表'", "¥"),
         (collation(0x00d0_0419, 0), "c6", "'Ж'", "é"),
+        (collation(0x00d0_081a, 0), "e8", "'č'", "è"),
+        (collation(0x00d2_0804, 0), "b1ed", "'表'", "😀"),
         (collation(0x00d0_0409, 42), "8e", "'Ä'", "€"),
     ] {
         let encoding = EncodingType::LcidBased(collation);
-        let field = Field::Narrow(encoding.resolved_encoding().unwrap());
+        let field = Field::Narrow(super::code_page::of(collation).unwrap());
         let read = |to: &mut Decoder<'_>| to.write_string(0, hex::decode(bytes).unwrap().into(), encoding);
         check("varchar(2)", read, text, (field, Framing::Counted(2)), &format!("{:02x}00{bytes}", bytes.len() / 2));
         assert!(field.write_body(Cell::Bytes(outside.as_bytes()), &mut Vec::new()).is_err(), "{outside}");
