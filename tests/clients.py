@@ -52,14 +52,15 @@ def offered_flags(*words):
 
 
 def assert_ddl_creates_the_plan(store, *source):
-    words = [*source, store.engine]
+    # The name `mysql` stands for MySQL, so a plan for MariaDB is made against the server.
+    words = [*source, store if store.engine == "mysql" and store.mariadb else store.engine]
     words += offered_flags(*words)
-    run_script(store, intact("plan", *words, "--format", "sql").stdout)
     planned = {
         (table["target"]["schema"] or store.name, table["target"]["name"], column["target"], place)
         for table in tables("plan", *words, by_schema=True).values()
         for place, column in enumerate(table["columns"], 1)
     }
+    run_script(store, intact("plan", *words, "--format", "sql").stdout)
     own = "= DATABASE()" if store.engine == "mysql" else "NOT IN ('pg_catalog', 'information_schema')"
     query = "SELECT table_schema, table_name, column_name, ordinal_position FROM information_schema.columns"
     assert set(store.query(f"{query} WHERE table_schema {own}")) == planned
