@@ -40,6 +40,8 @@ pub(super) struct Catalog {
     /// An extension brings types that the script does not declare.
     pub has_extensions: bool,
     pub is_mariadb: bool,
+    /// As a dump names it. The range of `timestamp` depends on it.
+    pub mariadb_version: Option<(u32, u32)>,
     /// Sybase ASE's option of this name.
     pub nulls_by_default: bool,
     /// Alterations of tables that did not exist yet.
@@ -72,6 +74,7 @@ impl Catalog {
             database_defaults: HashMap::new(),
             has_extensions: false,
             is_mariadb: false,
+            mariadb_version: None,
             nulls_by_default: false,
             early: Vec::new(),
             history_tables: Vec::new(),

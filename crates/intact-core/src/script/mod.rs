@@ -160,7 +160,11 @@ impl ScriptReader {
             if let Some((_, database)) = line.strip_prefix("-- Host: ").and_then(|rest| rest.split_once("Database: ")) {
                 self.catalog.path = Vec::from_iter(Some(database.trim().to_owned()).filter(|name| !name.is_empty()));
             }
-            self.catalog.is_mariadb |= line.starts_with("-- Server version") && line.contains("MariaDB");
+            if let Some(version) = line.strip_prefix("-- Server version").filter(|rest| rest.contains("MariaDB")) {
+                let mut numbers = version.trim().split('.').map_while(|number| number.parse().ok());
+                self.catalog.is_mariadb = true;
+                self.catalog.mariadb_version = numbers.next().zip(numbers.next());
+            }
         }
     }
 

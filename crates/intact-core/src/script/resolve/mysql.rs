@@ -74,7 +74,8 @@ impl<'a> Resolver<'a> {
                 }
                 _ => name,
             };
-            let maria = MySql { mariadb: true, version: (11, 8), ..MySql::default() };
+            let version = resolver.catalog.mariadb_version.unwrap_or((11, 8));
+            let maria = MySql { mariadb: true, version, ..MySql::default() };
             let servers =
                 if resolver.catalog.is_mariadb { [maria, MySql::default()] } else { [MySql::default(), maria] };
             let mut types = servers.iter().map(|server| server.column_type(&name, &attributes));
