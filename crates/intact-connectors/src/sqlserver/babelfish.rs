@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 
 use intact_core::Result;
-use intact_core::schema::TableName;
+use intact_core::dialect::SqlDialect;
+use intact_core::dialect::tsql::{TSql, literal};
+use intact_core::schema::{Entry, EntryKind, TableName};
 
 use super::catalog::{Relation, folded};
 use super::client::Client;
 use crate::sql::Connection;
 
 /// Its `sys` views have names in lower case, and long ones cut short. `INFORMATION_SCHEMA` has them as written.
-pub(super) const ENTRIES: &str = "SELECT TABLE_SCHEMA, CAST(TABLE_NAME AS nvarchar(128)), \
-    CASE TABLE_TYPE WHEN 'VIEW' THEN 0 ELSE 1 END \
-    FROM INFORMATION_SCHEMA.TABLES WHERE TABLE_NAME <> 'sysdatabases'";
-const SPELLINGS: &str = "SELECT OBJECT_ID(QUOTENAME(TABLE_SCHEMA) + '.' + QUOTENAME(TABLE_NAME)), TABLE_SCHEMA, \
-    CAST(TABLE_NAME AS nvarchar(128)), CAST(COLUMN_NAME AS nvarchar(128)) FROM INFORMATION_SCHEMA.COLUMNS ORDER BY 2, 3, ORDINAL_POSITION";
+const ENTRIES: &str =
+    "SELECT TABLE_SCHEMA, CAST(TABLE_NAME AS nvarchar(128)), TABLE_TYPE FROM INFORMATION_SCHEMA.TABLES";
+const SPELLINGS: &str = "SELECT TABLE_SCHEMA, CAST(TABLE_NAME AS nvarchar(128)), ORDINAL_POSITION, \
+    CAST(COLUMN_NAME AS nvarchar(128)) FROM INFORMATION_SCHEMA.COLUMNS";
 const LONGEST_NAME: usize = 63;
 
 /// `product` is the start of `@@VERSION`.
@@ -22,14 +23,32 @@ pub(super) fn is(product: &str) -> bool {
     product.starts_with("Babelfish")
 }
 
+pub(super) fn entries(client: &mut Client) -> Result<Vec<Entry>> {
+    let entry = |[schema, name, kind]: [String; 3]| {
+        let kind = if kind == "VIEW" { EntryKind::View } else { EntryKind::Table };
+        (name != "sysdatabases").then_some(Entry { name: TableName { schema: Some(schema), name }, kind })
+    };
+    Ok(client.rows(ENTRIES)?.into_iter().filter_map(entry).collect())
+}
+
 /// Gives tables, which are found by their object id, and their columns the names that they were made with.
 pub(super) fn respell(client: &mut Client, found: &mut HashMap<String, Relation>) -> Result<()> {
     let ids: HashMap<_, _> = found.iter().map(|(id, relation)| (folded(&relation.table.name), id.clone())).collect();
-    for rows in client.rows::<4>(SPELLINGS)?.chunk_by(|a, b| a[..3] == b[..3]) {
-        let [id, schema, name, _] = &rows[0];
-        // `OBJECT_ID` finds the long names, but not those with a dot.
-        let id = ids.get(&folded(&TableName::new(Some(schema), name))).unwrap_or(id);
-        let Some(Relation { table, unique_keys, .. }) = found.get_mut(id) else { continue };
+    let mut spellings = client.rows::<4>(SPELLINGS)?;
+    spellings
+        .sort_by_cached_key(|[schema, table, place, _]| (schema.clone(), table.clone(), place.parse::<u32>().ok()));
+    for rows in spellings.chunk_by(|a, b| a[..2] == b[..2]) {
+        let [schema, name, ..] = &rows[0];
+        let written = TableName::new(Some(schema), name);
+        let id = match ids.get(&folded(&written)) {
+            None if name.len() > LONGEST_NAME => {
+                let [id] =
+                    client.row(&format!("SELECT OBJECT_ID({})", literal(&TSql::widest().qualified(&written))))?;
+                id
+            }
+            id => id.cloned().unwrap_or_default(),
+        };
+        let Some(Relation { table, unique_keys, .. }) = found.get_mut(&id) else { continue };
         table.name.name.clone_from(name);
         // A user who may see only some columns gets them as `sys` has them.
         for (column, [.., written]) in table.columns.iter_mut().zip(rows).filter(|(column, [.., written])| {

@@ -1,5 +1,6 @@
 //! One blocking connection.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use intact_core::{Error, Result};
@@ -47,6 +48,28 @@ impl Link {
     }
 }
 
+/// A row whose values are asked for by name. A column that this version of the server lacks is empty, as NULL is.
+#[derive(Debug)]
+pub(super) struct Record {
+    pub names: Arc<[String]>,
+    pub values: Row,
+}
+
+impl Record {
+    pub fn get(&self, name: &str) -> &str {
+        self.names.iter().zip(&self.values).find(|(own, _)| *own == name).map_or("", |(_, value)| value)
+    }
+
+    /// Whether it is neither empty nor zero.
+    pub fn is(&self, name: &str) -> bool {
+        !["", "0"].contains(&self.get(name))
+    }
+
+    pub fn number(&self, name: &str) -> i64 {
+        self.get(name).parse().unwrap_or(0)
+    }
+}
+
 impl Client {
     pub(super) fn connect(settings: &Settings, cancel: &Cancel) -> Result<Self> {
         let own = settings.clone();
@@ -60,8 +83,12 @@ impl Client {
         Ok(client)
     }
 
+    pub(super) fn records(&mut self, sql: &str) -> Result<Vec<Record>> {
+        Ok(self.run(sql)?.0)
+    }
+
     /// The rows of every result, and the count of the last statement that has one.
-    fn run(&mut self, sql: &str) -> Result<(Vec<Row>, u64)> {
+    fn run(&mut self, sql: &str) -> Result<(Vec<Record>, u64)> {
         let driver = &mut self.driver;
         let results = async {
             let (mut rows, mut count, mut result) = (Vec::new(), 0, driver.execute(sql.to_owned(), ()).await?);
@@ -70,8 +97,9 @@ impl Client {
                     StatementResult::End => return driver.close_query().await.map(|()| (rows, count)),
                     StatementResult::NoRows { rows_affected } => count = rows_affected.unwrap_or(count),
                     StatementResult::Rows => {
+                        let names: Arc<[_]> = driver.get_metadata().iter().map(|it| it.column_name.clone()).collect();
                         while let Some(row) = driver.next_row().await? {
-                            rows.push(row.iter().map(as_text).collect());
+                            rows.push(Record { names: names.clone(), values: row.iter().map(as_text).collect() });
                         }
                     }
                 }
@@ -117,7 +145,7 @@ impl Connection for Client {
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
-        Ok(self.run(sql)?.0)
+        Ok(self.records(sql)?.into_iter().map(|record| record.values).collect())
     }
 
     fn any(&mut self, sql: &str) -> Result<bool> {

@@ -2,12 +2,15 @@
 
 use intact_core::domain::{Domain, FloatDomain, TemporalDomain, TemporalKind, TextDomain};
 use intact_core::value::calendar::{self, DAY, MILLISECOND, MINUTE, SECOND};
+use intact_core::value::number::{self, Number};
 use intact_core::value::{Cell, hierarchy, variant};
 use mssql_tds::datatypes::sql_string::ResolvedEncoding;
 
 /// The days from the year 1, and from 1900, to 1970.
 pub(super) const DAYS_FROM_1: i128 = 719_162;
 pub(super) const DAYS_FROM_1900: i128 = 25_567;
+/// The sign and the full width, which a bulk load declares for every precision.
+pub(super) const DECIMAL_BYTES: u8 = 17;
 
 /// A type on the wire.
 #[derive(Clone, Copy, Debug)]
@@ -34,8 +37,6 @@ pub(super) enum Field {
 /// How a value's length, or that it is NULL, is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Framing {
-    /// Neither: the type has one length, and no NULL.
-    Bare,
     /// A count of so many bytes.
     Counted(usize),
     /// In chunks, as MAX types are.
@@ -86,7 +87,6 @@ impl Field {
     pub fn write(self, framing: Framing, cell: Option<Cell<'_>>, out: &mut Vec<u8>) -> Result<(), Unfit> {
         let Some(cell) = cell else {
             match framing {
-                Framing::Bare => return Err("the column takes no NULL"),
                 Framing::Counted(2) => out.extend([0xff; 2]),
                 Framing::Counted(bytes) => push_le(0, bytes, out),
                 Framing::Chunked => out.extend([0xff; 8]),
@@ -94,7 +94,6 @@ impl Field {
             return Ok(());
         };
         let count = match framing {
-            Framing::Bare => return self.write_body(cell, out),
             Framing::Counted(bytes) => bytes,
             Framing::Chunked => {
                 // The whole length is left unsaid, and one chunk follows.
@@ -121,14 +120,11 @@ impl Field {
         match (self, cell) {
             (Self::Bit, Cell::Int(value)) => push_le(value, 1, out),
             (Self::Int { bytes }, Cell::Int(value)) => push_le(value, bytes, out),
-            (Self::Float { single: true }, Cell::Float(value)) => {
-                out.extend(intact_core::value::number::narrow(value).to_le_bytes())
-            }
+            (Self::Float { single: true }, Cell::Float(value)) => out.extend(number::narrow(value).to_le_bytes()),
             (Self::Float { .. }, Cell::Float(value)) => out.extend(value.to_le_bytes()),
             (Self::Decimal { .. }, Cell::Int(value)) => {
                 out.push(u8::from(value >= 0));
-                // The full width, which a bulk load declares for every precision.
-                push_le(value.abs(), 16, out);
+                push_le(value.abs(), usize::from(DECIMAL_BYTES - 1), out);
             }
             (Self::Money { small }, Cell::Int(value)) => {
                 push_le(value >> 32, if small { 0 } else { 4 }, out);
@@ -170,7 +166,7 @@ impl Field {
                 out.extend_from_slice(&bytes);
             }
             (Self::Vector, Cell::Bytes(json)) => {
-                write_vector(json, out).ok_or("it is not an array of 32-bit floats")?
+                write_vector(json, out).ok_or("it is not an array of numbers that 32-bit floats hold")?
             }
             (Self::Variant, Cell::Bytes(packed)) => match variant::unpack(packed).0 {
                 [] => return Err("an exported file does not say which base type it has"),
@@ -207,7 +203,11 @@ fn write_vector(json: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let numbers = str::from_utf8(json).ok()?.trim().strip_prefix('[')?.strip_suffix(']')?.split(',');
     // The format's mark and version, the dimensions, and the base type with its padding.
     out.extend([0xa9, 1].into_iter().chain(u16::try_from(numbers.clone().count()).ok()?.to_le_bytes()).chain([0; 4]));
-    numbers
-        .into_iter()
-        .try_for_each(|number| number.trim().parse::<f32>().ok().map(|number| out.extend(number.to_le_bytes())))
+    let mut shortest = Vec::new();
+    numbers.into_iter().try_for_each(|text| {
+        let (written, float) = (Number::parse(text.trim().as_bytes())?, text.trim().parse::<f32>().ok()?);
+        shortest.clear();
+        number::write_short_single(float.into(), &mut shortest);
+        Number::parse(&shortest)?.equals(&written).then(|| out.extend(float.to_le_bytes()))
+    })
 }

@@ -13,14 +13,11 @@ use mssql_tds::test_client_support::MetadataRetriever;
 
 use super::client::{Client, failure};
 use super::code_page;
-use super::encode::{Field, Framing};
+use super::encode::{DECIMAL_BYTES, Field, Framing};
 use crate::sql::Connection;
 use crate::target::{Inlet, Rows, WriteError};
 
 const ROW_TOKEN: u8 = 0xd1;
-const DECIMAL_BYTES: i32 = 17;
-/// The types that have one length and no NULL.
-const BARE_TYPES: [u8; 11] = [0x30, 0x32, 0x34, 0x38, 0x3a, 0x3b, 0x3c, 0x3d, 0x3e, 0x7a, 0x7f];
 
 /// A batch's rows, which pass with the driver for one row, so that it is not called for each value.
 struct Encoded {
@@ -52,9 +49,12 @@ impl Described {
             driver.close_query().await.map(|()| columns)
         };
         let mut columns = client.link.wait(async { described.await.map_err(failure) })?;
+        if columns.len() != catalog.len() {
+            return Err(Error::failed("the server's catalog lacks columns of the staging table"));
+        }
         for (column, [collation, scale]) in columns.iter_mut().zip(catalog) {
             match column.sql_type {
-                SqlDbType::Decimal | SqlDbType::Numeric => column.length = DECIMAL_BYTES,
+                SqlDbType::Decimal | SqlDbType::Numeric => column.length = DECIMAL_BYTES.into(),
                 // A server that keeps fewer digits than were declared says so only here.
                 SqlDbType::Time | SqlDbType::DateTime2 | SqlDbType::DateTimeOffset => {
                     column.scale = scale.parse().unwrap_or(column.scale)
@@ -110,7 +110,6 @@ pub(super) fn field(column: &BulkCopyColumnMetadata, domain: &Domain) -> Option<
         _ => return None,
     };
     let framing = match field {
-        _ if BARE_TYPES.contains(&column.tds_type) => Framing::Bare,
         _ if column.is_plp() => Framing::Chunked,
         Field::Bytes | Field::Hierarchy | Field::Utf16 | Field::Narrow(_) | Field::Vector => Framing::Counted(2),
         Field::Variant => Framing::Counted(4),
@@ -139,15 +138,14 @@ fn encode(rows: &Rows<'_>, fields: &[(Field, Framing, usize)], capacity: usize) 
 
 /// Loads a staging table, whose columns are the load's, and says how many rows were sent.
 pub(super) fn load(client: &mut Client, table: &str, load: &Load, inlet: &mut dyn Inlet) -> Result<u64, WriteError> {
-    let described = Box::new(Described::read(client, table)?);
+    let Described(described) = Described::read(client, table)?;
     let driver = &mut client.driver;
     client.link.wait(async {
         // Loads that lock the whole of a heap do not block each other, and are logged least.
-        let mut bulk = BulkCopy::with_retriever(driver, table, described)
+        let mut bulk = BulkCopy::with_retriever(driver, table, Box::new(Described(described.clone())))
             .timeout(std::time::Duration::ZERO)
             .keep_nulls(true)
             .table_lock(true);
-        let described = bulk.retrieve_destination_metadata().await.map_err(failure)?;
         let mut fields = Vec::new();
         for (index, column) in load.columns.iter().enumerate() {
             let found = described.get(index).and_then(|own| Some((own, field(own, &column.domain)?)));

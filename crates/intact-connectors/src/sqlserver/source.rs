@@ -1,6 +1,7 @@
 //! Reading: under one snapshot where the database allows that, and in ranges of an integer key.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use intact_core::dialect::tsql::TSql;
 use intact_core::dialect::{Engine, SqlDialect};
@@ -8,36 +9,59 @@ use intact_core::domain::Domain;
 use intact_core::schema::{Column, Entry, Role, Table, TableName};
 use intact_core::{Error, Result};
 use mssql_tds::connection::tds_client::{BufferedRowPoll, ResultSet, StatementResult, TdsClient};
+use parking_lot::Mutex;
 
 use super::Settings;
-use super::catalog::{Isolation, Server, folded};
+use super::catalog::{Kind, folded};
 use super::client::{Client, failure};
+use super::column;
 use super::decode::Decoder;
+use super::server::{Isolation, Server};
 use crate::Cancel;
 use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
 
-/// Each table's rows, as the server last counted them.
-const ROW_COUNTS: &str = "SELECT OBJECT_SCHEMA_NAME(object_id), OBJECT_NAME(object_id), SUM(rows) FROM sys.partitions \
-    WHERE index_id IN (0, 1) GROUP BY object_id";
+/// The rows of each partition of each index, as the server last counted them.
+const ROW_COUNTS: &str = "SELECT object_id, index_id, rows FROM sys.partitions";
 /// A guess, which only decides whether a table is worth several readers.
 const BYTES_PER_VALUE: u64 = 12;
+const SEES_DEFINITIONS: &str =
+    "SELECT ISNULL(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DEFINITION'), 0)";
 const MASKS: &str = "SELECT 1 FROM sys.columns WHERE is_masked = 1 AND HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'UNMASK') = 0";
 
 pub(super) struct SqlServerSource {
     settings: Settings,
     cancel: Cancel,
-    /// It also holds the locks, where those make the readers agree.
-    client: Client,
+    /// It holds the locks, where those make the readers agree, and is otherwise a reader too.
+    client: Arc<Mutex<Client>>,
     server: Server,
-    rows: HashMap<TableName, u64>,
+    /// The object id and kind of each table that was described, by its folded name.
+    described: HashMap<TableName, (String, Kind)>,
+    /// By object id.
+    rows: HashMap<String, u64>,
+    /// A policy that this user cannot see may still filter rows.
+    may_hide_policies: bool,
 }
 
 impl SqlServerSource {
     pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
         let mut client = Client::connect(settings, cancel)?;
         let server = Server::read(&mut client)?;
-        Ok(Self { settings: settings.clone(), cancel: cancel.clone(), client, server, rows: HashMap::new() })
+        let may_hide_policies = server.has_policies && client.number::<u8>(SEES_DEFINITIONS)? == 0;
+        let (settings, cancel, client) = (settings.clone(), cancel.clone(), Arc::new(Mutex::new(client)));
+        Ok(Self {
+            settings,
+            cancel,
+            client,
+            server,
+            described: HashMap::new(),
+            rows: HashMap::new(),
+            may_hide_policies,
+        })
+    }
+
+    fn facts(&self, table: &Table) -> Option<&(String, Kind)> {
+        self.described.get(&folded(&table.name)).filter(|_| table.query.is_none())
     }
 }
 
@@ -60,24 +84,33 @@ impl Source for SqlServerSource {
         self.server.place(table)
     }
 
+    fn notes(&self) -> Vec<String> {
+        let note =
+            "without VIEW DEFINITION on the database, this user may not see a security policy that filters its rows";
+        Vec::from_iter(self.may_hide_policies.then(|| note.to_owned()))
+    }
+
     fn list(&mut self) -> Result<Vec<Entry>> {
-        self.server.list(&mut self.client)
+        self.server.list(&mut self.client.lock())
     }
 
     fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
-        let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?;
+        let relations = sql::all_found(names, self.server.describe(&mut self.client.lock(), names)?)?;
         let tables = relations.into_iter().map(|mut relation| {
             let filtered = "a security policy filters its rows, so only those that this user may see are copied";
             relation.table.notes.extend(relation.is_filtered.then(|| filtered.to_owned()));
+            let in_memory = "it is memory-optimized, so it can be read only with --consistency none";
+            relation.table.notes.extend((relation.kind == Kind::MemoryOptimized).then(|| in_memory.to_owned()));
+            self.described.insert(folded(&relation.table.name), (relation.id, relation.kind));
             relation.table
         });
         Ok(tables.collect())
     }
 
     fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
-        let mut table = sql::query_table(query, name, self.server.query_columns(&mut self.client, query)?)?;
+        let mut table = sql::query_table(query, name, column::of_query(&mut self.client.lock(), query)?)?;
         let masked = "the database has masked columns, and from any that the query reads this user gets the masks";
-        table.notes.extend(self.client.any(MASKS)?.then(|| masked.to_owned()));
+        table.notes.extend(self.client.lock().any(MASKS)?.then(|| masked.to_owned()));
         Ok(table)
     }
 
@@ -103,19 +136,32 @@ impl Source for SqlServerSource {
     }
 
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
-        for [schema, name, rows] in self.client.rows(ROW_COUNTS)? {
-            self.rows.extend(rows.parse().ok().map(|rows| (folded(&TableName::new(Some(&schema), &name)), rows)));
+        for [id, index, rows] in self.client.lock().rows(ROW_COUNTS)? {
+            // The heap is index 0, and the clustered index 1.
+            *self.rows.entry(id).or_default() +=
+                rows.parse().ok().filter(|_| ["0", "1"].contains(&&*index)).unwrap_or(0);
+        }
+        let is_in_memory = |table: &&Table| matches!(self.facts(table), Some((_, Kind::MemoryOptimized)));
+        if let Some(table) = tables.iter().find(is_in_memory).filter(|_| consistency != Consistency::None) {
+            let why = "is memory-optimized, and such a table shares no snapshot or lock with others";
+            return Err(Error::usage(format!("{} {why}", table.name)).with_help("add --consistency none"));
         }
         let names: Vec<String> =
             tables.iter().filter(|table| table.query.is_none()).map(|table| self.server.sql(&table.name)).collect();
         let has_snapshots = self.server.isolation == Isolation::Snapshot;
         let count = if consistency == Consistency::Snapshot || names.is_empty() { 1 } else { most };
         let locks = consistency == Consistency::Lock && !names.is_empty();
-        let mut clients =
-            (0..count).map(|_| Client::connect(&self.settings, &self.cancel)).collect::<Result<Vec<_>>>()?;
+        let mut clients = Vec::from_iter((!locks).then(|| self.client.clone()));
+        while clients.len() < count {
+            clients.push(Arc::new(Mutex::new(Client::connect(&self.settings, &self.cancel)?)));
+        }
+        // Outside a transaction each statement has its own moment, which is all that a memory-optimized table allows.
+        if tables.iter().any(|table| is_in_memory(&table)) {
+            return Ok(readers(clients));
+        }
         if locks {
             let each = names.iter().map(|name| format!("SELECT TOP 1 1 FROM {name} WITH (TABLOCK, HOLDLOCK);"));
-            self.client.execute(&format!("BEGIN TRANSACTION; {}", each.collect::<String>()))?;
+            self.client.lock().execute(&format!("BEGIN TRANSACTION; {}", each.collect::<String>()))?;
         }
         let level = match (has_snapshots, locks) {
             (true, _) => "SNAPSHOT",
@@ -124,31 +170,37 @@ impl Source for SqlServerSource {
             (false, true) => "READ UNCOMMITTED; SET LOCK_TIMEOUT 60000",
             (false, false) => "READ COMMITTED",
         };
-        for client in &mut clients {
+        for mut client in clients.iter().map(|client| client.lock()) {
             client.execute(&format!("SET TRANSACTION ISOLATION LEVEL {level}"))?;
             // It is never committed, so a user's query can change nothing. A snapshot is taken at its first read.
-            let first_read = names.first().map(|name| format!("; SELECT TOP 1 1 FROM {name}")).unwrap_or_default();
-            client.execute(&format!("BEGIN TRANSACTION{first_read}"))?;
+            let first_read =
+                names.first().filter(|_| has_snapshots).map(|name| format!("; SELECT TOP 1 1 FROM {name}"));
+            client.execute(&format!("BEGIN TRANSACTION{}", first_read.unwrap_or_default()))?;
         }
         if locks && has_snapshots {
-            self.client.execute("COMMIT")?;
+            self.client.lock().execute("COMMIT")?;
         }
-        Ok(clients.into_iter().map(|client| Box::new(SqlServerReader(client)) as Box<dyn Reader>).collect())
+        Ok(readers(clients))
     }
 
     fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
-        let rows = self.rows.get(&folded(&table.name)).copied().filter(|_| table.query.is_none());
+        let rows = self.facts(table).and_then(|(id, _)| self.rows.get(id)).copied();
         let parts = Split::worth(rows.unwrap_or(0).saturating_mul(BYTES_PER_VALUE * table.columns.len() as u64), most);
         let Some(column) = range_column(table).filter(|_| parts > 1) else { return Ok(Split::whole(rows)) };
         let (column, name) = (self.server.dialect.quote(&column.name), self.server.sql(&table.name));
         let [least, greatest] = self
             .client
+            .lock()
             .row(&format!("SELECT (SELECT MIN({column}) FROM {name}), (SELECT MAX({column}) FROM {name})"))?;
         Ok(Split::evenly(least.parse().unwrap_or(0), greatest.parse().unwrap_or(0), parts, rows))
     }
 }
 
-struct SqlServerReader(Client);
+struct SqlServerReader(Arc<Mutex<Client>>);
+
+fn readers(clients: Vec<Arc<Mutex<Client>>>) -> Vec<Box<dyn Reader>> {
+    clients.into_iter().map(|client| Box::new(SqlServerReader(client)) as Box<dyn Reader>).collect()
+}
 
 fn select(table: &Table, part: Part) -> String {
     let dialect = TSql::widest();
@@ -204,6 +256,7 @@ async fn read(driver: &mut TdsClient, table: &Table, part: Part, out: &mut Outle
 
 impl Reader for SqlServerReader {
     fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
-        self.0.link.wait(read(&mut self.0.driver, table, part, out))
+        let Client { driver, link } = &mut *self.0.lock();
+        link.wait(read(driver, table, part, out))
     }
 }

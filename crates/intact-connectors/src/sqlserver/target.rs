@@ -10,12 +10,18 @@ use intact_core::schema::{Existing, Generator, TableName};
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
-use super::catalog::{Relation, Server, folded};
+use super::catalog::{Kind, Relation, folded};
 use super::client::Client;
+use super::server::Server;
 use super::{Settings, babelfish, load};
 use crate::Cancel;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, Staged, TargetOptions, WriteError, expect_rows};
+
+/// The object id of each table that has triggers, and of each that another table has a foreign key to, with that table.
+const TIES: &str = "SELECT parent_id, NULL, NULL FROM sys.triggers WHERE is_disabled = 0
+    UNION ALL SELECT referenced_object_id, OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id)
+    FROM sys.foreign_keys WHERE is_disabled = 0 AND referenced_object_id <> parent_object_id";
 
 pub(super) struct SqlServerTarget {
     settings: Settings,
@@ -32,7 +38,9 @@ struct Ties {
 
 /// Whether the server parses the column's text, and may not give it back as it was.
 fn is_respelled(column: &LoadColumn) -> bool {
-    [ServerRisk::Respelled, ServerRisk::JsonNumber].iter().any(|risk| column.has_risk(Risk::Server(*risk)))
+    // A vector is sent as its floats, each of which is checked here.
+    base_name(&column.ty) != "vector"
+        && [ServerRisk::Respelled, ServerRisk::JsonNumber].iter().any(|risk| column.has_risk(Risk::Server(*risk)))
 }
 
 impl SqlServerTarget {
@@ -59,16 +67,22 @@ impl SqlServerTarget {
         &self,
         client: &mut Client,
         relation: Relation,
+        tied: &[[String; 3]],
         run: &HashSet<TableName>,
         if_exists: IfExists,
     ) -> Result<Existing> {
-        let Relation { mut table, is_view, unique_keys, referrers, has_triggers, is_filtered, trimming } = relation;
+        let Relation { id, mut table, kind, unique_keys, is_filtered, trimming } = relation;
+        let (triggers, keys): (Vec<_>, Vec<_>) =
+            tied.iter().filter(|[own, ..]| *own == id).partition(|[.., name]| name.is_empty());
+        let referrers: Vec<TableName> =
+            keys.iter().map(|[_, schema, name]| TableName::new(Some(schema), name)).collect();
         let obstacle = match referrers
             .iter()
             .find(|referrer| if_exists == IfExists::Replace && !run.contains(&folded(referrer)))
         {
             Some(referrer) => Some(format!("{referrer} has a foreign key to it, and is not replaced in the same run")),
-            None if is_view => Some("it is a view".to_owned()),
+            None if kind == Kind::View => Some("it is a view".to_owned()),
+            None if kind != Kind::Table => Some("it is a memory-optimized or a graph table".to_owned()),
             None if is_filtered && if_exists != IfExists::Append => Some(
                 "a security policy may hide some of its rows from this user, so it can only be appended to".to_owned(),
             ),
@@ -79,9 +93,9 @@ impl SqlServerTarget {
             }),
         };
         let has_rows = if_exists == IfExists::Stop
-            && !is_view
+            && kind == Kind::Table
             && client.any(&format!("SELECT 1 FROM {}", self.server.sql(&table.name)))?;
-        table.notes.extend(has_triggers.then(|| sql::TRIGGER_NOTE.to_owned()));
+        table.notes.extend((!triggers.is_empty()).then(|| sql::TRIGGER_NOTE.to_owned()));
         let identity = table.columns.iter().find(|column| column.traits.generator == Some(Generator::Identity));
         let ties = Ties {
             identity: identity.map(|column| column.name.clone()),
@@ -157,9 +171,11 @@ impl SqlEngine for SqlServerTarget {
 
     fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
         let (mut client, run) = (self.connect(cancel)?, names.iter().map(folded).collect());
-        let relations = self.server.describe(&mut client, names)?.into_iter();
+        let relations = self.server.describe(&mut client, names)?;
+        let tied = if relations.iter().any(Option::is_some) { client.rows(TIES)? } else { Vec::new() };
         relations
-            .map(|found| found.map(|found| self.existing(&mut client, found, &run, if_exists)).transpose())
+            .into_iter()
+            .map(|found| found.map(|found| self.existing(&mut client, found, &tied, &run, if_exists)).transpose())
             .collect()
     }
 

@@ -18,8 +18,9 @@ use mssql_tds::datatypes::sqldatatypes::TdsDataType;
 use mssql_tds::token::tokens::SqlCollation;
 
 use super::Settings;
-use super::catalog::ColumnRow;
-use super::client::Client;
+use super::catalog::{Kind, kind_of};
+use super::client::{Client, Record};
+use super::column::{self, Surroundings};
 use super::decode::Decoder;
 use super::encode::{Field, Framing};
 use crate::Cancel;
@@ -151,24 +152,53 @@ fn nul_and_half_a_surrogate_pair_reach_sql_server_and_stop_on_the_way_to_postgre
     }
 }
 
+/// A catalog's row, from `name=value` words. A word without a value is a flag that is set.
+fn record(words: &str) -> Record {
+    let pairs = words.split(' ').map(|word| word.split_once('=').unwrap_or((word, "1")));
+    let (names, values): (Vec<_>, _) = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).unzip();
+    Record { names: names.into(), values }
+}
+
+#[test]
+fn a_vector_takes_only_numbers_that_its_floats_hold() {
+    let takes = |json: &str| Field::Vector.write_body(Cell::Bytes(json.as_bytes()), &mut Vec::new()).is_ok();
+    assert!(takes("[0.1, -2.0e0, 3.4e38]"));
+    assert!(!takes("[0.123456789012]") && !takes("[1e39]") && !takes("[NaN]"));
+}
+
 #[test]
 fn the_catalog_is_read_for_what_babelfish_lacks() {
-    // The fields from the type's name on, with the flags that are set by their places in the query.
-    for (fields, flags, expected) in [
-        ("Name dbo 1 0 nvarchar 100 0 0 Greek_CI_AS", &[][..], "nvarchar(50) alias"),
-        ("hierarchyid sys 0 1 hierarchyid 892", &[], "hierarchyid"),
-        ("Point geo 1 1 hierarchyid 9", &[], "[geo].[Point]"),
-        ("vector sys 0 0 varbinary 14 0 0  3 float16", &[], "vector(3,float16)"),
-        ("xml sys 0 0 xml -1 0 0    dbo Forms 1", &[], "xml(DOCUMENT [dbo].[Forms])"),
-        ("xml sys 0 0 xml -1", &[22], "xml ColumnSet filled"),
-        ("datetime2 sys 0 0 datetime2 8 27 7", &[23], "datetime2(7) filled"),
-        ("int sys 0 0 int 4", &[25], "varbinary(max) Encrypted"),
-        ("int sys 0 0 int 4", &[21, 26], "int sparse Masked"),
+    assert_eq!(
+        ["type=U is_edge", "type=U is_memory_optimized"].map(|row| kind_of(&record(row))),
+        [Kind::Graph, Kind::MemoryOptimized]
+    );
+    assert!(column::trims(&record("system_type_id=167 max_length=5 is_ansi_padded=0")));
+    let types = [
+        ("231", "name=nvarchar"),
+        ("257", "name=Name home=dbo is_user_defined"),
+        ("128", "name=hierarchyid is_assembly_type"),
+        ("258", "name=Point home=geo is_user_defined is_assembly_type"),
+        ("165", "name=varbinary"),
+        ("241", "name=xml"),
+        ("42", "name=datetime2"),
+        ("56", "name=int"),
+    ];
+    let types = &types.map(|(id, row)| (id.to_owned(), record(row))).into();
+    let xml_schemas = &[("7".to_owned(), record("home=dbo name=Forms"))].into();
+    for (row, expected) in [
+        ("user_type_id=257 system_type_id=231 max_length=100 collation_name=Greek_CI_AS", "nvarchar(50) alias"),
+        ("user_type_id=999 system_type_id=56", "int alias"),
+        ("user_type_id=128 system_type_id=240", "hierarchyid"),
+        ("user_type_id=258 system_type_id=240", "[geo].[Point]"),
+        ("user_type_id=165 vector_dimensions=3 vector_base_type_desc=float16", "vector(3,float16)"),
+        ("user_type_id=241 xml_collection_id=7 is_xml_document", "xml(DOCUMENT [dbo].[Forms])"),
+        ("user_type_id=241 is_column_set", "xml ColumnSet filled"),
+        ("user_type_id=42 scale=7 generated_always_type", "datetime2(7) filled"),
+        ("user_type_id=56 encryption_type", "varbinary(max) Encrypted"),
+        ("user_type_id=56 is_sparse is_masked", "int sparse Masked"),
     ] {
-        let mut row: [String; 27] = Default::default();
-        row[2..].iter_mut().zip(fields.split(' ')).for_each(|(place, field)| field.clone_into(place));
-        flags.iter().for_each(|flag| row[*flag] = "1".to_owned());
-        let column = ColumnRow::from(row).column;
+        let row = record(row);
+        let column = column::described(&row, &Surroundings { types, xml_schemas, is_masked: row.is("is_masked") });
         let traits = format!("{:?} {:?}", column.traits.role, column.traits.withheld);
         let words = [
             (column.traits.alias_typed, "alias"),
