@@ -24,6 +24,8 @@ ADD_KEY = "ALTER TABLE lineitem ADD PRIMARY KEY (l_id)"
 # The same on every engine, and different if a row is lost or a number, date or text is changed.
 FINGERPRINT = """SELECT count(*), sum(l_id), sum(l_partkey), sum(CAST(l_extendedprice AS decimal(15,2))),
     sum(EXTRACT(DAY FROM l_shipdate)), sum(length(l_comment)), max(l_comment) FROM {}"""
+POSTGRES_SETTINGS = ["shared_buffers=1GB", "max_wal_size=8GB", "ssl=off"]
+HEADING = "| Route | Tool | Seconds | Against Intact | CPU seconds | Peak MB |\n|---|---|--:|--:|--:|--:|"
 ROUTES = ["postgres-parquet", "postgres-postgres", "mysql-postgres", "postgres-mysql"]
 
 
@@ -156,14 +158,14 @@ def main() -> None:
     options = parser.parse_args()
     routes = options.route or ROUTES
     with (
-        servers.Postgres(["shared_buffers=1GB", "max_wal_size=8GB", "ssl=off"]) as postgres,
+        servers.Postgres(POSTGRES_SETTINGS) as postgres,
         servers.MySql(["innodb-buffer-pool-size=2G"]) as mysql,
         tempfile.TemporaryDirectory() as scratch,
     ):
         bench = Bench(postgres, mysql, Path(scratch))
         bench.fill(options.rows, mysql_too="mysql-postgres" in routes)
         expected = bench.fingerprint("postgres", "source")
-        print("| Route | Tool | Seconds | Against Intact | CPU seconds | Peak MB |\n|---|---|--:|--:|--:|--:|")
+        print(HEADING)
         for route in routes:
             commands = {
                 name: run for name, run in bench.contenders(route).items() if name == "intact" or not options.alone

@@ -11,7 +11,7 @@ import duckdb
 import mssql_python
 
 import servers
-from run import CREATE, FINGERPRINT, HERE, INTACT, SCRIPT, Measure, report, timed, words
+from run import CREATE, FINGERPRINT, HEADING, HERE, INTACT, SCRIPT, Measure, report, timed, words
 
 RUNS = 3
 # The load is the smaller, since its peer takes a minute even so.
@@ -95,7 +95,7 @@ if __name__ == "__main__":
     mssql_python.pooling(enabled=False)
     execute(f"CREATE DATABASE {DATABASE}", "master")
     try:
-        print("| Route | Tool | Seconds | Against Intact | CPU seconds | Peak MB |\n|---|---|--:|--:|--:|--:|")
+        print(HEADING)
         for job in sys.argv[1:] or ROWS:
             execute("DROP TABLE IF EXISTS lineitem")
             with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,7 @@
 """Public sample databases, with no flags. INTACT_SAMPLES names a folder with the scripts that are read below."""
 
 import csv
+import json
 import os
 import re
 import subprocess
@@ -141,3 +142,57 @@ def test_sql_server_samples_arrive_equal(new, name, count, rows):
         assert sum(len(target.rows(table)) for table in target.tables()) == rows
         for table in source.tables():
             assert_same(source, target, table)
+
+
+def copy_activities(value):
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    own = [value] if isinstance(value, dict) and value.get("type") == "Copy" else []
+    return own + [found for item in inner for found in copy_activities(item)]
+
+
+def file_for(mapping, folder):
+    """A file with one record that has whatever the translator reads, and the columns that it should give."""
+    sides = [(it["source"], it["sink"]["name"]) for it in mapping.get("mappings", [])]
+    legacy = [pair.split(": ") for pair in mapping.get("columnMappings", "").split(", ") if pair]
+    sides += [({"path": f"$.{source}"}, sink) for source, sink in legacy]
+    sides += [({"path": path}, name.strip("[']")) for path, name in mapping.get("schemaMapping", {}).items()]
+    if any("path" in source for source, _ in sides):
+        path, text = folder / "t.json", "{}"
+    elif any("ordinal" in source for source, _ in sides):
+        path, text = folder / "t.csv", "a,b,c,d,e,f,g"
+    else:
+        path, text = folder / "t.csv", ",".join(source["name"] for source, _ in sides) or "a"
+    path.write_text(json.dumps(dict.fromkeys(source for source, _ in legacy)) if legacy else text)
+    return path, [sink for _, sink in sides] or ["a"]
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("adf/*.json")), ids=lambda path: path.stem)
+def test_every_data_factory_copy_activity_is_understood(new, tmp_path, path):
+    activities = copy_activities(json.loads(path.read_text(encoding="utf-8-sig")))
+    assert activities
+    for activity in activities:
+        mapping = activity["typeProperties"].get("translator", {})
+        source, expected = file_for(mapping, tmp_path)
+        words = ["copy", source, target := new("postgres"), "--translator", path, "--activity", activity["name"]]
+        if mapping.get("type") == "Expression":
+            assert mapping["value"] in intact(*words, code=2).stderr
+        else:
+            intact(*words)
+            assert list(target.describe("t")) == expected
+
+
+@pytest.mark.skipif("INTACT_CASES" not in os.environ, reason="INTACT_CASES names no folder of scripts with hard values")
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_each_hard_table_that_arrives_in_postgres_also_does_through_files(new, tmp_path, engine):
+    source = new(engine).run((Path(os.environ["INTACT_CASES"]) / f"{engine}.sql").read_text())
+    direct, prepared = new("postgres"), {kind: new("postgres") for kind in ["csv", "jsonl"]}
+    for table in source.tables():
+        intact("copy", source, direct, "--table", table, code=(0, 1))
+    assert len(direct.tables()) > 0.9 * len(source.tables())
+    selection = [f"--table={table}" for table in direct.tables()]
+    for kind, target in prepared.items():
+        intact("prepare", source, target, *selection)
+        intact("copy", source, f"{kind}:{tmp_path / kind}", *selection)
+        intact("copy", f"{kind}:{tmp_path / kind}", target)
+        for table in direct.tables():
+            assert target.read(table) == direct.read(table), table

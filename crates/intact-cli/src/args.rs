@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, ValueEnum};
 use intact::{
-    Apply, Capture, Consistency, DataFormat, Engine, Error, Identity, IfExists, Mapping, Names, Pipeline, Query,
-    Result, Rule, Settings, TextFormat,
+    Apply, Capture, Compression, Consistency, DataFormat, Drift, EmptyRows, Engine, Error, Identity, IfExists, Mapping,
+    Names, Pipeline, Query, Result, Rule, Settings, TableMapping, TextFormat, Translator,
 };
 
 const DEFAULT_FILE: &str = "intact.toml";
@@ -39,7 +39,8 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Options {
-    /// postgres://USER@HOST/DATABASE, mysql://..., sqlserver://..., sqlite:FILE, parquet:PATH, or a script with --dialect
+    /// postgres://USER@HOST/DATABASE, mysql://..., sqlserver://..., sqlite:FILE, parquet:PATH, csv:PATH, json:PATH,
+    /// jsonl:PATH (- is standard input), or a script with --dialect
     #[arg(requires = "target", conflicts_with = "file")]
     source: Option<String>,
     /// One or more, of the same forms; for `plan` also ENGINE[@VERSION]
@@ -63,8 +64,8 @@ pub struct Options {
     /// Copy a query's rows in place of tables
     #[arg(long, value_name = "SQL", requires = "as_table", allow_hyphen_values = true, help_heading = "Selection")]
     query: Option<String>,
-    /// The table that the query's rows become
-    #[arg(long = "as", value_name = "TABLE", requires = "query", help_heading = "Selection")]
+    /// The table that the rows of a query, of one table, or of all of a folder's files become
+    #[arg(long = "as", value_name = "TABLE", help_heading = "Selection")]
     as_table: Option<String>,
 
     /// The engine whose SQL the source is in, when that is a DDL script or a folder of them
@@ -79,21 +80,68 @@ pub struct Options {
     /// The kind of those files [default: csv if they have a header, and otherwise bcp]
     #[arg(long, value_name = "csv|bcp", help_heading = "Scripts")]
     data_format: Option<DataFormat>,
-    /// Their encoding or code page, if they have no byte order mark [default: utf-8]
-    #[arg(long, value_name = "NAME", help_heading = "Scripts")]
+
+    /// The files' encoding or code page, if they have no byte order mark [default: utf-8]
+    #[arg(long, value_name = "NAME", help_heading = "Text files")]
     encoding: Option<String>,
-    /// What stands between their fields [default: a comma in CSV, and \t in bcp]
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Scripts")]
+    /// What stands between fields [default: a comma in CSV, and \t in .tsv and bcp]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Text files")]
     delimiter: Option<String>,
-    /// What ends a row of a bcp file [default: \n]
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Scripts")]
+    /// What ends a row of a bcp file, or of CSV that is written [default: \n]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Text files")]
     row_terminator: Option<String>,
     /// The text that stands for NULL [default: an empty field]
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Scripts")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Text files")]
     null: Option<String>,
-    /// The files have no header, so their fields are in the table's order
-    #[arg(long, help_heading = "Scripts")]
+    /// The files have no header
+    #[arg(long, help_heading = "Text files")]
     no_header: bool,
+    /// They have one, though a translator maps them by ordinal
+    #[arg(long, conflicts_with = "no_header", help_heading = "Text files")]
+    header: bool,
+    /// Leave out so many lines at the start of each file
+    #[arg(long, value_name = "N", help_heading = "Text files")]
+    skip_lines: Option<u64>,
+    /// The mark that may stand before a quote within quotes, such as \\
+    #[arg(long, value_name = "MARK", help_heading = "Text files")]
+    escape: Option<char>,
+    /// Whether a row with nothing in it is left out, or is a row of NULLs
+    #[arg(long, value_name = "skip|keep", help_heading = "Text files")]
+    empty_rows: Option<EmptyRows>,
+    /// How numbers and dates are written, as in de-DE
+    #[arg(long, value_name = "NAME", help_heading = "Text files")]
+    culture: Option<String>,
+    /// How dates are written, as in dd/MM/yyyy; repeatable
+    #[arg(long, value_name = "FORMAT", help_heading = "Text files")]
+    date_format: Vec<String>,
+    /// Compress the files that are written to a folder
+    #[arg(long, value_name = "gzip|zstd", help_heading = "Text files")]
+    compression: Option<Compression>,
+    /// Write CSV that a spreadsheet can open safely: text that it would run gets a ' before it
+    #[arg(long, help_heading = "Text files")]
+    spreadsheet: bool,
+
+    /// Make these columns the key, in this order; repeatable
+    #[arg(long, value_name = "TABLE.COLUMN", help_heading = "Mapping")]
+    key: Vec<String>,
+    /// Make a column of each member of a JSON record's inner objects
+    #[arg(long, help_heading = "Mapping")]
+    flatten: bool,
+    /// Make a row of each element of this array in a JSON record
+    #[arg(long, value_name = "PATH", help_heading = "Mapping")]
+    each: Option<String>,
+    /// Follow a Data Factory translator, activity, pipeline or ARM template
+    #[arg(long, value_name = "FILE", help_heading = "Mapping")]
+    translator: Option<PathBuf>,
+    /// Its copy activity, if it has several
+    #[arg(long, value_name = "NAME", help_heading = "Mapping")]
+    activity: Option<String>,
+    /// One of its datasets; repeatable, with the source's first
+    #[arg(long, value_name = "FILE", help_heading = "Mapping")]
+    dataset: Vec<PathBuf>,
+    /// A value for one of its parameters or expressions; @FILE reads it from a file
+    #[arg(long, value_name = "NAME=VALUE", value_parser = Settings::split, help_heading = "Mapping")]
+    param: Vec<(String, String)>,
 
     /// How target types are chosen [default: exact]
     #[arg(long, value_name = "exact|general|classic", help_heading = "Types")]
@@ -101,6 +149,12 @@ pub struct Options {
     /// Choose a column's target type; values are checked against it
     #[arg(long, value_name = "TABLE.COLUMN=TYPE", value_parser = Settings::split, help_heading = "Types")]
     cast: Vec<(String, String)>,
+    /// How a column's values are written as text, or the unit of its Unix time
+    #[arg(long, value_name = "TABLE.COLUMN=FORMAT", value_parser = Settings::split, help_heading = "Types")]
+    cast_format: Vec<(String, String)>,
+    /// The culture of a column's text
+    #[arg(long, value_name = "TABLE.COLUMN=NAME", value_parser = Settings::split, help_heading = "Types")]
+    cast_culture: Vec<(String, String)>,
     /// Choose the target type for a source type
     #[arg(long, value_name = "FROM=TO", value_parser = Settings::split, help_heading = "Types")]
     cast_type: Vec<(String, String)>,
@@ -124,8 +178,11 @@ pub struct Options {
     #[arg(long, value_name = "NAME", help_heading = "Target")]
     state_schema: Option<String>,
     /// What to do with a table that has rows [default: stop]
-    #[arg(long, value_name = "stop|append|replace", help_heading = "Target")]
+    #[arg(long, value_name = "stop|append|replace|upsert", help_heading = "Target")]
     if_exists: Option<IfExists>,
+    /// What to do with a table whose source has changed, or whose files disagree [default: stop]
+    #[arg(long, value_name = "stop|widen|rank", help_heading = "Target")]
+    drift: Option<Drift>,
     /// What an identity column of an existing SQL Server table gets [default: keep]
     #[arg(long, value_name = "keep|server", help_heading = "Target")]
     identity: Option<Identity>,
@@ -175,10 +232,12 @@ impl Options {
         pipeline.skip_columns.extend_from_slice(&self.skip_column);
         let query = self.query.clone().zip(self.as_table.clone()).map(|(sql, table)| Query { sql, table });
         pipeline.query = query.or(pipeline.query);
+        pipeline.alias = self.as_table.clone().filter(|_| self.query.is_none()).or(pipeline.alias);
         pipeline.dialect = self.dialect.or(pipeline.dialect);
         pipeline.script_encoding = self.script_encoding.clone().or(pipeline.script_encoding);
         pipeline.data = self.data.clone().or(pipeline.data);
-        pipeline.text_format.merge(self.text_format());
+        pipeline.merge_text_format(self.text_format());
+        self.map(&mut pipeline)?;
         pipeline.consistency = self.consistency.unwrap_or(pipeline.consistency);
         pipeline.capture = self.capture.or(pipeline.capture);
         pipeline.apply = self.apply.unwrap_or(pipeline.apply);
@@ -188,6 +247,26 @@ impl Options {
         Ok(pipeline)
     }
 
+    fn map(&self, pipeline: &mut Pipeline) -> Result<()> {
+        pipeline.keys.extend_from_slice(&self.key);
+        if self.flatten || self.each.is_some() {
+            let mut mapping = TableMapping::default();
+            (mapping.flatten, mapping.each) = (self.flatten, self.each.clone());
+            pipeline.mappings.push(("*".to_owned(), mapping));
+        }
+        pipeline.translator = self.translator.as_ref().map(Translator::new).or(pipeline.translator.take());
+        match &mut pipeline.translator {
+            Some(translator) => {
+                translator.activity = self.activity.clone().or(translator.activity.take());
+                translator.datasets.extend_from_slice(&self.dataset);
+                translator.params.extend_from_slice(&self.param);
+                Ok(())
+            }
+            None if self.activity.is_none() && self.dataset.is_empty() && self.param.is_empty() => Ok(()),
+            None => Err(Error::usage("--activity, --dataset and --param are for a --translator")),
+        }
+    }
+
     fn text_format(&self) -> TextFormat {
         let mut format = TextFormat::default();
         format.format = self.data_format;
@@ -195,7 +274,10 @@ impl Options {
         format.delimiter.clone_from(&self.delimiter);
         format.row_terminator.clone_from(&self.row_terminator);
         format.null.clone_from(&self.null);
-        format.header = self.no_header.then_some(false);
+        format.header = (self.no_header || self.header).then_some(self.header);
+        (format.skip_lines, format.escape, format.empty_rows) = (self.skip_lines, self.escape, self.empty_rows);
+        (format.culture, format.date_formats) = (self.culture.clone(), self.date_format.clone());
+        (format.compression, format.spreadsheet) = (self.compression, self.spreadsheet.then_some(true));
         format
     }
 
@@ -208,6 +290,9 @@ impl Options {
         settings.state_schema.clone_from(&self.state_schema);
         settings.if_exists = self.if_exists;
         settings.identity = self.identity;
+        settings.drift = self.drift;
+        settings.formats.clone_from(&self.cast_format);
+        settings.cultures.clone_from(&self.cast_culture);
         settings.casts.clone_from(&self.cast);
         settings.cast_types.clone_from(&self.cast_type);
         settings.accepts.clone_from(&self.accept);

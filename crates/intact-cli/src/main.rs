@@ -97,6 +97,13 @@ fn report(options: &Options, result: &impl serde::Serialize, text: impl FnOnce()
 }
 
 fn translate(options: &types::Options) -> Result<ExitCode> {
+    if let Some(winner) = options.winner()? {
+        return match options.format {
+            types::Format::Text => print(&format!("{winner}\n")),
+            types::Format::Json => print_json(&serde_json::json!({"version": 1, "winner": winner})),
+        }
+        .map(|()| ExitCode::SUCCESS);
+    }
     let answer = options.answer()?;
     match options.format {
         types::Format::Text => print(&output::printable(&answer.text()))?,

@@ -34,13 +34,16 @@ pub fn warnings(plan: &Plan) -> Vec<String> {
     let mut lines = Vec::from_iter((!left_out.is_empty()).then(|| format!("note: {LEFT_OUT} {}", left_out.join(", "))));
     lines.extend(plan.source.notes.iter().map(|note| format!("note: {note}")));
     for table in plan.tables() {
-        lines.extend(table.findings.iter().map(|finding| format!("note: {}: {}", table.source, finding.reason)));
+        let kind = |finding: &Finding| if finding.fidelity == Fidelity::Lossy { "lossy" } else { "note" };
+        lines.extend(
+            table.findings.iter().map(|finding| format!("{}: {}: {}", kind(finding), table.source, finding.reason)),
+        );
+        lines.extend(table.changes.iter().map(|change| format!("drift: {}: {change}", table.target)));
         for column in &table.columns {
             for finding in column.findings.iter().filter(|finding| {
                 finding.fidelity == Fidelity::Lossy || ["renamed", "as-literal"].contains(&finding.code)
             }) {
-                let kind = if finding.fidelity == Fidelity::Lossy { "lossy" } else { "note" };
-                lines.push(format!("{kind}: {}.{}: {}", table.source, column.source, finding.reason));
+                lines.push(format!("{}: {}.{}: {}", kind(finding), table.source, column.source, finding.reason));
             }
         }
     }
@@ -90,6 +93,17 @@ impl Page {
         refused.iter().for_each(|placed| self.column_in_full(*placed));
         self.heading(!blocked.is_empty(), "Tables that are in the way:");
         blocked.into_iter().for_each(|table| self.blocked_table(table));
+
+        self.heading(target.tables.iter().any(|table| !table.changes.is_empty()), "Tables that are altered:");
+        for table in target.tables.iter().filter(|table| !table.changes.is_empty()) {
+            self.lines.push(format!("  {}", table.target));
+            self.lines.extend(table.changes.iter().map(|change| format!("    {change}")));
+        }
+        for table in &target.tables {
+            for finding in table.findings.iter().filter(|finding| finding.fidelity == Fidelity::Lossy) {
+                self.lines.push(format!("\nLossy: {}: {}", self.table_name(table), finding.reason));
+            }
+        }
 
         let lossy = having(Fidelity::Lossy);
         let effect =

@@ -52,8 +52,12 @@ pub fn copied(summary: &Summary) -> String {
             changed => format!("{} changed, as the plan says", counted(changed, "value")),
         };
         let (rows, tables) = (counted(total(|table| table.rows), "row"), counted(target.tables.len(), "table"));
+        let dropped = Some(total(|table| table.dropped)).filter(|dropped| *dropped > 0);
+        let dropped = dropped
+            .map(|dropped| format!(" {} with an empty array dropped.", counted(dropped, "record")))
+            .unwrap_or_default();
         lines.push(format!(
-            "\nCopied {rows} in {tables} to {} in {:.1} s. {changed}.",
+            "\nCopied {rows} in {tables} to {} in {:.1} s. {changed}.{dropped}",
             target.endpoint, summary.seconds
         ));
     }

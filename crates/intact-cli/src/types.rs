@@ -1,7 +1,7 @@
 //! `intact types`.
 
 use clap::{Args, ValueEnum};
-use intact::{Fidelity, Mapping, Provider, Translation, TypeQuery};
+use intact::{Drift, Fidelity, Mapping, Provider, Translation, TypeQuery};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
@@ -12,11 +12,17 @@ pub enum Format {
 #[derive(Args)]
 pub struct Options {
     /// As its system spells it
-    #[arg(value_name = "TYPE")]
-    ty: String,
+    #[arg(value_name = "TYPE", required_unless_present = "conflict")]
+    ty: Option<String>,
+    /// In place of TYPE: show which of two types wins when a column drifts
+    #[arg(long, num_args = 2, value_names = ["A", "B"], conflicts_with_all = ["ty", "from", "to"])]
+    conflict: Vec<String>,
+    /// The rule for that [default: rank]
+    #[arg(long, value_name = "rank|widen", requires = "conflict")]
+    drift: Option<Drift>,
     /// An engine, or ssis-variable, ssis-buffer, oledb, adonet, adf, langstack or boomi
-    #[arg(long, value_name = "SYSTEM")]
-    from: String,
+    #[arg(long, value_name = "SYSTEM", required_unless_present = "conflict")]
+    from: Option<String>,
     /// One of the same, with @VERSION if that matters [default: every other]
     #[arg(long, value_name = "SYSTEM")]
     pub to: Option<String>,
@@ -41,8 +47,14 @@ pub struct Answer {
 }
 
 impl Options {
+    /// `None` unless a conflict is asked about.
+    pub fn winner(&self) -> intact::Result<Option<&'static str>> {
+        let [a, b] = self.conflict.as_slice() else { return Ok(None) };
+        intact::conflict(a, b, self.drift.unwrap_or(Drift::Rank)).map(Some)
+    }
+
     pub fn answer(&self) -> intact::Result<Answer> {
-        let mut query = TypeQuery::new(&self.ty, &self.from);
+        let mut query = TypeQuery::new(self.ty.clone().unwrap_or_default(), self.from.clone().unwrap_or_default());
         query.to.clone_from(&self.to);
         (query.mapping, query.key) = (self.mapping.unwrap_or_default(), self.key);
         query.provider = self.provider.unwrap_or_default();

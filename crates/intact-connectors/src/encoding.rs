@@ -66,8 +66,9 @@ impl Decoder {
         matches!(self, Self::Web(decoder) if [UTF_16LE, UTF_16BE].contains(&decoder.encoding()))
     }
 
-    /// Appends the text, with [`ILL_FORMED`] for whatever is no character.
-    pub fn decode(&mut self, mut bytes: &[u8], last: bool, out: &mut Vec<u8>) {
+    /// Appends the text, with [`ILL_FORMED`] for whatever is no character, and says whether there was none of that.
+    pub fn decode(&mut self, mut bytes: &[u8], last: bool, out: &mut Vec<u8>) -> bool {
+        let start = out.len();
         match self {
             Self::Oem(number) => {
                 let table = oem_cp::code_table::DECODING_TABLE_CP_MAP.get(number);
@@ -85,12 +86,13 @@ impl Decoder {
                     out.extend_from_slice(&piece[..written]);
                     bytes = &bytes[read..];
                     match result {
-                        DecoderResult::InputEmpty => return,
+                        DecoderResult::InputEmpty => break,
                         DecoderResult::OutputFull => {}
                         DecoderResult::Malformed(..) => out.push(ILL_FORMED),
                     }
                 }
             }
         }
+        memchr::memchr(ILL_FORMED, &out[start..]).is_none()
     }
 }

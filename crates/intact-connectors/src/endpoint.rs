@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use intact_core::dialect::{self, Dialect, Engine};
+use intact_core::selector::Selector;
 use intact_core::{Error, Result};
 
 use crate::source::Source;
 use crate::target::{Target, TargetOptions};
-use crate::{Cancel, Exports};
+use crate::{Cancel, Exports, TextFormat};
 
 /// An engine and where to find it. Parsing one touches no server.
 pub(crate) trait Connector {
@@ -25,7 +26,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn parse(text: &str) -> Result<Self> {
+    /// The engine that the text names, if it names one.
+    pub fn engine_of(text: &str) -> Option<Engine> {
+        identify(text.trim()).ok().map(|(engine, _)| engine)
+    }
+
+    /// The formats are for text files: for all, and then for single tables.
+    pub fn parse(text: &str, format: &TextFormat, tables: Vec<(Selector, TextFormat)>) -> Result<Self> {
         let (engine, location) = identify(text.trim())?;
         let connector: Box<dyn Connector> = match engine {
             #[cfg(feature = "postgres")]
@@ -40,6 +47,9 @@ impl Endpoint {
             Engine::Sqlite => Box::new(crate::sqlite::Database::new(location)),
             #[cfg(feature = "parquet")]
             Engine::Parquet => Box::new(crate::parquet::Location::new(location)),
+            _ if engine.is_text_file() => {
+                Box::new(crate::text::Location { engine, path: location.into(), format: format.clone(), tables })
+            }
             _ => {
                 return Err(Error::usage(format!("this build cannot reach {engine}"))
                     .with_help(format!("build it with the feature `{engine}`")));
@@ -91,6 +101,10 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         _ if is_connection_string(text) => Some((Engine::SqlServer, text)),
         ("sqlite", path, _) => Some((Engine::Sqlite, path.unwrap_or(rest))),
         ("parquet", path, _) => Some((Engine::Parquet, path.unwrap_or(rest))),
+        ("csv", path, _) => Some((Engine::Csv, path.unwrap_or(rest))),
+        ("json", path, _) => Some((Engine::Json, path.unwrap_or(rest))),
+        ("jsonl" | "ndjson", path, _) => Some((Engine::Jsonl, path.unwrap_or(rest))),
+        (_, None, _) if let Some(engine) = crate::text::engine_of(Path::new(text)) => Some((engine, text)),
         (_, None, Some("db" | "sqlite" | "sqlite3")) => Some((Engine::Sqlite, text)),
         (_, None, Some("parquet")) => Some((Engine::Parquet, text)),
         (_, None, Some("sql" | "ddl")) => {
@@ -100,7 +114,7 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         }
         _ => None,
     };
-    let is_file = |engine| matches!(engine, Engine::Sqlite | Engine::Parquet);
+    let is_file = |engine: Engine| matches!(engine, Engine::Sqlite | Engine::Parquet) || engine.is_text_file();
     found.filter(|(engine, place)| !is_file(*engine) || !(place.is_empty() || place.contains("://"))).ok_or_else(|| {
         // What is not a URL may still be a mistyped one, with a password that no rule can find.
         let shown = if text.contains(['@', '=']) {
@@ -109,7 +123,8 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
             text.to_owned()
         };
         Error::usage(format!("`{shown}` is not a source or target that Intact knows")).with_help(
-            "use postgres://USER@HOST/DATABASE, the same with mysql:// or sqlserver://, sqlite:FILE or parquet:PATH; \
+            "use postgres://USER@HOST/DATABASE, the same with mysql:// or sqlserver://, sqlite:FILE, or parquet:PATH, csv:PATH, \
+             json:PATH or jsonl:PATH, with - for standard input; \
              a script, or a folder of them, needs --dialect; \
              an engine's name alone is a target for `plan` only",
         )

@@ -6,6 +6,8 @@ mod cancel;
 mod encoding;
 mod endpoint;
 mod export;
+mod files;
+mod mapped;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "parquet")]
@@ -21,12 +23,14 @@ mod sqlite;
 #[cfg(feature = "sqlserver")]
 mod sqlserver;
 pub mod target;
+mod text;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
 mod url;
 
 pub use cancel::Cancel;
 pub use endpoint::Endpoint;
-pub use export::{DataFormat, Exports, TextFormat};
+pub use mapped::Maps;
+pub use text::{Compression, DataFormat, EmptyRows, Exports, TextFormat};
 
 /// A wire format. Where reader and writer name the same one, rows pass through without being decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

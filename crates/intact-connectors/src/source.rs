@@ -1,9 +1,11 @@
 //! What a connector offers as a source.
 
-use std::str::FromStr;
+use std::sync::Arc;
 
 use intact_core::batch::Batch;
 use intact_core::dialect::Engine;
+use intact_core::drift::Drift;
+use intact_core::mapping::{Records, TableMap};
 use intact_core::schema::{Entry, Table, TableName};
 use intact_core::{Error, Result};
 use serde::Deserialize;
@@ -24,18 +26,7 @@ pub enum Consistency {
     None,
 }
 
-impl FromStr for Consistency {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "snapshot" => Ok(Self::Snapshot),
-            "lock" => Ok(Self::Lock),
-            "none" => Ok(Self::None),
-            _ => Err(Error::usage(format!("unknown value `{text}`, expected one of `snapshot`, `lock`, `none`"))),
-        }
-    }
-}
+intact_core::parse_by_name!(Consistency);
 
 pub trait Source: Send {
     fn engine(&self) -> Engine;
@@ -53,6 +44,24 @@ pub trait Source: Send {
     /// What the plan should say about the source as a whole.
     fn notes(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Whether its readers say which file each row is from.
+    fn has_files(&self) -> bool {
+        false
+    }
+
+    /// Makes all the files of its folder one table.
+    fn take_as_one(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// How files whose types disagree become one table.
+    fn merge_by(&mut self, _drift: Drift) {}
+
+    /// Tells it how a table will be mapped, before that is described. `false` if it has no records to take apart.
+    fn shape(&mut self, _table: &TableName, map: &TableMap) -> bool {
+        map.records == Records::default()
     }
 
     fn list(&mut self) -> Result<Vec<Entry>>;
@@ -90,6 +99,16 @@ pub struct Part {
     pub to: Option<i128>,
 }
 
+impl Part {
+    /// Its share of items that are counted from 0.
+    pub(crate) fn of<T>(self, items: &[T]) -> Result<&[T]> {
+        let bound = |bound: Option<i128>, open| bound.and_then(|bound| usize::try_from(bound).ok()).unwrap_or(open);
+        items
+            .get(bound(self.from, 0)..bound(self.to, items.len()))
+            .ok_or_else(|| Error::failed("the table's files have changed"))
+    }
+}
+
 impl Split {
     /// Below this, another reader costs more than it saves.
     const LEAST_PART_BYTES: u64 = 4 << 20;
@@ -123,13 +142,19 @@ pub struct Outlet<'a> {
     pub raw: bool,
     /// The size of a full batch, in bytes.
     pub limit: usize,
+    file: Option<Arc<str>>,
     /// Takes a full batch and gives an empty one.
     exchange: &'a mut dyn FnMut(Batch) -> Result<Batch>,
 }
 
 impl<'a> Outlet<'a> {
     pub fn new(batch: Batch, raw: bool, limit: usize, exchange: &'a mut dyn FnMut(Batch) -> Result<Batch>) -> Self {
-        Self { batch, raw, limit, exchange }
+        Self { batch, raw, limit, file: None, exchange }
+    }
+
+    /// Says that the rows from here on are of this file.
+    pub fn start_file(&mut self, name: &str) -> Result<()> {
+        self.flush().map(|()| self.file = Some(name.into()))
     }
 
     /// Counts rows that are now complete in the batch, with `bytes` of variable-length data among them.
@@ -144,6 +169,7 @@ impl<'a> Outlet<'a> {
             return Err(Error::failed("the source sent columns of unequal length"));
         }
         if self.batch.rows > 0 {
+            self.batch.file.clone_from(&self.file);
             self.batch = (self.exchange)(std::mem::take(&mut self.batch))?;
         }
         Ok(())

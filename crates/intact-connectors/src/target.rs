@@ -36,6 +36,11 @@ pub trait Target: Send + Sync {
         usize::MAX
     }
 
+    /// Whether its rows have an order, so that a table is best read in one part.
+    fn keeps_order(&self) -> bool {
+        false
+    }
+
     /// The format in which the load can take rows undecoded.
     fn wire(&self, _load: &Load) -> Option<Wire> {
         None
@@ -113,4 +118,12 @@ pub fn expect_rows(given: u64, held: u64) -> Result<()> {
     } else {
         Err(Error::failed(format!("the target was given {given} rows and took {held}")))
     }
+}
+
+/// For a value that is in `holder` already, and that its column's new type cannot hold.
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite", feature = "parquet"))]
+pub(crate) fn old_value(holder: &dyn std::fmt::Display, reason: &str, [table, column, key, value]: [&str; 4]) -> Error {
+    let lines = format!("\n  table:  {table}\n  column: {column}\n  key:    {key}\n  value:  {value}");
+    Error::failed(format!("a value in {holder} does not fit its column's new type: {reason}{lines}"))
+        .with_help("choose --drift widen, which changes no value")
 }

@@ -1,5 +1,7 @@
 //! Rows in flight, held by column in buffers that are reused.
 
+use std::sync::Arc;
+
 use crate::convert::Risk;
 use crate::domain::Domain;
 use crate::value::Cell;
@@ -26,7 +28,7 @@ pub struct Flaw {
 }
 
 /// One column of a batch.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Vector {
     layout: Layout,
     valid: Vec<bool>,
@@ -60,6 +62,16 @@ impl Vector {
         self.offsets.truncate(1);
         self.bytes.clear();
         self.flaws.clear();
+    }
+
+    /// Makes it hold what `other` does, in the room that it has.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.valid.clone_from(&other.valid);
+        self.ints.clone_from(&other.ints);
+        self.floats.clone_from(&other.floats);
+        self.offsets.clone_from(&other.offsets);
+        self.bytes.clone_from(&other.bytes);
+        self.flaws.clone_from(&other.flaws);
     }
 
     pub fn layout(&self) -> Layout {
@@ -199,6 +211,10 @@ pub struct Batch {
     pub rows: usize,
     /// About what the rows take in memory.
     pub size: usize,
+    /// The file that all its rows are from, within the source's folder.
+    pub file: Option<Arc<str>>,
+    /// For rows from a text file, the line on which each starts.
+    pub lines: Vec<u64>,
 }
 
 impl Batch {
@@ -209,6 +225,7 @@ impl Batch {
     pub fn clear(&mut self) {
         self.columns.iter_mut().for_each(Vector::clear);
         self.raw.clear();
+        self.lines.clear();
         self.rows = 0;
         self.size = 0;
     }

@@ -139,6 +139,8 @@ pub enum TextForm {
     },
     /// Anything that does not look like a number, which the engine would turn into one.
     NotNumeric,
+    /// Anything that a spreadsheet would not run as a formula.
+    NoFormula,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,12 +6,16 @@ pub mod batch;
 pub mod convert;
 pub mod dialect;
 pub mod domain;
+pub mod drift;
 mod error;
+pub mod mapping;
+pub mod notation;
 pub mod plan;
 pub mod schema;
 pub mod script;
 pub mod selector;
 pub mod systems;
+pub mod translator;
 pub mod value;
 
 pub use error::{Error, ErrorKind, Result, nearest, redact};

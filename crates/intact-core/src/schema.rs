@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::dialect::Engine;
-use crate::domain::Domain;
+use crate::domain::{DecimalDomain, Domain, TemporalDomain, TemporalKind, TextDomain, ZonedDomain};
+use crate::notation::Notation;
 
 /// The prefix of the tables and files that Intact keeps for itself.
 pub const OWN_PREFIX: &str = "_intact_";
@@ -68,11 +69,31 @@ pub struct Table {
     pub query: Option<String>,
     /// What the user should know about the table.
     pub notes: Vec<String>,
+    /// The rows of its file with nothing in them, if nobody has said whether they are rows.
+    pub empty_rows: Option<Places>,
+    /// The records that give no row, since the array that is applied is empty.
+    pub dropped: Option<Places>,
+}
+
+/// How often a file has something, and where first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Places {
+    pub count: u64,
+    pub first: String,
 }
 
 impl Table {
     pub fn new(name: TableName) -> Self {
-        Self { name, columns: Vec::new(), key: Vec::new(), query: None, notes: Vec::new() }
+        Self {
+            name,
+            columns: Vec::new(),
+            key: Vec::new(),
+            query: None,
+            notes: Vec::new(),
+
+            empty_rows: None,
+            dropped: None,
+        }
     }
 }
 
@@ -87,7 +108,7 @@ pub struct Column {
     pub traits: Traits,
 }
 
-/// What SQL Server and Oracle say of a column beside its type, where that bears on the plan.
+/// What is known of a column beside its type, where that bears on the plan.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Traits {
     pub role: Role,
@@ -99,6 +120,99 @@ pub struct Traits {
     pub encrypted: bool,
     /// Why the server would not give this reader the column's values.
     pub withheld: Option<Withheld>,
+    /// Set for a column of a text file, whose values are the text that the file has.
+    pub written: Option<Box<Written>>,
+    /// Set for a column that a Data Factory translator maps.
+    pub declared: Option<Box<Declared>>,
+    pub conflict: Option<Conflict>,
+}
+
+/// How a table's files disagree about a column.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict {
+    pub reason: String,
+    /// It is only about what their text looks like, so a type from anywhere else settles it.
+    pub is_of_text: bool,
+}
+
+/// What the whole of a text file shows of one column.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Written {
+    /// Each value is JSON, so a string has its quotes.
+    pub is_json: bool,
+    /// Narrow domains, each of which holds every value. The first is what they are taken for. None if all are NULL.
+    pub holds: Vec<Domain>,
+    /// What the user says of the file.
+    pub notation: Notation,
+    /// Some values are of the first domain only by that notation.
+    pub is_spelled: bool,
+    /// Why it is taken for text, where a flag would change that.
+    pub hint: Option<&'static str>,
+}
+
+impl Written {
+    pub fn any_text() -> Domain {
+        Domain::Text(TextDomain::unbounded(crate::domain::GIGABYTE))
+    }
+
+    /// Whether a file can show that its text is of this kind.
+    pub fn can_infer(domain: &Domain) -> bool {
+        match domain {
+            Domain::Text(text) => text.form == crate::domain::TextForm::Free,
+            Domain::Temporal(time) => time.kind != TemporalKind::Time,
+            other => matches!(
+                other,
+                Domain::Bool | Domain::Int(_) | Domain::Decimal(_) | Domain::Float(_) | Domain::Zoned(_) | Domain::Uuid
+            ),
+        }
+    }
+
+    /// The domain for a new column, with room for what later files may bring.
+    pub fn roomy(&self) -> Domain {
+        let time = |time: &TemporalDomain| {
+            let precision = if time.kind == TemporalKind::Date { 0 } else { time.precision.max(6) };
+            let usual = if time.kind == TemporalKind::Time {
+                TemporalDomain::time_of_day(precision)
+            } else {
+                TemporalDomain::four_digit_years(time.kind, precision)
+            };
+            TemporalDomain { min: usual.min.min(time.min), max: usual.max.max(time.max), ..usual }
+        };
+        match self.holds.first() {
+            Some(Domain::Int(_)) => Domain::signed(64),
+            Some(Domain::Decimal(decimal)) => {
+                let digits = decimal
+                    .digits
+                    .map(|digits| crate::domain::Digits { precision: digits.precision.max(38), ..digits });
+                Domain::Decimal(DecimalDomain { digits, ..*decimal })
+            }
+            Some(Domain::Temporal(own)) => Domain::Temporal(time(own)),
+            Some(Domain::Zoned(own)) => Domain::Zoned(ZonedDomain { instant: time(&own.instant), ..*own }),
+            Some(Domain::Text(_)) | None => Self::any_text(),
+            Some(other) => other.clone(),
+        }
+    }
+
+    /// The same, but each decimal keeps its own scale.
+    pub fn loose(&self) -> Domain {
+        match self.roomy() {
+            Domain::Decimal(decimal) => Domain::Decimal(DecimalDomain { digits: None, ..decimal }),
+            other => other,
+        }
+    }
+}
+
+/// What a Data Factory translator says of a column.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Declared {
+    /// The interim types that its values pass through, in order.
+    pub types: Vec<Domain>,
+    pub read: Notation,
+    pub write: Notation,
+    /// `allowDataTruncation`
+    pub allows_loss: bool,
+    /// `mapComplexValuesToString`
+    pub complex_as_text: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +232,8 @@ pub enum Role {
     Attribute(String),
     /// The table's sparse columns again, as XML.
     ColumnSet,
+    /// What a mapping's path leads to in a JSON file.
+    Path,
 }
 
 /// How the source comes by a value that no one gave it.

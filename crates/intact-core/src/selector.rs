@@ -59,6 +59,11 @@ impl Selector {
         !self.table.glob
     }
 
+    /// The part for a column, as it is spelled.
+    pub fn column_name(&self) -> &str {
+        self.column.as_ref().map_or("", |part| &part.text)
+    }
+
     /// The same pattern for whole tables.
     #[must_use]
     pub fn without_column(&self) -> Self {

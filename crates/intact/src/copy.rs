@@ -43,6 +43,7 @@ impl Destination<'_> {
 #[derive(Debug, Default)]
 pub(crate) struct Copied {
     pub rows: u64,
+    pub dropped: u64,
     pub time: Duration,
     /// By target and column.
     pub changed: Vec<Vec<u64>>,
@@ -71,6 +72,7 @@ pub(crate) fn jobs<'a>(
     destinations: &[Destination<'_>],
     readers: usize,
 ) -> Result<Vec<Job<'a>>> {
+    let parts = if destinations.iter().any(|to| to.target.keeps_order()) { 1 } else { readers };
     let job = |(index, table): (usize, &'a Table)| {
         let takes = |wire, destination: &Destination<'_>| {
             let load = &destination.loads[index];
@@ -86,7 +88,7 @@ pub(crate) fn jobs<'a>(
         };
         let raw =
             source.wire(table).is_some_and(|wire| destinations.iter().all(|destination| takes(wire, destination)));
-        Ok(Job { index, table, split: source.split(table, readers)?, raw, state: Mutex::default() })
+        Ok(Job { index, table, split: source.split(table, parts)?, raw, state: Mutex::default() })
     };
     tables.iter().enumerate().map(job).collect()
 }
@@ -200,6 +202,7 @@ impl Crew<'_> {
         let mut state = job.state.lock();
         if state.started.is_none() {
             state.started = Some(Instant::now());
+            state.copied.dropped = job.table.dropped.as_ref().map_or(0, |dropped| dropped.count);
             state.copied.changed =
                 self.destinations.iter().map(|to| vec![0; to.loads[job.index].columns.len()]).collect();
             (self.progress)(Progress::Started { table: &job.table.name });

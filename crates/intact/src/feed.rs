@@ -7,7 +7,8 @@ use intact_connectors::target::{Inlet, Rows, Session, WriteError};
 use intact_core::batch::Batch;
 use intact_core::convert::{Converter, Misfit};
 use intact_core::plan::{Load, LoadColumn};
-use intact_core::schema::Table;
+use intact_core::schema::{Column, Table};
+use intact_core::value::Cell;
 use intact_core::{Error, Result, value};
 
 use crate::copy::Destination;
@@ -89,10 +90,17 @@ impl<'a> Feed<'a> {
             return "?".to_owned();
         };
         let flaw = values.flaws().iter().find(|flaw| flaw.row == row);
-        flaw.map_or_else(
-            || value::show(&self.table.columns[column].ty.domain, values.get(row)),
-            |flaw| flaw.shown.clone(),
-        )
+        let Column { ty, traits, .. } = &self.table.columns[column];
+        match (flaw, values.get(row)) {
+            (Some(flaw), _) => flaw.shown.clone(),
+            // A file's text needs quotes only if it is taken for text, and JSON's has its own.
+            (_, Some(Cell::Bytes(text)))
+                if traits.written.as_ref().is_some_and(|it| it.is_json || ty.name != "text") =>
+            {
+                value::show_text(text)
+            }
+            (_, cell) => value::show(&ty.domain, cell),
+        }
     }
 
     fn about_value(&self, row: usize, column: Option<usize>, reason: &str, destination: &Destination<'_>) -> Error {
@@ -111,6 +119,12 @@ impl<'a> Feed<'a> {
         lines.extend(column.map(|column| format!("column: {}", self.table.columns[column].name)));
         lines.push(format!("{title} {}", identity.join(", ")));
         lines.extend(column.map(|column| format!("value:  {}", self.shown(row, column))));
+        if let Some(Batch { file: Some(file), lines: starts, .. }) = self.latest.as_deref() {
+            lines.push(format!(
+                "file:   {file}{}",
+                starts.get(row).map(|line| format!(", line {line}")).unwrap_or_default()
+            ));
+        }
         Error::failed(lines.join("\n  "))
     }
 }

@@ -3,24 +3,28 @@
 use std::path::Path;
 
 use intact_connectors::source::Consistency;
-use intact_connectors::{DataFormat, TextFormat};
+use intact_connectors::{Compression, DataFormat, EmptyRows, TextFormat};
 use intact_core::convert::Rule;
+use intact_core::drift::Drift;
 use intact_core::plan::{Apply, Capture, Identity, IfExists, Mapping, Names};
+use intact_core::selector;
 use intact_core::{Error, Result, nearest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use crate::{Pipeline, Query, Settings, Target, parse_size};
+use crate::{ColumnMapping, Origin, Pipeline, Query, Settings, TableMapping, Target, Translator, parse_size};
 
 const VERSION: i64 = 1;
 /// Far above any real file. It turns away a database that was named by mistake.
 const MAX_BYTES: u64 = 64 << 20;
-const RUN_KEYS: [&str; 8] = ["version", "source", "targets", "consistency", "capture", "apply", "jobs", "memory"];
+const RUN_KEYS: [&str; 9] =
+    ["version", "source", "translator", "targets", "consistency", "capture", "apply", "jobs", "memory"];
 
 #[derive(Deserialize)]
 struct RunKeys {
     source: Option<SourceKeys>,
+    translator: Option<TranslatorKeys>,
     #[serde(default)]
     targets: Vec<Table>,
     #[serde(default)]
@@ -45,12 +49,28 @@ struct SourceKeys {
     row_terminator: Option<String>,
     null: Option<String>,
     header: Option<bool>,
+    skip_lines: Option<u64>,
+    escape: Option<char>,
+    empty_rows: Option<EmptyRows>,
+    culture: Option<String>,
+    date_formats: Vec<String>,
     query: Option<String>,
     #[serde(rename = "as")]
     table: Option<String>,
     tables: Vec<String>,
     skip_tables: Vec<String>,
     skip_columns: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TranslatorKeys {
+    file: String,
+    activity: Option<String>,
+    #[serde(default)]
+    datasets: Vec<String>,
+    #[serde(default)]
+    params: std::collections::BTreeMap<String, String>,
 }
 
 /// At the top of the file for every target, or under one. The tables keep the file's order.
@@ -65,6 +85,16 @@ struct SettingKeys {
     state_schema: Option<String>,
     if_exists: Option<IfExists>,
     identity: Option<Identity>,
+    drift: Option<Drift>,
+    encoding: Option<String>,
+    delimiter: Option<String>,
+    row_terminator: Option<String>,
+    null: Option<String>,
+    header: Option<bool>,
+    culture: Option<String>,
+    date_formats: Vec<String>,
+    compression: Option<Compression>,
+    spreadsheet: Option<bool>,
     cast_types: Table,
     casts: Table,
     accept: Table,
@@ -80,6 +110,11 @@ struct TableKeys {
     skip_columns: Vec<String>,
     columns: Table,
     data: Option<Value>,
+    map: Vec<Value>,
+    add: Vec<Value>,
+    key: Vec<String>,
+    each: Option<String>,
+    flatten: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,6 +125,35 @@ struct ColumnKeys {
     cast: Option<String>,
     accept: Option<Value>,
     values_only: bool,
+    format: Option<String>,
+    culture: Option<String>,
+}
+
+/// One entry of `map` or `add`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct MapKeys {
+    from: Option<String>,
+    ordinal: Option<usize>,
+    path: Option<String>,
+    value: Option<Value>,
+    file_path: bool,
+    name: Option<String>,
+    nest: Option<String>,
+    cast: Option<String>,
+    accept: Option<Value>,
+    format: Option<String>,
+    culture: Option<String>,
+}
+
+/// A file of settings, which may start with a byte order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    if path.metadata().map_err(Error::usage)?.len() > MAX_BYTES {
+        return Err(Error::usage("it is over 64 MiB, which no file of settings is"));
+    }
+    let text = String::from_utf8(std::fs::read(path).map_err(Error::usage)?);
+    let text = text.map_err(|_| Error::usage("it is not UTF-8 text").with_help("save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 impl Pipeline {
@@ -99,17 +163,7 @@ impl Pipeline {
     /// Of the kind [`Usage`](crate::ErrorKind::Usage), naming the line or the key.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let read = || {
-            if path.metadata().map_err(Error::usage)?.len() > MAX_BYTES {
-                return Err(Error::usage("it is over 64 MiB, which no pipeline file is"));
-            }
-            let bytes = std::fs::read(path).map_err(Error::usage)?;
-            Self::from_toml(
-                str::from_utf8(&bytes)
-                    .map_err(|_| Error::usage("it is not UTF-8 text").with_help("save it as UTF-8"))?,
-            )
-        };
-        read().map_err(|error| error.context(path.display()))
+        read_text(path).and_then(|text| Self::from_toml(&text)).map_err(|error| error.context(path.display()))
     }
 
     /// Reads the text of a pipeline file.
@@ -138,16 +192,25 @@ impl Pipeline {
             .source
             .filter(|source| !source.url.is_empty())
             .ok_or_else(|| Error::usage("it has no `url` under [source]"))?;
-        let query = match (source.query, source.table) {
-            (Some(sql), Some(table)) => Some(Query { sql, table }),
-            (None, None) => None,
+        let (query, alias) = match (source.query, source.table) {
+            (Some(sql), Some(table)) => (Some(Query { sql, table }), None),
+            (None, alias) => (None, alias),
             _ => return Err(Error::usage("under [source], `query` and `as` go together")),
         };
         let mut text_format = TextFormat::default();
         (text_format.format, text_format.encoding, text_format.null) =
             (source.data_format, source.encoding, source.null);
         (text_format.delimiter, text_format.row_terminator) = (source.delimiter, source.row_terminator);
-        text_format.header = source.header;
+        (text_format.header, text_format.skip_lines, text_format.escape) =
+            (source.header, source.skip_lines, source.escape);
+        (text_format.empty_rows, text_format.culture) = (source.empty_rows, source.culture);
+        text_format.date_formats = source.date_formats;
+        let translator = run.translator.map(|TranslatorKeys { file, activity, datasets, params }| Translator {
+            file: file.into(),
+            activity,
+            datasets: datasets.into_iter().map(Into::into).collect(),
+            params: params.into_iter().collect(),
+        });
         let mut pipeline = Self {
             source: source.url,
             dialect: source.dialect.as_deref().map(str::parse).transpose()?,
@@ -156,6 +219,10 @@ impl Pipeline {
             text_format,
             table_formats: Vec::new(),
             query,
+            alias,
+            mappings: Vec::new(),
+            keys: Vec::new(),
+            translator,
             tables: source.tables,
             skip_tables: source.skip_tables,
             skip_columns: source.skip_columns,
@@ -246,6 +313,51 @@ fn rules(selector: &str, value: Value) -> Result<Vec<(String, Rule)>> {
         .collect())
 }
 
+fn column_settings(selector: &str, keys: ColumnKeys, settings: &mut Settings) -> Result<()> {
+    let own = |value| (selector.to_owned(), value);
+    settings.column_names.extend(keys.name.map(own));
+    settings.casts.extend(keys.cast.map(own));
+    settings.formats.extend(keys.format.map(own));
+    settings.cultures.extend(keys.culture.map(own));
+    settings.accepts.extend(keys.accept.map(|value| rules(selector, value)).transpose()?.unwrap_or_default());
+    settings.values_only.extend(keys.values_only.then(|| selector.to_owned()));
+    Ok(())
+}
+
+/// An entry is a column's name, or a table of keys. Those about its type go to the settings, by its mapped name.
+fn mapped_column(table: &str, entry: Value, settings: &mut Settings) -> Result<ColumnMapping> {
+    let place = format!("a mapped column of {table}");
+    let keys: MapKeys = match entry {
+        Value::String(name) => MapKeys { from: Some(name), ..MapKeys::default() },
+        other => read(other, &place, &[])?,
+    };
+    let MapKeys { from, ordinal, path, value, file_path, name, nest, cast, accept, format, culture } = keys;
+    if cast.is_some() || accept.is_some() || format.is_some() || culture.is_some() {
+        let own = name.as_ref().or(from.as_ref()).filter(|_| nest.is_none());
+        let own = own.ok_or_else(|| {
+            Error::usage(format!("{place} needs a `name`, and no `nest`, to have a cast, rule, format or culture"))
+        })?;
+        column_settings(
+            &format!("{table}.{}", selector::quote(own)),
+            ColumnKeys { cast, accept, format, culture, ..ColumnKeys::default() },
+            settings,
+        )?;
+    }
+    let value = value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let origins = [
+        from.map(Origin::Column),
+        ordinal.map(Origin::Ordinal),
+        path.map(Origin::Path),
+        value.map(Origin::Value),
+        file_path.then_some(Origin::FilePath),
+    ];
+    let mut origins = origins.into_iter().flatten();
+    match (origins.next().or(name.clone().map(Origin::Column)), origins.next()) {
+        (Some(from), None) => Ok(ColumnMapping { from, name, nest }),
+        _ => Err(Error::usage(format!("{place} needs one of `from`, `ordinal`, `path`, `value` and `file_path`"))),
+    }
+}
+
 /// `selection` takes what is skipped and how files are read, which only the top of the file can say.
 fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Settings> {
     let pairs = |table: Table, place| {
@@ -259,11 +371,18 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
         state_schema: keys.state_schema,
         if_exists: keys.if_exists,
         identity: keys.identity,
+        drift: keys.drift,
         casts: pairs(keys.casts, "`casts`")?,
         cast_types: pairs(keys.cast_types, "`cast_types`")?,
         values_only: keys.values_only,
         ..Settings::default()
     };
+    let format = &mut settings.text_format;
+    (format.encoding, format.delimiter, format.row_terminator) = (keys.encoding, keys.delimiter, keys.row_terminator);
+    (format.null, format.header, format.culture, format.date_formats) =
+        (keys.null, keys.header, keys.culture, keys.date_formats);
+    (format.compression, format.spreadsheet) = (keys.compression, keys.spreadsheet);
+    let mut mappings = Vec::new();
     for (selector, value) in keys.accept {
         settings.accepts.extend(rules(&selector, value)?);
     }
@@ -274,22 +393,33 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
         if let Some(data) = keys.data {
             formats.push((table.clone(), read(data, &format!("`data` of the table {table}"), &[])?));
         }
+        if !(keys.map.is_empty() && keys.add.is_empty() && keys.key.is_empty()) || keys.each.is_some() || keys.flatten {
+            let mut columns = |entries: Vec<Value>| {
+                entries.into_iter().map(|entry| mapped_column(&table, entry, &mut settings)).collect::<Result<_>>()
+            };
+            let (map, add) = (columns(keys.map)?, columns(keys.add)?);
+            mappings.push((
+                table.clone(),
+                TableMapping { map, add, key: keys.key, each: keys.each, flatten: keys.flatten },
+            ));
+        }
         skip_tables.extend(keys.skip.then(|| table.clone()));
         skip_columns.extend(keys.skip_columns.iter().map(|column| format!("{table}.{column}")));
         for (column, value) in keys.columns {
             let selector = format!("{table}.{column}");
             let keys: ColumnKeys = read(value, &format!("the column {selector}"), &[])?;
-            settings.column_names.extend(keys.name.map(|name| (selector.clone(), name)));
-            settings.casts.extend(keys.cast.map(|ty| (selector.clone(), ty)));
-            settings.accepts.extend(keys.accept.map(|value| rules(&selector, value)).transpose()?.unwrap_or_default());
-            settings.values_only.extend(keys.values_only.then(|| selector.clone()));
-            skip_columns.extend(keys.skip.then_some(selector));
+            skip_columns.extend(keys.skip.then(|| selector.clone()));
+            column_settings(&selector, keys, &mut settings)?;
         }
     }
     if let Some(pipeline) = selection {
         pipeline.skip_tables.extend(skip_tables);
         pipeline.skip_columns.extend(skip_columns);
         pipeline.table_formats.extend(formats);
+        pipeline.mappings.extend(mappings);
+    } else if !mappings.is_empty() {
+        return Err(Error::usage("a table's columns are mapped for one target only")
+            .with_help("every target gets the same ones; map them under [tables]"));
     } else if !formats.is_empty() {
         return Err(Error::usage("a table's `data` is given for one target only").with_help("put it under [tables]"));
     } else if !skip_tables.is_empty() || !skip_columns.is_empty() {

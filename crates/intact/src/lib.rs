@@ -24,22 +24,25 @@
 mod copy;
 mod feed;
 mod file;
+mod mapping;
 mod pipeline;
 mod run;
 mod summary;
 mod survey;
 
 pub use intact_connectors::source::Consistency;
-pub use intact_connectors::{Cancel, DataFormat, TextFormat};
+pub use intact_connectors::{Cancel, Compression, DataFormat, EmptyRows, TextFormat};
 pub use intact_core::convert::Rule;
 pub use intact_core::dialect::Engine;
+pub use intact_core::drift::{Drift, conflict};
 pub use intact_core::plan::{
-    Apply, Capture, ColumnPlan, Fidelity, Finding, Identity, IfExists, Mapping, Names, Plan, Remedy, SourcePlan,
-    TablePlan, TableState, TargetPlan,
+    Apply, Capture, Change, ChangeKind, ColumnPlan, Fidelity, Finding, Identity, IfExists, Mapping, Names, Plan,
+    Remedy, SourcePlan, TablePlan, TableState, TargetPlan,
 };
 pub use intact_core::schema::TableName;
 pub use intact_core::systems::{Provider, Translation, TypeQuery};
 pub use intact_core::{Error, ErrorKind, Result};
+pub use mapping::{ColumnMapping, Origin, TableMapping, Translator};
 pub use pipeline::{Pipeline, Query, Settings, Target, parse_size};
 pub use run::Run;
 pub use summary::{Changed, Progress, Summary, TableSummary, TargetSummary};

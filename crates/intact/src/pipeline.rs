@@ -5,9 +5,14 @@ use intact_connectors::target::TargetOptions;
 use intact_connectors::{Endpoint, Exports, TextFormat};
 use intact_core::convert::Rule;
 use intact_core::dialect::Engine;
+use intact_core::drift::Drift;
 use intact_core::plan::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Selection};
 use intact_core::selector::{Selector, split_assignment};
+use intact_core::translator::FileSettings;
 use intact_core::{Error, Result};
+
+use crate::mapping::under;
+use crate::{TableMapping, Translator};
 
 const DEFAULT_MEMORY: u64 = 128 << 20;
 const LEAST_MEMORY: u64 = 1_000_000;
@@ -27,12 +32,20 @@ pub struct Pipeline {
     pub script_encoding: Option<String>,
     /// The folder with the exported files of the script's tables.
     pub data: Option<String>,
-    /// How those files are written.
+    /// How those files are written, or a source's CSV or JSON files.
     pub text_format: TextFormat,
     /// Table selectors, each with what differs for those tables' files. A later entry wins over an earlier one.
     pub table_formats: Vec<(String, TextFormat)>,
     /// A query to copy in place of tables.
     pub query: Option<Query>,
+    /// The name that the source's one table goes by. A folder's files are then all one table.
+    pub alias: Option<String>,
+    /// Table selectors, each with a mapping of their columns. A later entry is laid over an earlier one.
+    pub mappings: Vec<(String, TableMapping)>,
+    /// Selectors of the columns that make up tables' keys, in order, in place of the source's.
+    pub keys: Vec<String>,
+    /// A Data Factory mapping, for every selected table.
+    pub translator: Option<Translator>,
     /// Selectors of the tables to copy; all of them, if empty.
     pub tables: Vec<String>,
     /// Selectors of tables to leave out.
@@ -90,6 +103,14 @@ pub struct Settings {
     pub if_exists: Option<IfExists>,
     /// What an identity column of an existing SQL Server table gets.
     pub identity: Option<Identity>,
+    /// What happens to a table whose source has changed.
+    pub drift: Option<Drift>,
+    /// How its CSV or JSON files are written. The culture and date formats are also for every cast from or to text.
+    pub text_format: TextFormat,
+    /// Column selectors, each with the format of its text, or the unit of its Unix time.
+    pub formats: Vec<(String, String)>,
+    /// Column selectors, each with the culture of its text.
+    pub cultures: Vec<(String, String)>,
     /// Column selectors, each with a target type.
     pub casts: Vec<(String, String)>,
     /// Source types, each with a target type.
@@ -111,23 +132,61 @@ impl Pipeline {
         Self { source: source.into(), targets, ..Self::default() }
     }
 
-    pub(crate) fn endpoint(&self) -> Result<Endpoint> {
+    /// Lays settings for text files over those of the source, where its files can have them, and else of each target.
+    pub fn merge_text_format(&mut self, mut format: TextFormat) {
+        let mut written = TextFormat::default();
+        (written.compression, written.spreadsheet) = (format.compression.take(), format.spreadsheet.take());
+        let engine = Endpoint::engine_of(&self.source).filter(|engine| self.dialect.is_none() && engine.is_text_file());
+        let has_target = |is_alike: &dyn Fn(Engine) -> bool| {
+            self.targets.iter().filter_map(|target| Endpoint::engine_of(&target.url)).any(is_alike)
+        };
+        if engine != Some(Engine::Csv) && self.dialect.is_none() && has_target(&|engine| engine == Engine::Csv) {
+            (written.delimiter, written.row_terminator) = (format.delimiter.take(), format.row_terminator.take());
+            (written.null, written.header) = (format.null.take(), format.header.take());
+            written.encoding = format.encoding.take_if(|_| engine.is_none());
+        }
+        if engine.is_none() {
+            (written.culture, written.date_formats) = (format.culture.take(), std::mem::take(&mut format.date_formats));
+        }
+        self.text_format.merge(format);
+        self.targets.iter_mut().for_each(|target| target.settings.text_format.merge(written.clone()));
+    }
+
+    /// `dataset` is what a translator says of the source's files.
+    pub(crate) fn endpoint(&self, dataset: Option<&FileSettings>) -> Result<Endpoint> {
+        // The one table of a source that is renamed is the one that any selector means.
+        let table = |(table, format): &(String, TextFormat)| {
+            Ok((Selector::table(if self.alias.is_some() { "*" } else { table })?, format.clone()))
+        };
+        let tables = self.table_formats.iter().map(table).collect::<Result<_>>()?;
+        if let Some(engine) = Endpoint::engine_of(&self.source)
+            .filter(|engine| engine.is_text_file() && self.dialect.is_none() && self.data.is_none())
+        {
+            let own = &self.text_format;
+            if engine != Engine::Csv && (own.delimiter.is_some() || own.null.is_some() || own.header.is_some()) {
+                return Err(Error::usage(
+                    "a delimiter, a text for NULL and a header are for CSV, and the source is JSON",
+                ));
+            }
+            return Endpoint::parse(&self.source, &under(dataset, own), tables);
+        }
         let mut for_data = self.text_format.clone();
         // Without exported files, the script is the only text that an encoding can be meant for.
         let encoding = self.script_encoding.clone().or(for_data.encoding.take_if(|_| self.data.is_none()));
         let describes_data = for_data != TextFormat::default();
         match (self.dialect, &self.data) {
-            (None, None) if encoding.is_none() && !describes_data => Endpoint::parse(&self.source),
-            (None, _) => Err(Error::usage("exported files and encodings are for a source that is a script")
-                .with_help("give the script as the source, with its --dialect")),
+            (None, None) if encoding.is_none() && !describes_data => Endpoint::parse(&self.source, &for_data, tables),
+            (None, _) => {
+                Err(Error::usage("formats and encodings are for text files, and for a source that is a script")
+                    .with_help(
+                        "give csv:PATH as the source or a target; or give the script as the source, with its --dialect",
+                    ))
+            }
             (Some(_), None) if describes_data => {
                 Err(Error::usage("the format of exported files is given, and their folder is not")
                     .with_help("name it with --data"))
             }
             (Some(dialect), folder) => {
-                let tables =
-                    self.table_formats.iter().map(|(table, format)| Ok((Selector::table(table)?, format.clone())));
-                let tables = tables.collect::<Result<_>>()?;
                 let exports = folder.as_ref().map(|folder| Exports { folder: folder.into(), format: for_data, tables });
                 Endpoint::script(&self.source, dialect, encoding.as_deref(), exports)
             }
@@ -135,8 +194,8 @@ impl Pipeline {
     }
 
     pub(crate) fn selection(&self) -> Result<Selection> {
-        if self.query.as_ref().is_some_and(|query| query.table.is_empty()) {
-            return Err(Error::usage("the name for the query's table is empty"));
+        if self.query.as_ref().is_some_and(|query| query.table.is_empty()) || self.alias.as_deref() == Some("") {
+            return Err(Error::usage("the name for the table is empty"));
         }
         if self.query.is_some() && !(self.tables.is_empty() && self.skip_tables.is_empty()) {
             return Err(Error::usage("a query is copied alone, so tables cannot be chosen or skipped with it"));
@@ -180,6 +239,10 @@ impl Settings {
         self.state_schema = other.state_schema.or(self.state_schema.take());
         self.if_exists = other.if_exists.or(self.if_exists);
         self.identity = other.identity.or(self.identity);
+        self.drift = other.drift.or(self.drift);
+        self.text_format.merge(other.text_format);
+        self.formats.extend(other.formats);
+        self.cultures.extend(other.cultures);
         self.casts.extend(other.casts);
         self.cast_types.extend(other.cast_types);
         self.accepts.extend(other.accepts);
@@ -208,6 +271,14 @@ impl Settings {
             schema: self.schema.clone(),
             if_exists: self.if_exists.unwrap_or_default(),
             identity: self.identity.unwrap_or_default(),
+            drift: self.drift.unwrap_or_default(),
+            notation: self.text_format.notation()?,
+            formats: selected(&self.formats, Selector::column)?,
+            cultures: self
+                .cultures
+                .iter()
+                .map(|(text, culture)| Ok((Selector::column(text)?, culture.parse()?)))
+                .collect::<Result<_>>()?,
             casts: selected(&self.casts, Selector::column)?,
             cast_types: self.cast_types.clone(),
             accepts: selected(&self.accepts, Selector::column)?,

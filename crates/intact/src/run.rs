@@ -53,14 +53,18 @@ impl Run {
         self.survey.planned.plan()
     }
 
-    /// Creates the missing tables, empty.
+    /// Creates the missing tables, empty, and makes the changes that `drift` asks for.
     ///
     /// # Errors
     /// Of the kind [`Refused`](ErrorKind::Refused), with nothing created, unless the plan is runnable.
     pub fn prepare(self) -> Result<Summary> {
         let (started, destinations) = (Instant::now(), approved(&self.survey.planned, &self.survey.targets)?);
         let create = |destination: &Destination<'_>| {
-            let loads: Vec<Load> = destination.loads.iter().filter(|load| load.mode == Mode::Create).cloned().collect();
+            let needed =
+                destination.loads.iter().filter(|load| load.mode == Mode::Create || !load.alterations.is_empty());
+            let mut loads: Vec<Load> = needed.cloned().collect();
+            // Adding no rows to a table alters it, and does nothing else.
+            loads.iter_mut().filter(|load| load.mode != Mode::Create).for_each(|load| load.mode = Mode::Append);
             if loads.is_empty() {
                 return Ok(());
             }
@@ -70,7 +74,15 @@ impl Run {
                 self.stop.own.check()?;
                 let created = session.stage(load).and_then(|()| session.finish(Staged { load, rows: 0 }));
                 created.map_err(|error| destination.failed(error.context(format!("table {}", load.name))))
-            })
+            })?;
+            drop(session);
+            let altered: Vec<Staged<'_>> =
+                loads.iter().filter(|load| load.mode != Mode::Create).map(|load| Staged { load, rows: 0 }).collect();
+            if altered.is_empty() {
+                Ok(())
+            } else {
+                destination.target.commit(&altered).map_err(|error| destination.failed(error))
+            }
         };
         let created = destinations.iter().try_for_each(create);
         end(&destinations, &self.stop, created)?;
@@ -94,6 +106,12 @@ impl Run {
                 format!("the table {} has rows already; nothing was copied", table.target),
             );
             return Err(error.with_help("add --if-exists replace or --if-exists append"));
+        }
+        let dropping = tables.tables.iter().find_map(|table| Some((&table.name, table.dropped.as_ref()?)));
+        if let Some((table, dropped)) = dropping.filter(|_| planned.plan().targets.iter().any(|target| target.strict)) {
+            let message = format!("a record of {table} would be dropped, since its array is empty: {}", dropped.first);
+            return Err(Error::failed(message)
+                .with_help("run without --strict, or map the array with `each`, which keeps such records"));
         }
         let in_place = Mutex::new(Vec::new());
         let note_new_tables = |event: Progress<'_>| {

@@ -83,6 +83,8 @@ pub struct TableSummary {
     pub changed: u64,
     /// The columns in which they did.
     pub changed_columns: Vec<Changed>,
+    /// The records that gave no row, since the array that a translator applies is empty.
+    pub dropped: u64,
 }
 
 /// The values that accepted losses changed in one column.
@@ -131,6 +133,7 @@ impl TableSummary {
             seconds: copied.time.as_secs_f64(),
             changed: changed_columns.iter().map(|changed| changed.values).sum(),
             changed_columns,
+            dropped: copied.dropped,
         }
     }
 }

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use intact_connectors::source::Source;
 use intact_connectors::target::Target;
-use intact_connectors::{Cancel, Endpoint};
+use intact_connectors::{Cancel, Endpoint, TextFormat};
 use intact_core::dialect::{Dialect, Engine};
 use intact_core::plan::{Planned, Run, Selection, SourceTables, TargetPlanner};
 use intact_core::schema::{Entry, EntryKind, Table, TableName};
 use intact_core::{Error, ErrorKind, Result};
 
-use crate::{Pipeline, Query};
+use crate::{Pipeline, Query, mapping};
 
 pub(crate) struct Survey {
     pub source: Box<dyn Source>,
@@ -27,10 +27,10 @@ enum Place {
 }
 
 impl Place {
-    fn parse(url: &str) -> Result<Self> {
+    fn parse(url: &str, format: &TextFormat) -> Result<Self> {
         Ok(match Endpoint::offline(url)? {
             Some(dialect) => Self::Offline(dialect),
-            None => Self::Server(Endpoint::parse(url)?),
+            None => Self::Server(Endpoint::parse(url, format, Vec::new())?),
         })
     }
 
@@ -45,20 +45,32 @@ impl Place {
 impl Survey {
     pub fn take(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
         // Whatever can be wrong without a server is found before any is asked.
-        let selection = pipeline.selection()?;
-        let endpoint = pipeline.endpoint()?;
-        let places = pipeline.targets.iter().map(|target| Ok((Place::parse(&target.url)?, target.settings.choices()?)));
+        let mut selection = pipeline.selection()?;
+        let translation = pipeline.translator.as_ref().map(|translator| translator.read(pipeline)).transpose()?;
+        let files = |side: usize| translation.as_ref().map(|translation| &translation.files[side]);
+        let endpoint = pipeline.endpoint(files(0))?;
+        let places = pipeline.targets.iter().map(|target| {
+            let mut format = mapping::under(files(1), &target.settings.text_format);
+            // Quotes are written doubled, which is how every reader takes them.
+            (format.escape, format.skip_lines) = (None, None);
+            Ok((Place::parse(&target.url, &format)?, target.settings.choices()?))
+        });
         let places = places.collect::<Result<Vec<_>>>()?;
         if places.is_empty() {
             return Err(Error::usage("there is no target"));
         }
 
         let mut source = endpoint.source(cancel)?;
+        source.merge_by(places.iter().map(|(_, choices)| choices.drift).max().unwrap_or_default());
+        let translated = translation.as_ref().map(|translation| &translation.map);
+        let mut source = mapping::apply(pipeline, translated, source, &mut selection)
+            .map_err(|error| in_context(error, "read", &endpoint.label()))?;
         let tables = read_catalog(&mut *source, pipeline.query.as_ref(), &selection);
         let tables = tables.map_err(|error| in_context(error, "read", &endpoint.label()))?;
         let consistency = source.explain(pipeline.consistency).to_owned();
         let mut report = tables.report(endpoint.label(), consistency, &selection);
         report.notes = source.notes();
+        report.notes.extend(translation.iter().flat_map(|translation| translation.notes.clone()));
         let mut planned = Planned::new(report);
         let mut touched = Touched::by_source(&mut *source, &tables)?;
         let engines = places.iter().map(|(place, _)| place.engine()).collect();

@@ -9,7 +9,8 @@ use intact_core::script::Script;
 use intact_core::{Error, Result};
 use walkdir::WalkDir;
 
-use super::{Export, Exports, TextFormat};
+use super::Export;
+use crate::{Exports, TextFormat};
 
 const EXTENSIONS: [&str; 6] = ["csv", "tsv", "bcp", "dat", "txt", "out"];
 const SHOWN_TABLES: usize = 12;
@@ -74,6 +75,12 @@ impl Folder {
                 })?
                 .unwrap_or_default();
             format.merge(given);
+            if !format.notation()?.is_empty() || format.empty_rows.is_some() {
+                return Err(Error::usage(
+                    "a script's exported files take no culture, date format or choice of empty rows",
+                )
+                .with_help("create the tables with `intact prepare`, then copy from csv:FOLDER"));
+            }
             let named = format.file.as_ref().map(|file| self.exports.folder.join(file));
             let Some(path) = named.clone().map_or_else(|| self.file_of(&table.name, script), |path| Ok(Some(path)))?
             else {

@@ -2,8 +2,6 @@
 
 mod dates;
 mod folder;
-mod format;
-mod records;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -21,10 +19,8 @@ use intact_core::value::{self, Cell};
 use intact_core::{Error, Result, nearest};
 
 use crate::source::{Outlet, Part, Reader};
+use crate::text::{Field, Format, Records};
 pub(crate) use folder::Folder;
-use format::Format;
-pub use format::{DataFormat, Exports, TextFormat};
-use records::Records;
 use values::Parser;
 
 const CHECK_FORMAT: &str = "check --delimiter, --row-terminator, --no-header and --encoding against the file;\n\
@@ -223,7 +219,7 @@ impl Export {
     fn push(
         &self,
         records: &Records<impl Read>,
-        field: &records::Field,
+        field: &Field,
         column: &Column,
         parser: &mut Parser<'_>,
         out: &mut Vector,
@@ -246,7 +242,8 @@ impl Export {
             }
             // Such a column can hold half of a surrogate pair, which the plan deals with.
             Err(_)
-                if records.decoder.is_utf16() && matches!(&column.ty.domain, Domain::Text(text) if text.ill_formed) =>
+                if records.input.decoder.is_utf16()
+                    && matches!(&column.ty.domain, Domain::Text(text) if text.ill_formed) =>
             {
                 parser
                     .push(&String::from_utf8_lossy(bytes), &mut Vector::new(out.layout()))
@@ -255,7 +252,7 @@ impl Export {
             }
             Err(_) => {
                 return Err((
-                    format!("it is not {} text", records.decoder.name()),
+                    format!("it is not {} text", records.input.decoder.name()),
                     "name the file's encoding, as in --encoding windows-1252",
                 ));
             }
@@ -297,6 +294,7 @@ pub(crate) struct ExportReader(pub Arc<HashMap<TableName, Export>>);
 impl Reader for ExportReader {
     fn read(&mut self, table: &Table, _part: Part, out: &mut Outlet<'_>) -> Result<()> {
         let export = self.0.get(&table.name).ok_or_else(|| Error::failed("it has no file"))?;
+        out.start_file(&crate::files::file_name(&export.path))?;
         export.read(&mut export.open()?, table, out)
     }
 }

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::{DataFormat, TextFormat};
 
 /// Each row's values as messages show them.
 fn rows(dialect: &str, columns: &str, format: &TextFormat, bytes: &[u8]) -> Result<Vec<String>> {

@@ -35,7 +35,7 @@ fn open(settings: &Settings) -> Result<Conn, mysql::Error> {
 impl Client {
     pub(super) fn connect(settings: &Settings, cancel: &Cancel) -> Result<Self> {
         let (limit, own) = (settings.options.get_tcp_connect_timeout().unwrap_or(Duration::MAX), settings.clone());
-        let driver = cancel.await_login(limit, move || open(&own).map_err(login_failure))?;
+        let driver = cancel.await_thread(limit, move || open(&own).map_err(login_failure))?;
         let (kill, own) = (format!("KILL QUERY {}", driver.connection_id()), settings.clone());
         let interrupt = cancel.hook(move || drop(open(&own).and_then(|mut other| other.query_drop(&kill))));
         let mut client = Self { driver, cancel: cancel.clone(), interrupt };

@@ -1,5 +1,6 @@
 //! MySQL and MariaDB: read by the binary protocol, which keeps every bit of a float, and written by LOAD DATA LOCAL.
 
+mod alter;
 mod catalog;
 mod client;
 mod load;

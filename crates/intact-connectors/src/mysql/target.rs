@@ -11,7 +11,7 @@ use intact_core::{Error, Result};
 use super::catalog::{Relation, Server};
 use super::client::Client;
 use super::load::Loader;
-use super::{Settings, literal};
+use super::{Settings, alter, literal};
 use crate::Cancel;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, TargetOptions, WriteError, expect_rows};
@@ -87,6 +87,22 @@ impl MySqlTarget {
 impl SqlEngine for MySqlTarget {
     type Dialect = MySql;
     type Connection = Client;
+
+    fn text_sql(value: &str) -> String {
+        format!("CAST({value} AS CHAR)")
+    }
+
+    fn exact_sql(text: &str) -> String {
+        format!("CAST({text} AS BINARY)")
+    }
+
+    fn alter(&self, client: &mut Client, load: &Load) -> Result<()> {
+        client.execute(&format!("LOCK TABLES {} WRITE", self.dialect().qualified(&load.name)))?;
+        sql::check_old_rows(self, client, load, alter::rounds)?;
+        alter::alter(client, self.dialect(), load)?;
+        // This also gives up the lock.
+        client.execute(Self::BEGIN).map(drop)
+    }
 
     fn dialect(&self) -> &MySql {
         &self.server.dialect
@@ -173,14 +189,20 @@ impl SqlEngine for MySqlTarget {
             }
         }
         for swap @ Swap { table, stage, columns, .. } in swaps {
-            let mut insert = || {
-                let taken =
-                    client.execute(&format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM {stage}"))?;
+            let mut run = |statement: String| {
+                let taken = client.execute(&statement)?;
                 // 1592 is about the binary log's format, and not about the rows.
                 let warning = client.warnings()?.into_iter().find(|(code, _)| code != "1592");
-                warning.map_or_else(|| expect_rows(swap.rows, taken), |(_, text)| Err(Error::failed(text)))
+                warning.map_or(Ok(taken), |(_, text)| Err(Error::failed(text)))
             };
-            insert().map_err(|error| swap.failed(error))?;
+            let update = swap
+                .assignments("t.")
+                .map(|set| format!("UPDATE {table} t JOIN {stage} s ON {} SET {set}", swap.same_key()));
+            let taken = update
+                .map(&mut run)
+                .transpose()
+                .and_then(|_| run(format!("INSERT INTO {table} ({columns}) {}", swap.new_rows())));
+            taken.and_then(|taken| expect_rows(swap.rows, taken)).map_err(|error| swap.failed(error))?;
         }
         self.check_foreign_keys(client, swaps)
     }

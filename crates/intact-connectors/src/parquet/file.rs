@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::time::SystemTime;
 
 use intact_core::Result;
 use intact_core::schema::{Column, Table, TableName};
@@ -13,13 +12,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::schema::{self, Field};
 use super::{at, metadata};
-
-/// A file's length and time, by which a change to it shows.
-pub(super) type Stamp = (u64, Option<SystemTime>);
-
-pub(super) fn stamp(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|facts| (facts.len(), facts.modified().ok()))
-}
+use crate::files::{Stamp, stamp};
 
 /// Runs library code that can panic on a damaged file.
 pub(super) fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use intact_core::{Error, Result};
 use percent_encoding::percent_decode_str;
 
-use super::at;
+use crate::files::{add_table, at, file_name};
 
 /// What writers put in a folder's name for NULL.
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -28,10 +28,6 @@ pub(super) fn is_parquet(path: &Path) -> bool {
 fn is_data(path: &Path) -> bool {
     let mut magic = [0; 4];
     is_parquet(path) || File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"PAR1"
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn table_name(path: &Path) -> String {
@@ -64,8 +60,8 @@ fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Each table's file or folder.
-pub(super) fn tables(path: &Path) -> Result<BTreeMap<String, PathBuf>> {
+/// Each table's file or folder. With `is_one`, a folder is one table.
+pub(super) fn tables(path: &Path, is_one: bool) -> Result<BTreeMap<String, PathBuf>> {
     let whole = || Ok(BTreeMap::from([(table_name(&path.canonicalize().map_err(at(path))?), path.to_owned())]));
     if !path.metadata().map_err(|error| Error::failed(error).with_help("check the path"))?.is_dir() {
         return Ok(BTreeMap::from([(table_name(path), path.to_owned())]));
@@ -78,16 +74,12 @@ pub(super) fn tables(path: &Path) -> Result<BTreeMap<String, PathBuf>> {
     let is_part = |child: &PathBuf| {
         if child.is_dir() { file_name(child).contains('=') } else { file_name(child).starts_with("part-") }
     };
-    if is_parquet(path) || path.join("_SUCCESS").exists() || (!found.is_empty() && found.iter().all(is_part)) {
+    if is_one || is_parquet(path) || path.join("_SUCCESS").exists() || (!found.is_empty() && found.iter().all(is_part))
+    {
         return whole();
     }
     let mut tables = BTreeMap::new();
-    for child in found {
-        if let Some(other) = tables.insert(table_name(&child), child.clone()) {
-            return Err(Error::failed(format!("{} and {} would be the same table", other.display(), child.display()))
-                .with_help("move or rename one of them"));
-        }
-    }
+    found.iter().try_for_each(|child| add_table(&mut tables, table_name(child), child))?;
     Ok(tables)
 }
 

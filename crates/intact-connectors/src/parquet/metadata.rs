@@ -43,8 +43,8 @@ pub(super) fn restore(pairs: &[KeyValue], table: &mut Table) -> Result<()> {
     let Some(text) = pairs.iter().find(|pair| pair.key == KEY).and_then(|pair| pair.value.as_deref()) else {
         return Ok(());
     };
-    let stored: Stored = super::manifest::read_versioned(text, VERSION)
-        .map_err(|error| error.context(format!("its metadata `{KEY}`")))?;
+    let stored: Stored =
+        crate::files::read_versioned(text, VERSION).map_err(|error| error.context(format!("its metadata `{KEY}`")))?;
     for StoredColumn { name, stored_as, origin } in stored.columns {
         let Some(column) = table.columns.iter_mut().find(|column| column.name == name && column.ty.name == stored_as)
         else {

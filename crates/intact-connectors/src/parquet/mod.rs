@@ -3,21 +3,21 @@
 mod file;
 mod folder;
 mod leaf;
-mod manifest;
 mod metadata;
 mod nested;
+mod rewrite;
 mod schema;
 mod source;
 mod target;
 mod write;
 
-use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use intact_core::{Error, Result};
+use intact_core::Result;
 
 use crate::Cancel;
 use crate::endpoint::Connector;
+use crate::files::at;
 use crate::source::Source;
 use crate::target::{Target, TargetOptions};
 
@@ -44,18 +44,5 @@ impl Connector for Location {
 
     fn target(&self, options: &TargetOptions, _cancel: &Cancel) -> Result<Box<dyn Target>> {
         Ok(Box::new(target::ParquetTarget::new(&self.path, options.if_exists)))
-    }
-}
-
-/// An error of the file system or the library, with the file that it is about.
-fn at<E: Display>(path: &Path) -> impl Fn(E) -> Error {
-    move |cause| {
-        let error =
-            Error::failed(format!("{}: {}", path.display(), cause.to_string().trim_start_matches("External: ")));
-        if error.to_string().contains("No space left") {
-            error.with_help("free space, then run the command again")
-        } else {
-            error
-        }
     }
 }

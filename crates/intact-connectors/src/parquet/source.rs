@@ -6,20 +6,26 @@ use std::sync::Arc;
 
 use intact_core::batch::Batch;
 use intact_core::dialect::{Dialect, Engine, parquet as types};
-use intact_core::schema::{Column, Entry, EntryKind, Table, TableName};
+use intact_core::domain::Domain;
+use intact_core::drift::{Drift, any_text};
+use intact_core::schema::{Column, Conflict, Entry, EntryKind, Table, TableName};
 use intact_core::{Error, Result};
 use parquet::file::reader::FileReader;
 
 use super::at;
-use super::file::{ParquetFile, Stamp, damaged, guarded};
+use super::file::{ParquetFile, damaged, guarded};
 use super::folder::{self, TableFile};
 use super::nested::FieldReader;
+use super::rewrite::{Widening, read_widened};
 use crate::endpoint::canonical;
+use crate::files::{Stamp, changed, within};
 use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
 
 const MAX_ROWS_AT_ONCE: usize = 1024;
 
 pub(super) struct ParquetSource {
+    named: PathBuf,
+    drift: Drift,
     tables: BTreeMap<String, PathBuf>,
     groups: HashMap<TableName, Arc<[RowGroup]>>,
 }
@@ -33,7 +39,12 @@ struct RowGroup {
 
 impl ParquetSource {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { tables: folder::tables(path)?, groups: HashMap::new() })
+        Ok(Self {
+            named: path.to_owned(),
+            drift: Drift::Stop,
+            tables: folder::tables(path, false)?,
+            groups: HashMap::new(),
+        })
     }
 
     fn describe_one(&mut self, name: &TableName) -> Result<Table> {
@@ -53,8 +64,7 @@ impl ParquetSource {
             }
             match &mut merged {
                 None => merged = Some(table),
-                Some(merged) => merge(merged, &table)
-                    .map_err(|why| at(&file.path)(why).with_help("copy the files one at a time"))?,
+                Some(merged) => merge(merged, table, &within(&self.named, &file.path), self.drift),
             }
             let file = Arc::new((file, opened.stamp));
             for (index, group) in opened.metadata().row_groups().iter().enumerate() {
@@ -72,22 +82,52 @@ impl ParquetSource {
     }
 }
 
-/// Keeps of `table` what also holds for another of its files.
-fn merge(table: &mut Table, other: &Table) -> Result<(), String> {
-    if let Some(extra) = other.columns.iter().find(|column| !table.columns.iter().any(|own| own.name == column.name)) {
-        return Err(format!("it has the column {}, which the table's first file lacks", extra.name));
+/// The type that holds the values of both.
+fn winner(a: &Domain, b: &Domain, drift: Drift) -> intact_core::schema::ColumnType {
+    let won = drift.winner(a, b);
+    let ty = types::Parquet.exact(&won, false);
+    let holds = |own| {
+        intact_core::drift::conversion(own, &ty.domain)
+            .is_some_and(|it| it.risks().iter().all(|risk| *risk == intact_core::convert::Risk::Range))
+    };
+    let is_ranked = matches!(won, Domain::Float(_) | Domain::Json(_));
+    let is_cut = matches!(&won, Domain::Int(int) if int.min < 0 && !int.fits_signed(64));
+    match () {
+        () if is_cut => types::decimal(20, 0),
+        () if is_ranked || (holds(a) && holds(b)) => ty,
+        () => types::Parquet.exact(&any_text(), false),
     }
+}
+
+/// Makes `table` hold another of its files too, and notes on each column how the two disagree.
+fn merge(table: &mut Table, mut other: Table, file: &str, drift: Drift) {
+    let disagree =
+        |column: &mut Column, reason| _ = column.traits.conflict.get_or_insert(Conflict { reason, is_of_text: false });
     for column in &mut table.columns {
-        let Some(twin) = other.columns.iter().find(|twin| twin.name == column.name && twin.ty.name == column.ty.name)
+        let Some(twin) =
+            other.columns.iter().position(|twin| twin.name == column.name).map(|at| other.columns.remove(at))
         else {
-            return Err(format!("it lacks the column {} {} of the table's first file", column.name, column.ty.name));
+            column.nullable = true;
+            disagree(column, format!("{} is not in {file}", column.name));
+            continue;
         };
         column.nullable |= twin.nullable;
-        if column.origin != twin.origin {
+        if column.ty.name != twin.ty.name {
+            disagree(
+                column,
+                format!("{} is {} in {file}, and {} before it", column.name, twin.ty.name, column.ty.name),
+            );
+            (column.ty, column.origin) = (winner(&column.ty.domain, &twin.ty.domain, drift), None);
+        } else if column.origin != twin.origin {
             // What an origin added to the domain goes with it.
             column.ty = types::Parquet.parse_type(&column.ty.name).unwrap_or_else(|_| column.ty.clone());
             column.origin = None;
         }
+    }
+    for mut column in other.columns {
+        let reason = format!("{} is in {file}, and not in the files before it", column.name);
+        disagree(&mut column, reason);
+        table.columns.push(Column { nullable: true, ..column });
     }
     if table.notes.is_empty() {
         table.notes.clone_from(&other.notes);
@@ -95,7 +135,6 @@ fn merge(table: &mut Table, other: &Table) -> Result<(), String> {
     if table.key != other.key {
         table.key.clear();
     }
-    Ok(())
 }
 
 impl Source for ParquetSource {
@@ -109,6 +148,18 @@ impl Source for ParquetSource {
 
     fn place(&self, table: &TableName) -> String {
         self.tables.get(&table.name).map(|path| canonical(path)).unwrap_or_default()
+    }
+
+    fn has_files(&self) -> bool {
+        true
+    }
+
+    fn take_as_one(&mut self) -> Result<()> {
+        folder::tables(&self.named, true).map(|tables| self.tables = tables)
+    }
+
+    fn merge_by(&mut self, drift: Drift) {
+        self.drift = drift;
     }
 
     fn list(&mut self) -> Result<Vec<Entry>> {
@@ -128,7 +179,11 @@ impl Source for ParquetSource {
     }
 
     fn begin(&mut self, _tables: &[Table], _consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
-        Ok((0..most).map(|_| Box::new(ParquetReader { groups: self.groups.clone() }) as Box<dyn Reader>).collect())
+        Ok((0..most)
+            .map(|_| {
+                Box::new(ParquetReader { named: self.named.clone(), groups: self.groups.clone() }) as Box<dyn Reader>
+            })
+            .collect())
     }
 
     fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
@@ -144,37 +199,66 @@ impl Source for ParquetSource {
 }
 
 struct ParquetReader {
+    named: PathBuf,
     groups: HashMap<TableName, Arc<[RowGroup]>>,
 }
 
 impl Reader for ParquetReader {
     fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
         let all = self.groups.get(&table.name).ok_or_else(|| Error::failed("the table is not in this run"))?;
-        let bound = |bound: Option<i128>, open| bound.and_then(|bound| usize::try_from(bound).ok()).unwrap_or(open);
-        let groups = all
-            .get(bound(part.from, 0)..bound(part.to, all.len()))
-            .ok_or_else(|| Error::failed("the table's files have changed"))?;
-        for groups in groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file)) {
+        for groups in part.of(all)?.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file)) {
             let (file, stamp) = &*groups[0].file;
             let opened = ParquetFile::open(&file.path)?;
             if opened.stamp != *stamp {
-                return Err(at(&file.path)("it changed during the run").with_help("run the command again"));
+                return Err(changed(&file.path));
             }
-            groups.iter().try_for_each(|group| guarded(&file.path, || read_group(&opened, file, group, table, out)))?;
+            out.start_file(&within(&self.named, &file.path))?;
+            let own = |column: &Column| {
+                opened.fields.iter().find(|field| field.name == column.name && field.ty.name != column.ty.name)
+            };
+            let mut groups = groups.iter().map(|group| group.index);
+            if table.columns.iter().all(|column| own(column).is_none()) {
+                groups.try_for_each(|group| read_group(&opened, file, group, table, out))?;
+                continue;
+            }
+            let widening = |column: &Column| {
+                Widening::new(
+                    &own(column).map_or(column.clone(), |field| Column::new(&field.name, field.ty.clone(), true)),
+                    &column.ty,
+                )
+            };
+            let widenings = table.columns.iter().map(widening).collect::<Result<Vec<_>>>()?;
+            read_widened(&opened, file, groups, (table, &widenings), out.limit, &mut |columns, rows| {
+                out.batch.columns.iter_mut().zip(columns).for_each(|(values, widened)| values.copy_from(widened));
+                out.batch.count(rows, columns.iter().map(|values| values.all_bytes().len()).sum());
+                out.flush()
+            })?;
         }
         Ok(())
     }
 }
 
-fn read_group(
+/// A column that the file lacks is NULL.
+pub(super) fn read_group(
     opened: &ParquetFile,
     file: &TableFile,
-    group: &RowGroup,
+    group: usize,
+    table: &Table,
+    out: &mut Outlet<'_>,
+) -> Result<()> {
+    guarded(&file.path, || read_unguarded(opened, file, group, table, out))
+}
+
+fn read_unguarded(
+    opened: &ParquetFile,
+    file: &TableFile,
+    group: usize,
     table: &Table,
     out: &mut Outlet<'_>,
 ) -> Result<()> {
     let broken = |error| damaged(&file.path, error);
-    let reader = opened.reader.get_row_group(group.index).map_err(broken)?;
+    let reader = opened.reader.get_row_group(group).map_err(broken)?;
+    let (rows, bytes) = (reader.metadata().num_rows(), reader.metadata().total_byte_size());
     let field = |column: &Column| {
         opened.fields.iter().find(|field| field.name == column.name).map(|field| FieldReader::new(field, &*reader))
     };
@@ -182,8 +266,8 @@ fn read_group(
         table.columns.iter().map(|column| field(column).transpose()).collect::<Result<_, _>>().map_err(broken)?;
     let held = |batch: &Batch| batch.columns.iter().map(|column| column.all_bytes().len()).sum::<usize>();
     // A dictionary hides how wide the rows are, so the step starts small and follows what it finds.
-    let (mut left, mut step) = (usize::try_from(group.rows).map_err(Error::failed)?, 1);
-    let average = usize::try_from(group.bytes / group.rows.max(1)).map_err(Error::failed)?;
+    let (mut left, mut step) = (usize::try_from(rows).map_err(Error::failed)?, 1);
+    let average = usize::try_from(bytes / rows.max(1)).map_err(Error::failed)?;
     while left > 0 {
         let (rows, before) = (step.min(left), held(&out.batch));
         for ((field, column), values) in fields.iter_mut().zip(&table.columns).zip(&mut out.batch.columns) {

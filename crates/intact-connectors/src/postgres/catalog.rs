@@ -63,6 +63,9 @@ const RELATIONS: &str = "
       'key', ARRAY(
         SELECT attname FROM pg_constraint k, unnest(k.conkey) WITH ORDINALITY AS u(number, place), pg_attribute
         WHERE k.conrelid = c.oid AND k.contype = 'p' AND attrelid = c.oid AND attnum = number ORDER BY place),
+      'unique_keys', ARRAY(
+        SELECT to_json(ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey[:indnkeyatts - 1])))
+        FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL),
       'heirs', ARRAY(SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'r' ORDER BY 1),
       'referrers', ARRAY(
         SELECT json_build_array(nspname, relname) FROM pg_constraint k, pg_class r, pg_namespace s
@@ -92,6 +95,7 @@ pub(super) struct Relation {
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Facts {
     pub kind: char,
+    pub unique_keys: Vec<Vec<String>>,
     /// The tables that inherit from it.
     pub heirs: Vec<String>,
     /// The schema and name of each table with a foreign key to it.

@@ -78,7 +78,7 @@ impl Client {
             config.get_connect_timeout()?.checked_mul(config.get_hosts().len().max(1).try_into().ok()?)
         });
         let own = settings.clone();
-        let (driver, link) = cancel.await_login(limit.unwrap_or(Duration::MAX), move || log_in(&own))?;
+        let (driver, link) = cancel.await_thread(limit.unwrap_or(Duration::MAX), move || log_in(&own))?;
         let (token, tls) = (driver.cancel_token(), settings.tls.clone());
         let interrupt = cancel.hook(move || drop(runtime().map(|own| own.block_on(token.cancel_query(tls.clone())))));
         let mut client = Self { driver, link, cancel: cancel.clone(), _interrupt: interrupt };

@@ -1,5 +1,6 @@
 //! PostgreSQL, by binary COPY in both directions.
 
+mod alter;
 mod catalog;
 mod client;
 mod decode;

@@ -20,7 +20,7 @@ use tokio_postgres::CopyInSink;
 use super::catalog::{Relation, Server};
 use super::client::{Client, failure};
 use super::encode::{self, Encoder};
-use super::{COPY_HEADER, COPY_TRAILER, Settings};
+use super::{COPY_HEADER, COPY_TRAILER, Settings, alter};
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, Rows, TargetOptions, WriteError, expect_rows};
 use crate::{Cancel, Wire};
@@ -77,7 +77,7 @@ impl PostgresTarget {
             if_exists == IfExists::Stop && obstacle.is_none() && client.any(&format!("SELECT FROM {own_rows}"))?;
         table.notes.extend(facts.triggers.then(|| sql::TRIGGER_NOTE.to_owned()));
         self.own_rows.lock().insert(table.name.clone(), own_rows);
-        Ok(Existing { unique_keys: vec![table.key.clone()], table, has_rows, obstacle })
+        Ok(Existing { unique_keys: facts.unique_keys, table, has_rows, obstacle })
     }
 }
 
@@ -86,6 +86,20 @@ impl SqlEngine for PostgresTarget {
     type Connection = Client;
 
     const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+    fn exact_sql(text: &str) -> String {
+        format!("{text}::text COLLATE \"C\"")
+    }
+
+    fn own_rows(&self, table: &TableName) -> String {
+        self.own_rows.lock().get(table).cloned().unwrap_or_else(|| self.dialect().qualified(table))
+    }
+
+    fn alter(&self, client: &mut Client, load: &Load) -> Result<()> {
+        client.execute(&format!("LOCK TABLE {}", self.dialect().qualified(&load.name)))?;
+        sql::check_old_rows(self, client, load, alter::rounds)?;
+        client.execute(&alter::statement(self.dialect(), load)).map(drop)
+    }
 
     fn dialect(&self) -> &Postgres {
         &self.server.dialect
@@ -183,8 +197,7 @@ impl SqlEngine for PostgresTarget {
 
     /// One statement empties the tables and one fills them, so foreign keys among them hold in any order.
     fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
-        let own_rows = self.own_rows.lock();
-        let own_rows = |swap: &Swap<'_>| own_rows.get(&swap.load.name).unwrap_or(&swap.table).clone();
+        let own_rows = |swap: &Swap<'_>| swap.own_rows.clone();
         for swap in swaps.iter().filter(|swap| swap.load.mode == Mode::Fill) {
             client.execute(&format!("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE", own_rows(swap)))?;
             swap.check_still_empty(client, &format!("SELECT FROM {}", own_rows(swap)))?;
@@ -193,14 +206,20 @@ impl SqlEngine for PostgresTarget {
         if !replaced.is_empty() {
             client.execute(&format!("TRUNCATE {}", replaced.join(", ")))?;
         }
-        let insert = |Swap { table, stage, columns, .. }: &Swap<'_>| {
-            format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM {stage}")
+        let insert = |swap @ Swap { table, columns, .. }: &Swap<'_>| {
+            format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE {}", swap.new_rows())
+        };
+        let update = |swap @ Swap { own_rows, stage, .. }: &Swap<'_>| {
+            Some(format!("UPDATE {own_rows} t SET {} FROM {stage} s WHERE {}", swap.assignments("")?, swap.same_key()))
         };
         let taken = if let [swap] = swaps {
+            update(swap).map(|update| client.execute(&update)).transpose().map_err(|error| swap.failed(error))?;
             vec![client.execute(&insert(swap)).map_err(|error| swap.failed(error))?]
         } else {
-            let inserts: Vec<String> =
-                swaps.iter().enumerate().map(|(at, swap)| format!("t{at} AS ({} RETURNING 1)", insert(swap))).collect();
+            let updates =
+                swaps.iter().filter_map(update).enumerate().map(|(at, update)| format!("u{at} AS ({update})"));
+            let inserts = swaps.iter().enumerate().map(|(at, swap)| format!("t{at} AS ({} RETURNING 1)", insert(swap)));
+            let inserts: Vec<String> = updates.chain(inserts).collect();
             let counts: Vec<String> = (0..swaps.len()).map(|at| format!("((SELECT count(*) FROM t{at}))")).collect();
             let counts = client.rows(&format!("WITH {} VALUES {}", inserts.join(", "), counts.join(", ")))?;
             counts.iter().filter_map(|[count]| count.parse().ok()).collect()

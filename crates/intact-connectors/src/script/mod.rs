@@ -12,9 +12,10 @@ use intact_core::script::{DIALECTS, Script};
 use intact_core::{Error, Result};
 
 use crate::Cancel;
+use crate::Exports;
 use crate::encoding::Encoding;
 use crate::endpoint::{Connector, canonical};
-use crate::export::{Export, ExportReader, Exports, Folder};
+use crate::export::{Export, ExportReader, Folder};
 use crate::source::{Consistency, Reader, Source, Split};
 use crate::target::{Target, TargetOptions};
 use files::Files;
@@ -110,6 +111,10 @@ impl Source for ScriptSource {
     fn place(&self, table: &TableName) -> String {
         let file: &Path = self.exports.get(table).map_or(&self.path, |export| &export.path);
         if file.is_dir() { String::from("script") } else { canonical(file) }
+    }
+
+    fn has_files(&self) -> bool {
+        true
     }
 
     fn notes(&self) -> Vec<String> {

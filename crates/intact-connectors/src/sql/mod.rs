@@ -1,9 +1,12 @@
 //! What the SQL engines share.
 
+mod drift;
 mod staging;
+mod upsert;
 
 use std::collections::HashSet;
 
+pub(crate) use drift::check_old_rows;
 use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
 pub(crate) use staging::{SqlEngine, SqlTarget, Swap};
@@ -30,6 +33,11 @@ pub(crate) trait Connection: Send {
     fn number<T: std::str::FromStr>(&mut self, sql: &str) -> Result<T> {
         let [text] = self.row(sql)?;
         text.parse().map_err(|_| odd_answer())
+    }
+
+    /// Any one row of `SELECT {columns} FROM {rest}`.
+    fn first(&mut self, columns: &str, rest: &str) -> Result<Option<Row>> {
+        Ok(self.query(&format!("SELECT {columns} FROM {rest} LIMIT 1"))?.pop())
     }
 
     /// Whether a query gives any row.

@@ -26,6 +26,23 @@ pub(crate) trait SqlEngine: Send + Sync {
 
     const MAX_SESSIONS: usize = usize::MAX;
     const BEGIN: &str = "BEGIN";
+    const COUNT: &str = "count(*)";
+
+    /// A value as text, for a message.
+    fn text_sql(value: &str) -> String {
+        format!("CAST({value} AS text)")
+    }
+
+    /// Text in a form that compares by its characters alone, whatever its collation.
+    fn exact_sql(text: &str) -> String;
+
+    /// How a query names a table's own rows.
+    fn own_rows(&self, table: &TableName) -> String {
+        self.dialect().qualified(table)
+    }
+
+    /// Makes the load's alterations, before any row moves. A transaction is open, and is when it returns.
+    fn alter(&self, connection: &mut Self::Connection, load: &Load) -> Result<()>;
 
     fn dialect(&self) -> &Self::Dialect;
 
@@ -84,10 +101,15 @@ pub(crate) trait SqlEngine: Send + Sync {
 /// Staged rows for a table that exists. The names are SQL.
 pub(crate) struct Swap<'a> {
     pub load: &'a Load,
+    /// How many of them are inserted.
     pub rows: u64,
     pub table: String,
+    pub own_rows: String,
     pub stage: String,
     pub columns: String,
+    /// Each of those columns, and each of the key.
+    pub names: Vec<String>,
+    pub key: Vec<String>,
 }
 
 impl Swap<'_> {
@@ -255,19 +277,27 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
                 );
             }
         }
-        let mut swaps = Vec::new();
-        for &Staged { load, rows } in loads {
-            let columns = self.engine.dialect().name_list(&mut load.column_names());
-            swaps.push(Swap {
-                load,
-                rows,
-                table: self.sql(&load.name),
-                stage: self.sql(&self.stage(load)?.1),
-                columns,
-            });
-        }
-        let mut connection = self.engine.connect(&self.cancel)?;
+        let (dialect, mut connection, mut swaps) =
+            (self.engine.dialect(), self.engine.connect(&self.cancel)?, Vec::new());
         connection.execute(E::BEGIN)?;
+        for Staged { load, .. } in loads.iter().filter(|staged| !staged.load.alterations.is_empty()) {
+            self.engine
+                .alter(&mut connection, load)
+                .map_err(|error| error.context(format!("cannot alter {}", load.name)))?;
+        }
+        for &Staged { load, rows } in loads {
+            let names: Vec<String> = load.column_names().map(|name| dialect.quote(name)).collect();
+            let key = load.key_names().map(|name| dialect.quote(name)).collect();
+            let (table, own_rows, stage) =
+                (self.sql(&load.name), self.engine.own_rows(&load.name), self.sql(&self.stage(load)?.1));
+            let mut swap = Swap { load, rows, table, own_rows, stage, columns: names.join(", "), names, key };
+            if load.mode == Mode::Upsert {
+                swap.rows = rows.saturating_sub(
+                    swap.count_matches(&self.engine, &mut connection).map_err(|error| swap.failed(error))?,
+                );
+            }
+            swaps.push(swap);
+        }
         self.engine.swap(&mut connection, &swaps)?;
         connection.execute("COMMIT").map(drop)
     }

@@ -1,5 +1,6 @@
 //! SQLite, bundled.
 
+mod alter;
 mod catalog;
 mod source;
 mod target;

@@ -16,7 +16,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
 use super::catalog::{self, literal};
-use super::{Client, Database, failure};
+use super::{Client, Database, alter, failure};
 use crate::Cancel;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, WriteError, expect_rows};
@@ -54,6 +54,14 @@ impl SqlEngine for Database {
 
     const MAX_SESSIONS: usize = 1;
     const BEGIN: &str = "BEGIN IMMEDIATE";
+
+    fn exact_sql(text: &str) -> String {
+        format!("{text} COLLATE BINARY")
+    }
+
+    fn alter(&self, client: &mut Client, load: &Load) -> Result<()> {
+        sql::check_old_rows(self, client, load, alter::rounds).and_then(|()| alter::alter(client, load))
+    }
 
     fn dialect(&self) -> &Sqlite {
         &Sqlite
@@ -158,8 +166,11 @@ impl SqlEngine for Database {
                 client.execute(&format!("DELETE FROM {table}")).map_err(|error| swap.failed(error))?;
             }
             // OR ABORT overrides a table's own ON CONFLICT, which would drop or replace rows unseen.
-            let taken =
-                client.execute(&format!("INSERT OR ABORT INTO {table} ({columns}) SELECT {columns} FROM {stage}"));
+            if let Some(set) = swap.assignments("") {
+                let update = format!("UPDATE OR ABORT {table} AS t SET {set} FROM {stage} s WHERE {}", swap.same_key());
+                client.execute(&update).map_err(|error| swap.failed(error))?;
+            }
+            let taken = client.execute(&format!("INSERT OR ABORT INTO {table} ({columns}) {}", swap.new_rows()));
             taken.and_then(|taken| expect_rows(swap.rows, taken)).map_err(|error| swap.failed(error))?;
         }
         match orphans(client, swaps)?.into_iter().zip(before).find(|((_, now), (_, before))| now > before) {

@@ -73,7 +73,7 @@ impl Record {
 impl Client {
     pub(super) fn connect(settings: &Settings, cancel: &Cancel) -> Result<Self> {
         let own = settings.clone();
-        let (driver, runtime) = cancel.await_login(Duration::MAX, move || log_in(&own))?;
+        let (driver, runtime) = cancel.await_thread(Duration::MAX, move || log_in(&own))?;
         let stopped = CancellationToken::new();
         let stop = stopped.clone();
         let link = Link { runtime, stopped, _interrupt: cancel.hook(move || stop.cancel()) };
@@ -146,6 +146,10 @@ impl Connection for Client {
 
     fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
         Ok(self.records(sql)?.into_iter().map(|record| record.values).collect())
+    }
+
+    fn first(&mut self, columns: &str, rest: &str) -> Result<Option<Row>> {
+        Ok(self.query(&format!("SELECT TOP 1 {columns} FROM {rest}"))?.pop())
     }
 
     fn any(&mut self, sql: &str) -> Result<bool> {

@@ -1,5 +1,6 @@
 //! SQL Server 2016 and later, Azure SQL, and SQL database in Fabric, on Microsoft's `mssql-tds`.
 
+mod alter;
 mod babelfish;
 mod catalog;
 mod client;

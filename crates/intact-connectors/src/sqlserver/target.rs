@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::catalog::{Kind, Relation, folded};
 use super::client::Client;
 use super::server::Server;
-use super::{Settings, babelfish, load};
+use super::{Settings, alter, babelfish, load};
 use crate::Cancel;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, Staged, TargetOptions, WriteError, expect_rows};
@@ -152,6 +152,22 @@ impl SqlEngine for SqlServerTarget {
     type Connection = Client;
 
     const BEGIN: &str = "BEGIN TRANSACTION";
+    const COUNT: &str = "COUNT_BIG(*)";
+
+    fn text_sql(value: &str) -> String {
+        format!("CONVERT(nvarchar(4000), {value})")
+    }
+
+    /// The dot makes trailing blanks count.
+    fn exact_sql(text: &str) -> String {
+        format!("CAST(CAST({text} AS nvarchar(max)) + N'.' AS varbinary(max))")
+    }
+
+    fn alter(&self, client: &mut Client, load: &Load) -> Result<()> {
+        client.any(&format!("SELECT 1 FROM {} WITH (TABLOCKX, HOLDLOCK)", self.server.sql(&load.name)))?;
+        sql::check_old_rows(self, client, load, alter::rounds)?;
+        alter::statements(self.dialect(), load).iter().try_for_each(|statement| client.execute(statement).map(drop))
+    }
 
     fn dialect(&self) -> &TSql {
         &self.server.dialect
@@ -265,7 +281,11 @@ impl SqlEngine for SqlServerTarget {
                     .map_err(|error| swap.failed(error))?;
             }
         }
-        for swap @ Swap { load, rows, table, stage, columns } in ordered {
+        for swap @ Swap { load, rows, table, stage, columns, .. } in ordered {
+            if let Some(set) = swap.assignments("") {
+                let update = format!("UPDATE t SET {set} FROM {table} t JOIN {stage} s ON {}", swap.same_key());
+                client.execute(&update).map_err(|error| swap.failed(error))?;
+            }
             let identity = self.ties.lock().get(&folded(&load.name)).and_then(|ties| ties.identity.clone());
             let switch =
                 |client: &mut Client, state| match load.column_names().any(|name| Some(name) == identity.as_deref()) {
@@ -273,8 +293,7 @@ impl SqlEngine for SqlServerTarget {
                     false => Ok(()),
                 };
             // A trigger's own statements have counts too, so the insert's is asked for by name.
-            let insert =
-                format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM {stage}; SELECT ROWCOUNT_BIG()");
+            let insert = format!("INSERT INTO {table} ({columns}) {}; SELECT ROWCOUNT_BIG()", swap.new_rows());
             let moved = switch(client, "ON")
                 .and_then(|()| expect_rows(*rows, client.number(&insert)?))
                 .and_then(|()| switch(client, "OFF"));

@@ -53,6 +53,8 @@ pub(super) enum Check {
     },
     Width(usize),
     TrailingBlank,
+    /// No trailing blanks, or as many as fill so many characters.
+    Padding(usize),
     TrailingZero,
     NotEmpty,
     Path,
@@ -60,6 +62,7 @@ pub(super) enum Check {
     Members(Arc<[String]>),
     BitDigits,
     NotNumeric,
+    NoFormula,
     Interval {
         grain: Grain,
         infinity: bool,
@@ -125,6 +128,10 @@ impl Check {
             Self::Path => (hierarchy::encode(bytes, &mut Vec::new()).is_some(), Risk::Syntax),
             Self::Width(width) => (bytes.len() == *width, Risk::Width),
             Self::TrailingBlank => (!bytes.ends_with(b" "), Risk::TrailingBlank),
+            Self::Padding(width) => (
+                !bytes.ends_with(b" ") || bytes.iter().filter(|byte| starts_char(**byte)).count() == *width,
+                Risk::TrailingBlank,
+            ),
             Self::Labels(labels) => (labels.iter().any(|label| label.as_bytes() == bytes), Risk::Label),
             Self::Members(members) => {
                 let mut rest = members.iter();
@@ -132,6 +139,7 @@ impl Check {
                 (bytes.is_empty() || bytes.split(|byte| *byte == b',').all(known), Risk::Label)
             }
             Self::BitDigits => (bytes.iter().all(|digit| matches!(digit, b'0' | b'1')), Risk::Syntax),
+            Self::NoFormula => (!starts_formula(bytes), Risk::Formula),
             Self::NotNumeric => (!number::looks_numeric(bytes), Risk::LooksNumeric),
             Self::Interval { grain, infinity } => match Interval::parse(bytes) {
                 Some(interval) if interval.is_infinite() => (*infinity, Risk::Infinity),
@@ -190,11 +198,21 @@ impl Check {
                 slot.bytes.truncate(end.unwrap_or(0));
             }
             Self::Utf16 { max, .. } => slot.bytes.truncate(utf16_end(&slot.bytes, *max).unwrap_or(usize::MAX)),
-            Self::TrailingBlank => trim_blanks(&mut slot.bytes),
+            Self::NoFormula => slot.bytes.insert(0, b'\''),
+            Self::TrailingBlank | Self::Padding(_) => trim_blanks(&mut slot.bytes),
             Self::TrailingZero => while slot.bytes.pop_if(|byte| *byte == 0).is_some() {},
             _ => return Err(risk),
         }
         Ok(())
+    }
+}
+
+/// Whether a spreadsheet would run the text, or would once its leading `'`s were gone. With those counted too, no two
+/// texts become one by being quoted.
+pub fn starts_formula(text: &[u8]) -> bool {
+    match &text[text.iter().take_while(|byte| matches!(byte, b'\'' | b' ')).count()..] {
+        [b'-', rest @ ..] => !rest.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b',')),
+        rest => rest.first().is_some_and(|first| b"=+@\t\r\n".contains(first)),
     }
 }
 

@@ -1,6 +1,8 @@
 //! Carrying values from one domain to another. What the first can hold and the second cannot is what gets checked.
 
 mod check;
+mod passage;
+mod quick;
 mod risk;
 mod route;
 #[cfg(test)]
@@ -8,18 +10,23 @@ mod tests;
 mod time;
 mod transform;
 
+pub use check::starts_formula;
+pub use passage::Passage;
 pub use risk::{Risk, Rule, ServerRisk};
 
 use crate::batch::{Layout, Vector};
 use crate::domain::Domain;
 use crate::value::Cell;
 use check::Check;
+use quick::Quick;
 use transform::Transform;
 
 /// The work for one column, decided once. Between domains that agree there is none.
 #[derive(Clone, Debug)]
 pub struct Conversion {
     transforms: Vec<Transform>,
+    /// Stands in for the transforms, for the values that it can read.
+    quick: Option<Quick>,
     checks: Vec<Check>,
     layout: Layout,
     risks: Vec<Risk>,
@@ -48,6 +55,8 @@ struct Slot {
     spare: Vec<u8>,
     /// An accepted loss was applied.
     changed: bool,
+    /// It is a JSON number or boolean, to which no format applies.
+    is_bare: bool,
     /// The slot for a list's elements.
     inner: Option<Box<Slot>>,
 }
@@ -94,12 +103,41 @@ impl Slot {
 impl Conversion {
     /// `None` if values of the one kind have no meaning as the other.
     pub fn between(source: &Domain, target: &Domain) -> Option<Self> {
-        route::between(source, target)
+        route::between(source, target).map(|route| Self { quick: Quick::between(source, target), ..route })
+    }
+
+    /// From any value to JSON for it, as a string if JSON has nothing closer.
+    pub fn into_json(self, values: &Domain) -> Self {
+        let mut wrap = Self::none(Layout::Bytes);
+        wrap.transform(Transform::AsJson(values.clone()), &[]);
+        self.then(Self { textual: true, ..wrap })
+    }
+
+    /// From any value to its canonical text, which for bytes is hexadecimal.
+    pub fn into_text(self, values: &Domain) -> Self {
+        let mut format = Self::none(Layout::Bytes);
+        format.transform(Transform::Format(values.clone()), &[]);
+        self.then(Self { textual: true, ..format })
+    }
+
+    /// This conversion, and then one that starts from the values that it gives.
+    #[must_use]
+    pub fn then(self, mut next: Self) -> Self {
+        let risks = std::mem::replace(&mut next.risks, self.risks.clone());
+        risks.into_iter().for_each(|risk| next.add_risk(risk));
+        next.rare_risks.extend(&self.rare_risks);
+        next.textual |= self.textual && next.layout == Layout::Bytes;
+        (next.quick, next.keeps_flawed) = (None, self.keeps_flawed && next.keeps_flawed);
+        if !self.is_identity() {
+            next.transforms.insert(0, Transform::Whole(Box::new(self)));
+        }
+        next
     }
 
     fn none(layout: Layout) -> Self {
         Self {
             transforms: Vec::new(),
+            quick: None,
             checks: Vec::new(),
             layout,
             risks: Vec::new(),
@@ -212,6 +250,13 @@ impl<'a> Converter<'a> {
                 continue;
             };
             let flaw = flaws.next_if(|flaw| flaw.row == row);
+            if let (Some(quick), Cell::Bytes(text), None) = (conversion.quick, cell, flaw)
+                && let Some(value) = quick.read(text)
+                && conversion.checks.iter().all(|check| check.test(Cell::Int(value)).is_none())
+            {
+                self.output.push_int(value);
+                continue;
+            }
             let kept = flaw.and_then(|flaw| flaw.kept.as_deref()).filter(|_| conversion.keeps_flawed);
             self.slot.load(kept.map_or(cell, Cell::Bytes));
             self.slot.changed = false;

@@ -22,15 +22,18 @@ pub enum Rule {
     Null,
     /// Write U+FFFD, or `?` where the target lacks that, for a character that does not fit.
     Replace,
+    /// Put a `'` before text that a spreadsheet would run as a formula.
+    Quote,
 }
 
 impl Rule {
-    const NAMES: [(Self, &str); 5] = [
+    const NAMES: [(Self, &str); 6] = [
         (Self::Round, "round"),
         (Self::Utc, "utc"),
         (Self::Truncate, "truncate"),
         (Self::Null, "null"),
         (Self::Replace, "replace"),
+        (Self::Quote, "quote"),
     ];
 }
 
@@ -78,6 +81,8 @@ pub enum Risk {
     Label,
     LooksNumeric,
     Syntax,
+    Format,
+    Formula,
     StorageClass,
     Dimensions,
     RepeatedName,
@@ -128,6 +133,8 @@ impl Risk {
             Self::Label => ("not-a-label", "a value that is not in its list"),
             Self::LooksNumeric => ("numeric-affinity", "text that looks like a number"),
             Self::Syntax => ("not-parsable", "text that is not the plain spelling of one of its values"),
+            Self::Format => ("format-drops", "the parts of a value that its format leaves out"),
+            Self::Formula => ("formula", "text that a spreadsheet would run as a formula"),
             Self::StorageClass => ("storage-class", "a value that the source stores as another type"),
             Self::Dimensions => ("array-dimensions", "an array with several dimensions or other bounds"),
             Self::RepeatedName => ("json-repeated-name", "a JSON object that repeats a name"),
@@ -155,11 +162,24 @@ impl Risk {
         match self {
             Self::Digits | Self::Fraction => &[Rule::Round, Rule::Truncate, Rule::Null],
             Self::FloatDigits | Self::NegativeZero => &[Rule::Round, Rule::Null],
-            Self::TimeOfDay | Self::Length | Self::TrailingBlank | Self::TrailingZero => &[Rule::Truncate, Rule::Null],
+            Self::Formula => &[Rule::Quote],
+            Self::TimeOfDay | Self::Format | Self::Length | Self::TrailingBlank | Self::TrailingZero => {
+                &[Rule::Truncate, Rule::Null]
+            }
             Self::Offset | Self::Region => &[Rule::Utc, Rule::Null],
             Self::Nul | Self::Character | Self::IllFormed => &[Rule::Replace, Rule::Null],
             Self::Null | Self::Server(_) => &[],
             _ => &[Rule::Null],
+        }
+    }
+
+    /// How the loss is taken where Data Factory's `allowDataTruncation` lets it pass. Long text is an error there too.
+    pub fn in_data_factory(self) -> Option<Rule> {
+        match self {
+            Self::Digits | Self::Fraction | Self::TimeOfDay | Self::Format => Some(Rule::Truncate),
+            Self::FloatDigits => Some(Rule::Round),
+            Self::Offset | Self::Region => Some(Rule::Utc),
+            _ => None,
         }
     }
 

@@ -144,7 +144,11 @@ impl Conversion {
             _ => {
                 self.textual = true;
                 self.format(source);
-                self.fit_text(&source.as_text(), target);
+                // These never start as a formula does.
+                let is_plain = matches!(source, Domain::Uuid | Domain::List(_) | Domain::Array(_))
+                    && target.form == TextForm::NoFormula;
+                let free = is_plain.then(|| TextDomain { form: TextForm::Free, ..target.clone() });
+                self.fit_text(&source.as_text(), free.as_ref().unwrap_or(target));
             }
         }
         Some(())
@@ -184,6 +188,7 @@ impl Conversion {
         let blanks = source.has_trailing_blanks() && !target.has_trailing_blanks() && target.form == TextForm::Free;
         self.check(Check::TrailingBlank, &[(blanks, Risk::TrailingBlank)]);
         self.check(Check::NotEmpty, &[(source.empty && !target.empty, Risk::Empty)]);
+        self.check(Check::NoFormula, &[(target.form == TextForm::NoFormula, Risk::Formula)]);
         self.check(Check::NotNumeric, &[(target.form == TextForm::NotNumeric, Risk::LooksNumeric)]);
     }
 

@@ -3,16 +3,27 @@
 use super::check::Check;
 use super::{Conversion, Risk, Rule, Slot};
 use crate::domain::{DecimalDomain, Domain, TemporalKind, ZonedDomain};
+use crate::notation::Spelling;
 use crate::value::calendar::{self, Style};
 use crate::value::interval::Interval;
 use crate::value::number::{self, Number};
 use crate::value::packed::{self, Stored};
-use crate::value::{self, Cell, array, hierarchy, span, zoned};
+use crate::value::{self, Cell, array, hierarchy, json, span, zoned};
 
 #[derive(Clone, Debug)]
 pub(super) enum Transform {
     /// A check of a count, before it turns into text.
     Check(Check),
+    /// All of another conversion.
+    Whole(Box<Conversion>),
+    /// From a spelling to canonical text.
+    Respell(Spelling),
+    /// From canonical text to a spelling.
+    Spell(Spelling),
+    /// A JSON string to its text. Any other JSON stays as it is written.
+    Unquote,
+    Trim,
+    AsJson(Domain),
     Multiply(i128),
     Divide(i128),
     /// To canonical text.
@@ -53,6 +64,8 @@ pub(super) enum Transform {
     NoExponent,
     IntToBits(u32),
     BitsToInt,
+    /// All the digits of a bit field to its number. No number that fits the field is written that way.
+    BitsOrNumber(u32),
     /// Converts each element of a list or an array literal. With `literal`, writes an array literal of that domain.
     Elements {
         from_literal: bool,
@@ -68,6 +81,25 @@ impl Transform {
         match self {
             Self::Check(check) => {
                 check.test(Cell::Int(slot.int)).map_or(Ok(()), |risk| check.mend(risk, slot, accepted))?
+            }
+            Self::Whole(conversion) => conversion.run(slot, accepted)?,
+            Self::Respell(spelling) if slot.is_bare && spelling.is_for_numbers() => {}
+            Self::Respell(spelling) => slot.rewrite(|slot, out| spelling.read(&slot.bytes, out)).ok_or(Risk::Syntax)?,
+            Self::Spell(spelling) => {
+                if !slot.rewrite(|slot, out| spelling.write(&slot.bytes, out)).ok_or(Risk::Range)? {
+                    slot.lose(Risk::Format, accepted)?;
+                }
+            }
+            Self::Unquote => {
+                slot.is_bare = !slot.bytes.starts_with(b"\"");
+                if !slot.is_bare {
+                    slot.rewrite(|slot, out| json::unquote(&slot.bytes).map(|text| out.extend_from_slice(&text)))
+                        .ok_or(Risk::Syntax)?;
+                }
+            }
+            Self::Trim => slot.rewrite(|slot, out| out.extend_from_slice(slot.bytes.trim_ascii())),
+            Self::AsJson(domain) => {
+                slot.rewrite(|slot, out| json::write_value(domain, Some(slot.cell(domain.layout())), out))
             }
             Self::Multiply(_) | Self::Divide(_) if !value::is_finite(slot.int) => {}
             Self::Multiply(factor) => slot.int = slot.int.checked_mul(*factor).ok_or(Risk::Range)?,
@@ -144,6 +176,14 @@ impl Transform {
                 }
                 let digit = |int: i128, bit| if int.checked_shr(bit).is_some_and(|b| b & 1 == 1) { b'1' } else { b'0' };
                 slot.rewrite(|slot, out| out.extend((0..*width).rev().map(|bit| digit(slot.int, bit))));
+            }
+            Self::BitsOrNumber(width) => {
+                let digits = str::from_utf8(&slot.bytes)
+                    .ok()
+                    .filter(|digits| digits.len() == *width as usize && !digits.starts_with('+'));
+                if let Some(int) = digits.and_then(|digits| u64::from_str_radix(digits, 2).ok()) {
+                    slot.rewrite(|_, out| number::write_scaled(int.into(), 0, out));
+                }
             }
             Self::BitsToInt => {
                 let int = str::from_utf8(&slot.bytes).ok().and_then(|digits| u64::from_str_radix(digits, 2).ok());

@@ -15,6 +15,7 @@ use super::postgres::{self, Postgres};
 use super::snowflake::Snowflake;
 use super::sqlite::Sqlite;
 use super::sybase::Sybase;
+use super::text_file::TextFile;
 use super::tsql::{self, TSql};
 use crate::{Error, Result, nearest};
 
@@ -44,6 +45,12 @@ pub enum Engine {
     Sqlite,
     /// Parquet files.
     Parquet,
+    /// CSV files.
+    Csv,
+    /// JSON files, each an array of records.
+    Json,
+    /// JSON Lines files.
+    Jsonl,
     /// Fabric Open Mirroring.
     FabricMirror,
     /// Apache Kafka.
@@ -52,7 +59,7 @@ pub enum Engine {
     Pubsub,
 }
 
-const NAMES: [(Engine, &str); 13] = [
+const NAMES: [(Engine, &str); 16] = [
     (Engine::Postgres, "postgres"),
     (Engine::Mysql, "mysql"),
     (Engine::SqlServer, "sqlserver"),
@@ -63,6 +70,9 @@ const NAMES: [(Engine, &str); 13] = [
     (Engine::Snowflake, "snowflake"),
     (Engine::Sqlite, "sqlite"),
     (Engine::Parquet, "parquet"),
+    (Engine::Csv, "csv"),
+    (Engine::Json, "json"),
+    (Engine::Jsonl, "jsonl"),
     (Engine::FabricMirror, "fabric-mirror"),
     (Engine::Kafka, "kafka"),
     (Engine::Pubsub, "pubsub"),
@@ -77,6 +87,11 @@ impl Engine {
     /// Its name in commands and in the plan.
     pub fn name(self) -> &'static str {
         NAMES.iter().find(|(engine, _)| *engine == self).map_or("", |(_, name)| name)
+    }
+
+    /// Whether it is CSV, JSON or JSON Lines.
+    pub fn is_text_file(self) -> bool {
+        matches!(self, Self::Csv | Self::Json | Self::Jsonl)
     }
 
     /// The engine whose types it has: SQL Server for its cloud editions, and otherwise itself.
@@ -123,6 +138,7 @@ pub fn newest(engine: Engine) -> Box<dyn Dialect> {
         Engine::Snowflake => Box::new(Snowflake),
         Engine::Sqlite => Box::new(Sqlite),
         Engine::Parquet => Box::new(Parquet),
+        Engine::Csv | Engine::Json | Engine::Jsonl => Box::new(TextFile::new(engine)),
         Engine::FabricMirror => Box::new(FabricMirror),
         Engine::Kafka | Engine::Pubsub => Box::new(Events(engine)),
     }

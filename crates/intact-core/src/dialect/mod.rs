@@ -15,6 +15,7 @@ mod spelling;
 mod sql;
 pub mod sqlite;
 pub mod sybase;
+pub mod text_file;
 pub mod tsql;
 
 pub use engine::{Engine, newest, offline, widest};
@@ -32,7 +33,13 @@ pub fn restore(declaration: &Declaration) -> Option<ColumnType> {
         Engine::Postgres => postgres::restore(declaration),
         Engine::Mysql => mysql::restore(declaration),
         Engine::Sqlite => Some(sqlite::column_type(&declaration.name)),
-        Engine::Parquet | Engine::FabricMirror | Engine::Kafka | Engine::Pubsub => None,
+        Engine::Parquet
+        | Engine::Csv
+        | Engine::Json
+        | Engine::Jsonl
+        | Engine::FabricMirror
+        | Engine::Kafka
+        | Engine::Pubsub => None,
         Engine::SqlServer | Engine::AzureSql | Engine::FabricSql => {
             tsql::TSql::widest().resolve(&declaration.name, declaration.attributes.collation.as_deref())
         }

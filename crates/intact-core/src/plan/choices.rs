@@ -1,13 +1,11 @@
 //! What the user can decide about a run, and about one target.
 
-use std::str::FromStr;
-
 use serde::Deserialize;
-use serde::de::IntoDeserializer;
 
-use crate::Error;
 use crate::convert::Rule;
 use crate::dialect::Engine;
+use crate::drift::Drift;
+use crate::notation::{Culture, Notation};
 use crate::selector::Selector;
 
 /// How target types are chosen.
@@ -50,6 +48,8 @@ pub enum IfExists {
     Append,
     /// Swap the old rows for the new, once those are whole.
     Replace,
+    /// Update the rows whose keys are there, and add the others.
+    Upsert,
 }
 
 /// What an identity column of an existing SQL Server table gets.
@@ -107,20 +107,22 @@ impl Run {
     }
 }
 
+/// Gives enums a `FromStr` that takes the names that a pipeline file does.
+#[macro_export]
 macro_rules! parse_by_name {
     ($($choice:ty),*) => {$(
-        impl FromStr for $choice {
-            type Err = Error;
+        impl std::str::FromStr for $choice {
+            type Err = $crate::Error;
 
-            fn from_str(text: &str) -> Result<Self, Error> {
-                Self::deserialize(text.into_deserializer())
-                    .map_err(|error: serde::de::value::Error| Error::usage(error.to_string().replace("variant", "value")))
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                let name = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text);
+                Self::deserialize(name).map_err(|error| $crate::Error::usage(error.to_string().replace("variant", "value")))
             }
         }
     )*};
 }
 
-parse_by_name!(Mapping, Names, IfExists, Identity, Capture, Apply, crate::systems::Provider);
+parse_by_name!(Mapping, Names, IfExists, Identity, Capture, Apply, Drift, crate::systems::Provider);
 
 /// Where two entries of a list pick the same thing, the later one wins.
 #[derive(Clone, Debug, Default)]
@@ -131,6 +133,11 @@ pub struct Choices {
     pub schema: Option<String>,
     pub if_exists: IfExists,
     pub identity: Identity,
+    pub drift: Drift,
+    /// For every cast from or to text, and for a text file's values.
+    pub notation: Notation,
+    pub formats: Vec<(Selector, String)>,
+    pub cultures: Vec<(Selector, Culture)>,
     pub casts: Vec<(Selector, String)>,
     pub cast_types: Vec<(String, String)>,
     pub accepts: Vec<(Selector, Rule)>,

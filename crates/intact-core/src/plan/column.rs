@@ -5,10 +5,12 @@ use super::refusal::{Refusal, WayOn};
 use super::remedy::Remedies;
 use super::route::{Route, variant_refusal};
 use super::{Choices, Clause, ColumnPlan, Fidelity, Finding, LoadColumn, Mapping, Run};
-use crate::convert::{Conversion, Risk, Rule, ServerRisk};
+use crate::convert::{Conversion, Passage, Risk, Rule, ServerRisk};
 use crate::dialect::{self, Dialect, Engine, Kind};
-use crate::domain::{Domain, JsonForm, TemporalKind};
-use crate::schema::{Column, ColumnType, Table, Withheld};
+use crate::domain::{DecimalDomain, Domain, JsonForm, TemporalKind, TextDomain};
+use crate::drift::Drift;
+use crate::notation::Notation;
+use crate::schema::{Column, ColumnType, Table, Withheld, Written};
 
 /// What the user said about one column.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +19,7 @@ pub(super) struct ColumnChoices {
     pub accepts: Vec<Rule>,
     pub name: Option<String>,
     pub values_only: bool,
+    pub notation: Notation,
 }
 
 pub(super) struct ColumnPlanner<'a> {
@@ -48,6 +51,16 @@ pub(super) struct Landing {
     pub left_to_server: Option<Finding>,
     /// Set if the column exists.
     pub nullable: Option<bool>,
+    /// Its type is what won against the source's, and so takes values of another kind as text or as JSON.
+    pub is_drifted: bool,
+    /// Its type changes to one that may not hold the values that it has.
+    pub old_rows_checked: bool,
+}
+
+impl Landing {
+    pub fn new(name: String, ty: Result<ColumnType, Refusal>) -> Self {
+        Self { name, ty, risk: None, left_to_server: None, nullable: None, is_drifted: false, old_rows_checked: false }
+    }
 }
 
 impl ColumnPlanner<'_> {
@@ -75,6 +88,9 @@ impl ColumnPlanner<'_> {
         {
             return Ok(cast.clone());
         }
+        if let Some(ty) = self.by_meaning() {
+            return Ok(ty);
+        }
         let fixed = self.route.fixed_type(&self.source.ty, self.key, self.dialect).transpose()?;
         let may_refuse = self.route != Route::General || self.choices.mapping == Mapping::Exact;
         if let Some(refusal) =
@@ -84,6 +100,61 @@ impl ColumnPlanner<'_> {
         }
         let by_rule = || self.by_rule().map_err(|reason| Refusal::of_type("type-missing", reason));
         fixed.or(self.own.cast.clone()).map_or_else(by_rule, Ok)
+    }
+
+    pub fn passage(&self) -> Passage<'_> {
+        Passage {
+            column: self.source,
+            own: &self.own.notation,
+            shared: &self.choices.notation,
+            is_cast: self.own.cast.is_some(),
+        }
+    }
+
+    /// The type for a text file's column, for one whose type is declared, or for one that a file gets by a format.
+    fn by_meaning(&self) -> Option<ColumnType> {
+        let (passage, engine) = (self.passage(), self.dialect.engine());
+        let (meant, text) = (passage.meant(), || self.dialect.exact(&Written::any_text(), self.key));
+        if engine.is_text_file() {
+            let (values, writing) = (meant.as_ref().unwrap_or(self.source.ty.domain.claimed()), passage.writing());
+            let is_time = matches!(values, Domain::Temporal(_) | Domain::Zoned(_));
+            // JSON has numbers and booleans of its own, and a file's dates need no new spelling.
+            let is_spelled = (engine == Engine::Csv || is_time || writing.format.is_some())
+                && writing.spelling(values, false) != Ok(None);
+            let is_as_written = is_time
+                && self.source.traits.declared.as_ref().is_none_or(|it| it.types.is_empty())
+                && self.source.traits.written.as_ref().is_some_and(|it| !it.is_spelled);
+            match (is_time, writing.unit()) {
+                (true, Some(_)) => return Some(self.dialect.exact(&Domain::signed(64), false)),
+                _ if is_spelled || is_as_written => return Some(text()),
+                _ => {}
+            }
+        }
+        let meant = meant?;
+        let general = self.dialect.general(Kind::of(&meant), &meant, self.key).filter(|_| self.route == Route::General);
+        let ty = general.unwrap_or_else(|| self.dialect.exact(&meant, self.key));
+        // The file is known to have values that such a type would not take, and nobody asked for it.
+        let is_inferred = self.source.traits.declared.as_ref().is_none_or(|declared| declared.types.is_empty());
+        let is_unfit = || {
+            !self
+                .convert_to(&ty)
+                .is_ok_and(|(_, conversion)| conversion.risks().iter().all(|risk| self.allowed(*risk).is_some()))
+        };
+        Some(if is_inferred && !matches!(meant, Domain::Text(_) | Domain::Json(_)) && is_unfit() { text() } else { ty })
+    }
+
+    /// The rule by which the user or a translator lets a loss pass.
+    fn allowed(&self, risk: Risk) -> Option<Rule> {
+        let allows_loss =
+            !self.key && self.source.traits.declared.as_ref().is_some_and(|declared| declared.allows_loss);
+        risk.settled_by(&self.own.accepts).or(risk.in_data_factory().filter(|_| allows_loss))
+    }
+
+    /// Whether an existing column may keep its type where a new one would get another.
+    pub fn takes_as_it_is(&self, existing: &ColumnType, planned: &ColumnType) -> bool {
+        let traits = &self.source.traits;
+        let adapts = self.own.cast.is_none() && (traits.written.is_some() || traits.declared.is_some());
+        adapts || self.dialect.accepts_existing(existing, planned, self.source_engine)
     }
 
     /// Whether the column keeps its type, on its own engine.
@@ -115,24 +186,71 @@ impl ColumnPlanner<'_> {
     }
 
     pub fn convert_to(&self, ty: &ColumnType) -> Result<(Domain, Conversion), String> {
-        let source = &self.source.ty;
+        let (source, passage) = (&self.source.ty, self.passage());
         // To an engine that goes by what it is given, a file's text may stand for a number, or a value of any class.
         let was = self.restored().map(|(_, was)| was.domain.claimed().clone());
         let given = was.filter(|was| {
             matches!((was, &source.domain), (Domain::Decimal(_) | Domain::Dynamic(None), Domain::Text(_)))
         });
+        let meant = passage.meant();
+        let given = given.or(match (&meant, &ty.domain) {
+            (Some(Domain::Text(_)), Domain::Dynamic(Some(claimed)))
+                if matches!(**claimed, Domain::Bool | Domain::Binary(_)) =>
+            {
+                Some((**claimed).clone())
+            }
+            (Some(Domain::Decimal(decimal)), _) if self.source.traits.written.is_some() => {
+                Some(Domain::Decimal(DecimalDomain { digits: None, ..*decimal }))
+            }
+            _ => meant.clone(),
+        });
         let mut domain = self.dialect.receiving(ty, given.as_ref().unwrap_or(&source.domain))?;
+        if matches!((&given, &ty.domain, &domain), (Some(Domain::Bool), Domain::Dynamic(_), Domain::Int(_)))
+            && ty.domain.claimed() == &Domain::Bool
+            && meant != given
+        {
+            domain = Domain::Bool;
+        }
         // What these do to the values that they are given, they have done to their own already.
         if matches!(self.source_engine, Engine::Oracle | Engine::Sybase) && self.stays(ty) {
             domain = source.domain.clone();
         }
+        let no_meaning = || format!("values of {} have no meaning as {}", source.name, ty.name);
         // Who casts a mixed column to text wants each value's own text, and no literal.
-        let plain = Domain::Dynamic(Some(Box::new(Domain::signed(64))));
-        let cast_to_text =
-            self.own.cast.is_some() && matches!((&source.domain, &domain), (Domain::Dynamic(None), Domain::Text(_)));
-        let conversion = Conversion::between(if cast_to_text { &plain } else { &source.domain }, &domain)
-            .ok_or_else(|| format!("values of {} have no meaning as {}", source.name, ty.name))?;
+        if self.own.cast.is_some() && matches!((&source.domain, &domain), (Domain::Dynamic(None), Domain::Text(_))) {
+            let plain = Domain::Dynamic(Some(Box::new(Domain::signed(64))));
+            return Conversion::between(&plain, &domain).map(|conversion| (domain, conversion)).ok_or_else(no_meaning);
+        }
+        let is_plain = meant.is_none() && self.source.traits.declared.is_none() && self.choices.notation.is_empty();
+        let home = || self.dialect.exact(meant.as_ref().unwrap_or(source.domain.claimed()), self.key);
+        let is_home = self.own.cast.is_none() && (is_plain || home().name == ty.name);
+        let conversion = passage.to(&domain, is_home).map_err(|why| if why.is_empty() { no_meaning() } else { why })?;
         Ok((domain, conversion))
+    }
+
+    /// As [`convert_to`](Self::convert_to), for a column that has drifted to text or to JSON.
+    fn convert_drifted(&self, ty: &ColumnType) -> Result<(Domain, Conversion), String> {
+        let (source, passage) = (&self.source.ty.domain, self.passage());
+        let values = passage.meant().unwrap_or_else(|| source.claimed().clone());
+        let chain = |by: &Domain, step: &dyn Fn(Conversion) -> Conversion, given: &Domain| {
+            let domain = self.dialect.receiving(ty, given)?;
+            let last =
+                Conversion::between(given, &domain).ok_or_else(|| format!("{} cannot take its values", ty.name))?;
+            Ok((domain, step(passage.to(by, true)?).then(last)))
+        };
+        let is_json_file = self.source.traits.written.as_ref().is_some_and(|written| written.is_json);
+        match (&values, ty.domain.claimed()) {
+            (Domain::Json(_), _) => self.convert_to(ty),
+            (_, Domain::Json(_)) if self.choices.drift == Drift::Rank && !is_json_file => {
+                chain(&values, &|first| first.into_json(&values), &Domain::Json(JsonForm::Rendered))
+            }
+            (Domain::Binary(_) | Domain::Spatial(_), Domain::Text(_)) => chain(
+                &values,
+                &|first| first.into_text(&values),
+                &Domain::Text(TextDomain { nul: false, ..values.as_text() }),
+            ),
+            _ => self.convert_to(ty),
+        }
     }
 
     /// The column's plan, and what a load writes to it. Every reason to refuse it is listed.
@@ -146,7 +264,9 @@ impl ColumnPlanner<'_> {
             default: None,
             derived: None,
             sparse: false,
-            nullable: landing.nullable.unwrap_or(self.source.nullable && !self.key),
+            nullable: landing
+                .nullable
+                .unwrap_or((self.source.nullable || self.source.traits.written.is_some()) && !self.key),
             key: self.key,
             fidelity: Fidelity::Refused,
             findings: Vec::new(),
@@ -191,8 +311,8 @@ impl ColumnPlanner<'_> {
 
     fn load(&self, landing: Landing, mut nullable: bool) -> Result<LoadColumn, Refusal> {
         let (ty, source) = (landing.ty?, &self.source.ty.domain);
-        let (domain, mut conversion) =
-            self.convert_to(&ty).map_err(|reason| Refusal::of_type("no-conversion", reason))?;
+        let conversion = if landing.is_drifted { self.convert_drifted(&ty) } else { self.convert_to(&ty) };
+        let (domain, mut conversion) = conversion.map_err(|reason| Refusal::of_type("no-conversion", reason))?;
         if self.key && landing.nullable.is_none() && !self.dialect.can_index(&ty) {
             return Err(Refusal::not_indexable(&ty));
         }
@@ -216,11 +336,17 @@ impl ColumnPlanner<'_> {
                 conversion.add_risk(risk);
             }
         }
-        let mut accepted: Vec<Rule> = conversion.risks().iter().filter_map(|risk| risk.settled_by(&offered)).collect();
+        offered.push(Rule::Quote);
+        let rule = |risk: &Risk| risk.settled_by(&offered).or(self.allowed(*risk).filter(|rule| *rule != Rule::Null));
+        let mut accepted: Vec<Rule> = conversion.risks().iter().filter_map(rule).collect();
         // A rounded value can still be out of range.
         accepted.extend(offered.iter().filter(|rule| **rule == Rule::Null && !accepted.is_empty()).collect::<Vec<_>>());
         // The source tells times with offsets apart by their instants, which the move to UTC keeps.
-        if self.key && accepted.iter().any(|rule| *rule != Rule::Utc || !matches!(source, Domain::Zoned(_))) {
+        if self.key
+            && accepted
+                .iter()
+                .any(|rule| *rule != Rule::Quote && (*rule != Rule::Utc || !matches!(source, Domain::Zoned(_))))
+        {
             let reason = "a loss in a key could make two keys one".to_owned();
             return Err(Refusal { code: "lossy-key", reason, way_on: WayOn::NoLoss });
         }
@@ -235,8 +361,20 @@ impl ColumnPlanner<'_> {
         let mut findings = self.form_findings(&domain, &conversion);
         findings
             .extend(conversion.risks().iter().map(|risk| self.risk_finding(*risk, &accepted, &ty, landing.nullable)));
-        let declared =
-            || (self.source_engine != Engine::Parquet).then(|| self.source.ty.declaration(self.source_engine));
+        if landing.old_rows_checked {
+            let reason = format!("{}, in the rows that are there too", Risk::FloatDigits.reason(&ty.name));
+            findings.push(Finding::new(
+                Risk::FloatDigits.code(),
+                Fidelity::Checked,
+                reason,
+                vec![super::remedy::widen()],
+            ));
+        }
+        let is_as_declared = self.passage().meant().is_none() && !landing.is_drifted;
+        let declared = || {
+            (self.source_engine != Engine::Parquet && is_as_declared)
+                .then(|| self.source.ty.declaration(self.source_engine))
+        };
         // A declaration that claims nothing stands for literals, so a column that was typed by its values records none.
         let mixed = |ty: &ColumnType| ty.domain == Domain::Dynamic(None);
         let declared =
@@ -265,8 +403,16 @@ impl ColumnPlanner<'_> {
     /// How values look in the target, where that is not how they look in the source.
     fn form_findings(&self, domain: &Domain, conversion: &Conversion) -> Vec<Finding> {
         let instant = |domain: &Domain| matches!(domain, Domain::Temporal(time) if time.kind == TemporalKind::Instant);
-        let source = &self.source.ty.domain;
+        let passage = self.passage();
+        let meant = passage.meant();
+        let source = meant.as_ref().unwrap_or(&self.source.ty.domain);
         let (code, fidelity, reason) = match (source, domain) {
+            _ if passage.is_unix_time(domain) => {
+                ("unix-time", Fidelity::Exact, "the number counts from 1970, in seconds unless its format names a unit")
+            }
+            (Domain::Text(_), Domain::Temporal(_)) if instant(domain) => {
+                ("in-utc", Fidelity::Exact, "a time without an offset is taken to be in UTC")
+            }
             (Domain::Dynamic(None), _) if conversion.is_textual() && self.own.cast.is_none() => (
                 "as-literal",
                 Fidelity::Text,
@@ -305,6 +451,16 @@ impl ColumnPlanner<'_> {
         // A cast does not change a column that exists.
         let mut remedies = Vec::from_iter(exists_nullable.is_none().then(|| self.safer_cast(risk, ty)).flatten());
         let Some(rule) = risk.settled_by(accepted) else {
+            let example = match ty.domain.claimed() {
+                Domain::Temporal(time) if time.kind != TemporalKind::Time => Some("dd/MM/yyyy"),
+                Domain::Int(_) | Domain::Decimal(_) | Domain::Float(_) => Some("#,##0.##"),
+                Domain::Binary(_) => Some("base64"),
+                other => (*other == Domain::Bool).then_some("Y/N"),
+            };
+            let is_unsaid = risk == Risk::Syntax
+                && self.own.notation.format.is_none()
+                && matches!(self.source.ty.domain, Domain::Text(_));
+            remedies.extend(example.filter(|_| is_unsaid).map(|example| self.remedies.format(column, example)));
             let usable = |rule: &&Rule| !self.key && (**rule != Rule::Null || exists_nullable != Some(false));
             remedies.extend(risk.rules().iter().filter(usable).map(|rule| self.remedies.accept(column, *rule)));
             return Finding::new(risk.code(), Fidelity::Checked, cause, remedies);
@@ -317,7 +473,12 @@ impl ColumnPlanner<'_> {
             Rule::Truncate => "is cut",
             Rule::Null => "becomes NULL",
             Rule::Replace => "has those characters replaced",
+            Rule::Quote => "gets a ' before it",
         };
+        let is_translators = !self.own.accepts.contains(&rule) && self.allowed(risk) == Some(rule);
+        let effect =
+            [effect, if is_translators && !self.choices.strict { ", as allowDataTruncation allows" } else { "" }]
+                .concat();
         Finding::new(risk.code(), Fidelity::Lossy, format!("{cause}; such a value {effect}"), remedies)
     }
 }

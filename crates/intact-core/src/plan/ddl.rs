@@ -91,7 +91,9 @@ impl<'a> Script<'a> {
             _ => "",
         };
         self.text += &comment(&format!("{}{state}", table.source));
-        for difference in &table.differences {
+        for difference in
+            table.differences.iter().cloned().chain(table.changes.iter().map(|change| format!("to {change}")))
+        {
             self.text += &comment(&format!("  {difference}"));
         }
         table.findings.iter().for_each(|finding| self.finding("", finding));

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use super::column::{ColumnPlanner, Landing};
-use super::{Fidelity, Finding, Identity, TablePlan, remedy};
+use super::{Alteration, Choices, Fidelity, Finding, Identity, IfExists, Remedy, TablePlan, remedy};
 use crate::dialect::{Dialect, Engine, NameKind};
-use crate::schema::{Column, Existing, Filled, Generator};
+use crate::domain::Domain;
+use crate::drift::Drift;
+use crate::schema::{Column, ColumnType, Existing, Filled, Generator};
 
 /// What the plan says of a column that SQL Server fills itself. One that the user aims at by name is a difference.
 fn left_to_server(planner: &ColumnPlanner<'_>, column: &Column) -> Option<Finding> {
@@ -27,68 +29,165 @@ fn left_to_server(planner: &ColumnPlanner<'_>, column: &Column) -> Option<Findin
         .then(|| Finding::new(code, fidelity, reason, Vec::from_iter(keep)))
 }
 
-/// Pairs the columns by name, lands each on the existing one, and notes what differs.
-pub(super) fn compare(
-    dialect: &dyn Dialect,
-    existing: &Existing,
-    planners: &[ColumnPlanner<'_>],
-    landings: &mut [Landing],
-    plan: &mut TablePlan,
-) {
-    let name_key = |name: &str| dialect.name_key(name, NameKind::Column);
-    let mut unpaired: HashMap<String, &Column> =
-        existing.table.columns.iter().map(|c| (name_key(&c.name), c)).collect();
-    for (planner, landing) in planners.iter().zip(landings.iter_mut()) {
-        let (name, source) = (&landing.name, &planner.source.name);
-        let skip = (!planner.key).then(|| planner.remedies.skip_column(source));
-        let Some(column) = unpaired.remove(&name_key(name)) else {
-            let like = unpaired.values().find(|column| column.name.to_lowercase() == name.to_lowercase());
-            let hint = like.map(|column| format!(", though it has {}; see --names", column.name)).unwrap_or_default();
-            plan.differences.push(format!("it has no column {name}{hint}"));
-            plan.remedies.extend(skip);
-            continue;
-        };
-        if let Some(finding) = left_to_server(planner, column) {
-            let (name, ty, nullable) = (column.name.clone(), Ok(column.ty.clone()), Some(column.nullable));
-            *landing = Landing { name, ty, risk: None, left_to_server: Some(finding), nullable };
-            continue;
+/// One table that the target has, being paired with the copy's columns.
+pub(super) struct Comparison<'a> {
+    pub dialect: &'a dyn Dialect,
+    pub choices: &'a Choices,
+    pub existing: &'a Existing,
+    pub plan: &'a mut TablePlan,
+    pub alterations: Vec<Alteration>,
+}
+
+impl Comparison<'_> {
+    fn drifts(&self) -> bool {
+        self.choices.drift != Drift::Stop
+    }
+
+    /// `is_drift` says that `--drift` would settle it.
+    fn differs(&mut self, difference: String, way_on: Option<Remedy>, is_drift: bool) {
+        self.plan.differences.push(difference);
+        self.plan.remedies.extend(way_on);
+        let widen = remedy::widen();
+        if is_drift && self.plan.remedies.iter().all(|remedy| remedy.flag != widen.flag) {
+            self.plan.remedies.push(widen);
         }
-        let own = &column.ty.name;
-        let (difference, way_on) = match (&landing.ty, planner.convert_to(&column.ty)) {
-            _ if planner.is_derived() && column.filled == Filled::Always => continue,
-            _ if column.filled == Filled::Always => {
-                (format!("column {name} is generated, and cannot be written"), skip)
-            }
-            (_, Err(reason)) => (format!("column {name} is {own}: {reason}"), skip),
-            (Err(refusal), _) => (format!("column {name}: {}", refusal.reason), skip),
-            (Ok(planned), _) if !dialect.accepts_existing(&column.ty, planned, planner.source_engine) => {
-                let cast = planner.remedies.cast(source, own, format!("check the values against {own}"));
-                (format!("column {name} is {own}, and the plan has {}", planned.name), Some(cast))
-            }
-            _ => {
-                *landing = Landing {
-                    name: column.name.clone(),
-                    ty: Ok(column.ty.clone()),
-                    risk: None,
-                    left_to_server: None,
-                    nullable: Some(column.nullable),
-                };
+    }
+
+    /// Pairs the columns by name, lands each on the existing one, and notes what differs or must be altered.
+    pub fn run(mut self, planners: &[ColumnPlanner<'_>], landings: &mut [Landing]) -> Vec<Alteration> {
+        let (existing, dialect) = (self.existing, self.dialect);
+        let name_key = |name: &str| dialect.name_key(name, NameKind::Column);
+        let mut unpaired: HashMap<String, &Column> =
+            existing.table.columns.iter().map(|c| (name_key(&c.name), c)).collect();
+        for (planner, landing) in planners.iter().zip(landings.iter_mut()) {
+            let name = &landing.name;
+            let paired = unpaired.get(&name_key(name)).copied();
+            // Data Factory tells names apart by their case, whatever the engine does.
+            if let Some(column) =
+                paired.filter(|column| planner.source.traits.declared.is_none() || column.name == *name)
+            {
+                unpaired.remove(&name_key(name));
+                self.land(planner, landing, column);
                 continue;
             }
-        };
-        plan.differences.push(difference);
-        plan.remedies.extend(way_on);
+            let like = unpaired.values().find(|column| column.name.to_lowercase() == name.to_lowercase());
+            match (&landing.ty, like) {
+                (Ok(ty), None) if self.drifts() && !planner.key => {
+                    self.alterations.push(Alteration {
+                        name: name.clone(),
+                        from: None,
+                        to: ty.clone(),
+                        allows_null: false,
+                        nullable: true,
+                    });
+                    landing.nullable = Some(true);
+                }
+                _ => {
+                    let hint =
+                        like.map(|column| format!(", though it has {}; see --names", column.name)).unwrap_or_default();
+                    let skip = (!planner.key).then(|| planner.remedies.skip_column(&planner.source.name));
+                    self.differs(format!("it has no column {name}{hint}"), skip, like.is_none() && !planner.key);
+                }
+            }
+        }
+        for column in existing.table.columns.iter().filter(|column| unpaired.contains_key(&name_key(&column.name))) {
+            self.leave(column);
+        }
+        let key: Vec<&str> =
+            planners.iter().zip(landings.iter()).filter(|(p, _)| p.key).map(|(_, l)| l.name.as_str()).collect();
+        let is_the_key =
+            |unique: &Vec<String>| unique.len() == key.len() && unique.iter().all(|name| key.contains(&name.as_str()));
+        let needs_key = dialect.requires_key() || self.choices.if_exists == IfExists::Upsert;
+        if needs_key && !key.is_empty() && !existing.unique_keys.iter().any(is_the_key) {
+            self.differs(format!("it has no primary key or unique index on ({})", key.join(", ")), None, false);
+        }
+        self.alterations
     }
-    for column in existing.table.columns.iter().filter(|column| unpaired.contains_key(&name_key(&column.name))) {
-        if dialect.replaces_whole() || (!column.nullable && column.filled == Filled::Never) {
-            plan.differences.push(format!("its column {} needs a value, and the source has none for it", column.name));
+
+    /// A column for which the source has nothing.
+    fn leave(&mut self, column: &Column) {
+        let needs_value = !column.nullable && column.filled == Filled::Never;
+        if self.drifts() && !self.existing.table.key.contains(&column.name) {
+            let (name, ty) = (column.name.clone(), column.ty.clone());
+            self.alterations.extend(needs_value.then(|| Alteration {
+                name,
+                from: Some(ty.clone()),
+                to: ty,
+                allows_null: true,
+                nullable: true,
+            }));
+        } else if needs_value || self.dialect.replaces_whole() {
+            let is_drift = !self.existing.table.key.contains(&column.name);
+            self.differs(
+                format!("its column {} needs a value, and the source has none for it", column.name),
+                None,
+                is_drift,
+            );
         }
     }
-    let key: Vec<&str> =
-        planners.iter().zip(landings.iter()).filter(|(p, _)| p.key).map(|(_, l)| l.name.as_str()).collect();
-    let is_the_key =
-        |unique: &Vec<String>| unique.len() == key.len() && unique.iter().all(|name| key.contains(&name.as_str()));
-    if dialect.requires_key() && !key.is_empty() && !existing.unique_keys.iter().any(is_the_key) {
-        plan.differences.push(format!("it has no primary key or unique index on ({})", key.join(", ")));
+
+    fn land(&mut self, planner: &ColumnPlanner<'_>, landing: &mut Landing, column: &Column) {
+        let (name, own) = (landing.name.clone(), &column.ty.name);
+        let skip = (!planner.key).then(|| planner.remedies.skip_column(&planner.source.name));
+        let lands = |ty: ColumnType, nullable| Landing {
+            nullable: Some(nullable),
+            ..Landing::new(column.name.clone(), Ok(ty))
+        };
+        if let Some(finding) = left_to_server(planner, column) {
+            *landing = Landing { left_to_server: Some(finding), ..lands(column.ty.clone(), column.nullable) };
+            return;
+        }
+        let planned = match &landing.ty {
+            _ if planner.is_derived() && column.filled == Filled::Always => return,
+            _ if column.filled == Filled::Always => {
+                return self.differs(format!("column {name} is generated, and cannot be written"), skip, false);
+            }
+            Err(refusal) => return self.differs(format!("column {name}: {}", refusal.reason), skip, false),
+            // A text file's column takes any value.
+            Ok(_) if self.dialect.engine().is_text_file() => return,
+            Ok(planned) => planned,
+        };
+        if self.drifts() {
+            let is_key = planner.key || self.existing.unique_keys.iter().flatten().any(|key| *key == column.name);
+            let allows_null = planner.source.nullable
+                && !column.nullable
+                && !planner.key
+                && !self.existing.table.key.contains(&column.name);
+            let (to, nullable) = (
+                planner.drifted(&column.ty, planned, is_key).unwrap_or_else(|| column.ty.clone()),
+                column.nullable || allows_null,
+            );
+            let alteration = Alteration {
+                name: column.name.clone(),
+                from: Some(column.ty.clone()),
+                to: to.clone(),
+                allows_null,
+                nullable,
+            };
+            // Old keys and new ones could be spelled otherwise, or rounded together.
+            let is_plain =
+                |domain: &Domain| matches!(domain.claimed(), Domain::Text(_) | Domain::Int(_) | Domain::Uuid);
+            if is_key
+                && alteration.retypes()
+                && (alteration.may_round()
+                    || !self.dialect.can_index(&to)
+                    || is_plain(&to.domain) && !is_plain(&column.ty.domain))
+            {
+                return self.differs(
+                    format!("column {name} is {own} and in a key, and cannot become {}", to.name),
+                    None,
+                    false,
+                );
+            }
+            *landing = Landing { is_drifted: true, old_rows_checked: alteration.may_round(), ..lands(to, nullable) };
+            self.alterations.extend((alteration.retypes() || allows_null).then_some(alteration));
+        } else if let Err(reason) = planner.convert_to(&column.ty) {
+            self.differs(format!("column {name} is {own}: {reason}"), skip, true);
+        } else if !planner.takes_as_it_is(&column.ty, planned) {
+            let cast = planner.remedies.cast(&planner.source.name, own, format!("check the values against {own}"));
+            self.differs(format!("column {name} is {own}, and the plan has {}", planned.name), Some(cast), true);
+        } else {
+            *landing = lands(column.ty.clone(), column.nullable);
+        }
     }
 }

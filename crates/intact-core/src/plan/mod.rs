@@ -1,5 +1,6 @@
 //! The planner: from a source's tables and the user's choices to what each target gets. It does no I/O.
 
+mod alter;
 mod choices;
 mod column;
 mod ddl;
@@ -16,13 +17,15 @@ mod table;
 mod tests;
 
 pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Run};
-pub use report::{ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan};
-pub use selection::{Selection, SourceTables};
+pub use report::{
+    Change, ChangeKind, ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan,
+};
+pub use selection::{Selection, SourceTables, matching_tables};
 pub use table::TargetPlanner;
 
 use crate::convert::{Conversion, Risk};
 use crate::domain::Domain;
-use crate::schema::{ColumnType, Declaration, Sequence, TableName};
+use crate::schema::{ColumnType, Declaration, Sequence, Table, TableName};
 
 /// One table of one target, ready to be written. Only [`Planned::approve`] hands these out.
 #[derive(Clone, Debug)]
@@ -35,6 +38,21 @@ pub struct Load {
     pub derived: Vec<Derived>,
     /// Indexes into `columns`.
     pub key: Vec<usize>,
+    /// What the table that exists needs before the rows go in.
+    pub alterations: Vec<Alteration>,
+}
+
+/// A column that drift adds to a table, or changes.
+#[derive(Clone, Debug)]
+pub struct Alteration {
+    pub name: String,
+    /// `None` for a column that is added.
+    pub from: Option<ColumnType>,
+    pub to: ColumnType,
+    /// It loses its `NOT NULL`.
+    pub allows_null: bool,
+    /// Whether it takes NULL afterwards.
+    pub nullable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +62,7 @@ pub enum Mode {
     Fill,
     Append,
     Replace,
+    Upsert,
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +109,32 @@ impl Load {
             Some(Clause::Default { sequence, .. }) => Some((column, sequence.as_ref()?)),
             _ => None,
         })
+    }
+
+    /// The load with the other columns of the table that exists, in that table's order. Rows have NULL in those.
+    #[must_use]
+    pub fn with_columns_of(&self, existing: &Table) -> Self {
+        let mut columns = self.columns.clone();
+        for own in existing.columns.iter().filter(|own| !self.column_names().any(|name| name == own.name)) {
+            columns.extend(Conversion::between(&own.ty.domain, &own.ty.domain).map(|conversion| LoadColumn {
+                source: usize::MAX,
+                name: own.name.clone(),
+                ty: own.ty.clone(),
+                domain: own.ty.domain.clone(),
+                nullable: true,
+                clause: None,
+                conversion,
+                origin: own.origin.clone(),
+                findings: Vec::new(),
+                rare_findings: Vec::new(),
+            }));
+        }
+        columns.sort_by_key(|column| {
+            existing.columns.iter().position(|own| own.name == column.name).unwrap_or(usize::MAX)
+        });
+        let key =
+            existing.key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
+        Self { columns, key, ..self.clone() }
     }
 
     pub fn key_names(&self) -> impl Iterator<Item = &str> {

@@ -31,9 +31,24 @@ impl Remedies {
             Rule::Utc => "move such values to UTC, and count them",
             Rule::Truncate => "cut such values, and count them",
             Rule::Null => "write NULL for such values, and count them",
+            Rule::Quote => "quote such text, and count the values",
             Rule::Replace => "replace such characters, and count the values",
         };
         self.setting(summary.to_owned(), "accept", column, &rule.to_string())
+    }
+
+    /// With an example of a format.
+    pub fn format(&self, column: &str, example: &str) -> Remedy {
+        let remedy = self.setting("say how the values are written".to_owned(), "cast-format", column, example);
+        Remedy { toml: Some(self.column_key(column, "format", &toml_string(example))), ..remedy }
+    }
+
+    pub fn key(&self) -> Remedy {
+        Remedy {
+            summary: "name its key".to_owned(),
+            flag: Some(format!("--key {}", self.column_word("COLUMN"))),
+            toml: Some(format!("[tables.{}]\nkey = [\"COLUMN\"]", self.table_key)),
+        }
     }
 
     fn setting(&self, summary: String, name: &str, column: &str, value: &str) -> Remedy {
@@ -87,6 +102,15 @@ pub(super) fn for_run(name: &str, choice: &str, summary: &str) -> Remedy {
         flag: Some(format!("--{name} {choice}")),
         toml: Some(format!("{} = \"{choice}\"", name.replace('-', "_"))),
     }
+}
+
+pub(super) fn for_source(name: &str, choice: &str, summary: &str) -> Remedy {
+    let remedy = for_run(name, choice, summary);
+    Remedy { toml: remedy.toml.map(|line| format!("[source]\n{line}")), ..remedy }
+}
+
+pub(super) fn widen() -> Remedy {
+    for_run("drift", "widen", "add and widen columns as needed")
 }
 
 /// Something to do outside Intact.

@@ -65,12 +65,54 @@ pub struct TablePlan {
     pub occupied: bool,
     /// What keeps an existing table from matching.
     pub differences: Vec<String>,
+    /// What `drift` alters in the table that exists.
+    pub changes: Vec<Change>,
     /// The ways on, if the table differs or is occupied.
     pub remedies: Vec<Remedy>,
     /// Findings about the table as a whole.
     pub findings: Vec<Finding>,
     /// Its columns, in the source's order.
     pub columns: Vec<ColumnPlan>,
+}
+
+/// One change to a table that exists.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The column's name in the target.
+    pub column: String,
+    /// What happens to it.
+    pub kind: ChangeKind,
+    /// Its type before; `None` if it is added.
+    pub from: Option<String>,
+    /// Its type afterwards.
+    pub to: String,
+}
+
+/// What happens to a column of a table that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// It is added, and is NULL in the old rows.
+    Add,
+    /// It gets another type, and the old rows' values are converted.
+    Retype,
+    /// It loses its `NOT NULL`.
+    AllowNull,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { column, to, .. } = self;
+        match self.kind {
+            ChangeKind::Add => write!(f, "add {column} {to}"),
+            ChangeKind::Retype => {
+                write!(f, "change {column} from {} to {to}", self.from.as_deref().unwrap_or_default())
+            }
+            ChangeKind::AllowNull => write!(f, "let {column} take NULL"),
+        }
+    }
 }
 
 /// Whether a target has a table already.

@@ -49,7 +49,7 @@ impl Selection {
     }
 }
 
-pub(super) fn matching_tables<'a>(
+pub fn matching_tables<'a>(
     selector: &Selector,
     entries: impl Iterator<Item = &'a Entry> + Clone,
 ) -> Result<Vec<&'a TableName>> {
@@ -135,7 +135,7 @@ impl SourceTables {
     /// The columns whose source type is `pattern`. A bare name that no column has exactly stands for every size of it.
     pub(super) fn columns_of_type(&self, pattern: &str) -> Result<Vec<(usize, &str)>> {
         let dialect = dialect::widest(self.engine);
-        let parsed = dialect.parse_type(pattern).ok();
+        let parsed = dialect.parse_type(pattern).ok().filter(|_| !self.engine.is_text_file());
         let columns = || {
             self.described.iter().enumerate().flat_map(|(index, table)| table.columns.iter().map(move |c| (index, c)))
         };

@@ -3,16 +3,20 @@
 use std::collections::HashMap;
 
 use super::column::{ColumnChoices, ColumnPlanner, Landing};
+use super::existing::Comparison;
 use super::generator::Surroundings;
 use super::names::{self, Wish};
 use super::remedy::{self, Remedies};
 use super::route::Route;
 use super::{
-    Choices, Derived, Fidelity, Finding, IfExists, Load, Mode, Planned, Run, SourceTables, TablePlan, TableState,
-    TargetPlan, ddl, existing, refusal,
+    Alteration, Choices, Derived, Fidelity, Finding, IfExists, Load, Mode, Planned, Run, SourceTables, TablePlan,
+    TableState, TargetPlan, ddl, refusal,
 };
 use crate::dialect::{Candidate, Dialect, Engine, NameKind};
-use crate::schema::{Column, ColumnType, Existing, Generator, Piece, Role, Table, TableName};
+use crate::drift::Drift;
+use crate::schema::{
+    Column, ColumnType, Conflict, Existing, Filled, Generator, Piece, Places, Role, Table, TableName, Written,
+};
 use crate::{Error, Result};
 
 /// Plans one target, in two steps so that the caller can look up the tables by their names in between.
@@ -31,6 +35,17 @@ pub struct TargetPlanner<'a> {
     refusals: HashMap<usize, Finding>,
 }
 
+/// A JSON file without records has no columns, and is taken to have those of the table that it goes to.
+fn without_records(source: &Table, existing: &Existing) -> Option<Table> {
+    let column = |own: &Column| {
+        let mut column = Column::new(&own.name, ColumnType::new("text", Written::any_text()), false);
+        column.traits.written = Some(Box::default());
+        column
+    };
+    let columns = || existing.table.columns.iter().filter(|own| own.filled != Filled::Always).map(column).collect();
+    source.columns.is_empty().then(|| Table { columns: columns(), ..source.clone() })
+}
+
 impl<'a> TargetPlanner<'a> {
     pub fn new(
         source: &'a SourceTables,
@@ -41,6 +56,10 @@ impl<'a> TargetPlanner<'a> {
     ) -> Result<Self> {
         if let Some(schema) = choices.schema.as_ref().filter(|schema| !dialect.accepts_name(schema, NameKind::Schema)) {
             return Err(Error::usage(format!("`{schema}` cannot be the name of a schema on {}", dialect.engine())));
+        }
+        if choices.if_exists == IfExists::Upsert && dialect.sql().is_none() {
+            return Err(Error::usage(format!("{} has no rows to update, so it takes no upsert", dialect.engine()))
+                .with_help("choose --if-exists append or --if-exists replace"));
         }
         let names = names::table_names(source, dialect, default_schema, choices)?;
         let mut columns: HashMap<_, ColumnChoices> = HashMap::new();
@@ -72,6 +91,16 @@ impl<'a> TargetPlanner<'a> {
         for (selector, name) in &choices.column_names {
             for column in source.matching_columns(selector)? {
                 columns.entry(column).or_default().name = Some(name.clone());
+            }
+        }
+        for (selector, format) in &choices.formats {
+            for column in source.matching_columns(selector)? {
+                columns.entry(column).or_default().notation.format = Some(format.clone());
+            }
+        }
+        for (selector, culture) in &choices.cultures {
+            for column in source.matching_columns(selector)? {
+                columns.entry(column).or_default().notation.culture = Some(*culture);
             }
         }
         for selector in &choices.values_only {
@@ -151,8 +180,10 @@ impl<'a> TargetPlanner<'a> {
     }
 
     fn table(&self, index: usize, existing: Option<&Existing>) -> Result<(TablePlan, Load)> {
-        let source = &self.source.tables[index];
+        let stand_in = existing.and_then(|existing| without_records(&self.source.tables[index], existing));
+        let source = stand_in.as_ref().unwrap_or(&self.source.tables[index]);
         let (remedies, no_choices) = (self.remedies(index), ColumnChoices::default());
+        let key = self.key(index, source, existing);
         let planners: Vec<ColumnPlanner<'_>> = (source.columns.iter().enumerate())
             .filter(|(_, column)| self.takes(column))
             .map(|(position, column)| ColumnPlanner {
@@ -168,7 +199,7 @@ impl<'a> TargetPlanner<'a> {
                 remedies: &remedies,
                 source_engine: self.source.engine,
                 source: column,
-                key: source.key.contains(&column.name),
+                key: key.contains(&column.name),
             })
             .collect();
         let mut plan = TablePlan {
@@ -177,6 +208,7 @@ impl<'a> TargetPlanner<'a> {
             state: if existing.is_some() { TableState::Matches } else { TableState::Missing },
             occupied: existing.is_some_and(|table| table.has_rows) && self.choices.if_exists == IfExists::Stop,
             differences: existing.and_then(|table| table.obstacle.clone()).into_iter().collect(),
+            changes: Vec::new(),
             remedies: Vec::new(),
             findings: Vec::new(),
             columns: Vec::with_capacity(planners.len()),
@@ -184,6 +216,12 @@ impl<'a> TargetPlanner<'a> {
         let notes = source.notes.iter().chain(existing.iter().flat_map(|existing| &existing.table.notes));
         plan.findings.extend(notes.map(|note| Finding::new("note", Fidelity::Exact, note, Vec::new())));
         plan.findings.extend(self.left_out(source));
+        self.judge_files(source, &planners, existing, &mut plan);
+        if self.choices.if_exists == IfExists::Upsert && key.is_empty() {
+            let (reason, remedies) =
+                ("an upsert needs a key, and it has none", vec![remedies.key(), remedies.skip_table()]);
+            plan.findings.push(Finding::new("no-key", Fidelity::Refused, reason, remedies));
+        }
 
         if plan.target.name != self.choices.names.apply(&source.name.name) {
             let reason = format!("it is named `{}` in the target", plan.target.name);
@@ -197,11 +235,20 @@ impl<'a> TargetPlanner<'a> {
             (_, IfExists::Stop) => Mode::Fill,
             (_, IfExists::Append) => Mode::Append,
             (_, IfExists::Replace) => Mode::Replace,
+            (_, IfExists::Upsert) => Mode::Upsert,
         };
-        match existing
-            .filter(|table| table.obstacle.is_none() && !(mode == Mode::Replace && self.dialect.replaces_whole()))
-        {
-            Some(existing) => existing::compare(self.dialect, existing, &planners, &mut landings, &mut plan),
+        let mut alterations = Vec::new();
+        // Each record of a JSON file has its own members, and an empty CSV file has no columns yet.
+        let has_columns = |table: &Existing| {
+            !self.dialect.replaces_whole() || (mode != Mode::Replace && !table.table.columns.is_empty())
+        };
+        match existing.filter(|table| table.obstacle.is_none() && has_columns(table)) {
+            Some(existing) => {
+                let comparison =
+                    Comparison { dialect: self.dialect, choices: self.choices, existing, plan: &mut plan, alterations };
+                alterations = comparison.run(&planners, &mut landings);
+                plan.changes.extend(alterations.iter().flat_map(Alteration::changes));
+            }
             None => {
                 let refusal = |reason| {
                     let remedies = vec![remedy::by_hand("leave columns out, or cast them"), remedies.skip_table()];
@@ -212,14 +259,103 @@ impl<'a> TargetPlanner<'a> {
         }
         if !plan.differences.is_empty() {
             plan.state = TableState::Differs;
-            plan.remedies.extend([remedy::by_hand("change the table to match, or drop it"), remedies.skip_table()]);
+            plan.remedies.extend(existing.map(|_| remedy::by_hand("change the table to match, or drop it")));
+            plan.remedies.push(remedies.skip_table());
         } else if plan.occupied {
             plan.remedies.push(remedy::for_run("if-exists", "replace", "swap the old rows for the new"));
             plan.remedies.push(remedy::for_run("if-exists", "append", "add the new rows to the old"));
+            let can_upsert = !key.is_empty() && self.dialect.sql().is_some();
+            plan.remedies.extend(
+                can_upsert.then(|| remedy::for_run("if-exists", "upsert", "update the rows whose keys are there")),
+            );
         }
 
-        let load = self.judge_columns(&planners, landings, mode, &mut plan);
-        Ok((plan, load))
+        let load = self.judge_columns(&planners, landings, mode, &key, &mut plan);
+        Ok((plan, Load { alterations, ..load }))
+    }
+
+    /// The source's key. An upsert from a source that has none goes by the target's.
+    fn key(&self, index: usize, source: &Table, existing: Option<&Existing>) -> Vec<String> {
+        let Some(existing) = existing.filter(|_| source.key.is_empty() && self.choices.if_exists == IfExists::Upsert)
+        else {
+            return source.key.clone();
+        };
+        let name_key = |name: &str| self.dialect.name_key(name, NameKind::Column);
+        let in_target = |column: &Column| {
+            let own = self.columns.get(&(index, column.name.as_str())).and_then(|own| own.name.clone());
+            name_key(&own.unwrap_or_else(|| self.choices.names.apply(&column.name)))
+        };
+        let in_source = |name: &String| {
+            Some(source.columns.iter().find(|column| in_target(column) == name_key(name))?.name.clone())
+        };
+        existing.table.key.iter().map(in_source).collect::<Option<_>>().unwrap_or_default()
+    }
+
+    /// What reading a table's files has brought up.
+    fn judge_files(
+        &self,
+        source: &Table,
+        planners: &[ColumnPlanner<'_>],
+        existing: Option<&Existing>,
+        plan: &mut TablePlan,
+    ) {
+        for planner in planners {
+            let (traits, name) = (&planner.source.traits, &planner.source.name);
+            let is_typed = existing.is_some()
+                || planner.own.cast.is_some()
+                || traits.declared.as_ref().is_some_and(|it| !it.types.is_empty());
+            let hint = traits
+                .written
+                .as_ref()
+                .and_then(|written| written.hint)
+                .filter(|_| !is_typed && !self.dialect.engine().is_text_file());
+            plan.findings.extend(hint.map(|hint| {
+                Finding::new("note", Fidelity::Exact, format!("{name} is kept as text: {hint}"), Vec::new())
+            }));
+            match traits.conflict.as_ref().filter(|conflict| !(conflict.is_of_text && is_typed)) {
+                Some(Conflict { reason, .. }) if self.choices.drift == Drift::Stop => {
+                    plan.remedies.extend(plan.remedies.is_empty().then(remedy::widen));
+                    plan.differences.push(format!("its files disagree: {reason}"));
+                }
+                Some(Conflict { reason, .. }) => {
+                    plan.findings.push(Finding::new("drift", Fidelity::Exact, reason, Vec::new()))
+                }
+                None => {}
+            }
+        }
+        if planners.is_empty() && self.source.engine.is_text_file() && !self.dialect.engine().is_text_file() {
+            let remedies = vec![remedy::by_hand("create the table first, or map its columns")];
+            plan.findings.push(Finding::new(
+                "no-columns",
+                Fidelity::Refused,
+                "it has no records, and so no columns",
+                remedies,
+            ));
+        }
+        if let Some(Places { count, first }) = &source.dropped {
+            let effect = if self.choices.strict { "that stops the run, which is strict" } else { "those are dropped" };
+            let reason = format!("the array is empty in {count} of its records, first at {first}; {effect}");
+            plan.findings.push(Finding::new("records-dropped", Fidelity::Lossy, reason, Vec::new()));
+        }
+        if let Some(Places { count, first }) = &source.empty_rows {
+            let found = format!("every field is empty in {count} of its rows, first at {first}");
+            let remedies = [("skip", "leave such rows out"), ("keep", "take them for rows of NULLs")];
+            let remedies = remedies.map(|(choice, summary)| remedy::for_source("empty-rows", choice, summary));
+            // A table that was made to hold such rows is taken to mean them.
+            plan.findings.push(
+                match existing
+                    .filter(|it| it.table.key.is_empty() && it.table.columns.iter().all(|column| column.nullable))
+                {
+                    Some(_) => Finding::new(
+                        "empty-rows",
+                        Fidelity::Exact,
+                        found + "; they are rows of NULLs, unless --empty-rows skip is given",
+                        remedies.into(),
+                    ),
+                    None => Finding::new("empty-rows", Fidelity::Refused, found, remedies.into()),
+                },
+            );
+        }
     }
 
     fn reads_changed_column(&self, table: usize, column: &Column) -> bool {
@@ -234,7 +370,7 @@ impl<'a> TargetPlanner<'a> {
     /// Oracle takes an object whole and every other target its attributes. Only T-SQL has column sets.
     fn takes(&self, column: &Column) -> bool {
         match column.traits.role {
-            Role::Plain => true,
+            Role::Plain | Role::Path => true,
             Role::Object => self.dialect.engine() == Engine::Oracle,
             Role::Attribute(_) => self.dialect.engine() != Engine::Oracle,
             Role::ColumnSet => self.route == Route::SqlServerToTSql,
@@ -264,6 +400,7 @@ impl<'a> TargetPlanner<'a> {
         planners: &[ColumnPlanner<'_>],
         landings: Vec<Landing>,
         mode: Mode,
+        key: &[String],
         plan: &mut TablePlan,
     ) -> Load {
         let named = planners
@@ -272,8 +409,14 @@ impl<'a> TargetPlanner<'a> {
             .map(|(planner, landing)| (planner.source.name.as_str(), landing.name.clone()));
         let columns = if planners.iter().any(ColumnPlanner::is_derived) { named.collect() } else { HashMap::new() };
         let around = Surroundings { columns, sequences: &self.sequences };
-        let mut load =
-            Load { name: plan.target.clone(), mode, columns: Vec::new(), derived: Vec::new(), key: Vec::new() };
+        let mut load = Load {
+            name: plan.target.clone(),
+            mode,
+            columns: Vec::new(),
+            derived: Vec::new(),
+            key: Vec::new(),
+            alterations: Vec::new(),
+        };
         for (position, (planner, landing)) in planners.iter().zip(landings).enumerate() {
             let (column, written) = planner.judge(landing, &around);
             load.derived.extend(column.derived.clone().map(|sql| Derived {
@@ -287,7 +430,7 @@ impl<'a> TargetPlanner<'a> {
         if let Some(table) = planners.first().map(|planner| planner.table) {
             let position =
                 |name: &String| load.columns.iter().position(|column| table.columns[column.source].name == *name);
-            load.key = table.key.iter().filter_map(position).collect();
+            load.key = key.iter().filter_map(position).collect();
         }
         load
     }
@@ -299,17 +442,7 @@ impl<'a> TargetPlanner<'a> {
             explicit: planner.own.name.is_some(),
         };
         let names = names::distinct(self.dialect, NameKind::Column, &planners.iter().map(wish).collect::<Vec<_>>())?;
-        Ok(planners
-            .iter()
-            .zip(names)
-            .map(|(planner, name)| Landing {
-                name,
-                ty: planner.choose_type(),
-                risk: None,
-                left_to_server: None,
-                nullable: None,
-            })
-            .collect())
+        Ok(planners.iter().zip(names).map(|(planner, name)| Landing::new(name, planner.choose_type())).collect())
     }
 
     fn fit(&self, planners: &[ColumnPlanner<'_>], landings: &mut [Landing]) -> Result<(), String> {

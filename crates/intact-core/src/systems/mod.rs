@@ -95,7 +95,11 @@ impl TypeQuery {
     pub fn translate(&self) -> Result<Vec<Translation>> {
         let from = System::parse(&self.from)?;
         let own = self.from.split(['@', '?']).next().unwrap_or_default();
-        let others = || System::names().filter(|name| !name.eq_ignore_ascii_case(own)).collect();
+        let others = || {
+            System::names()
+                .filter(|name| !name.eq_ignore_ascii_case(own) && !name.parse().is_ok_and(Engine::is_text_file))
+                .collect()
+        };
         let names: Vec<&str> = self.to.as_deref().map_or_else(others, |to| vec![to]);
         let translate = |name: &str| {
             let (to, mut translation) =

@@ -58,6 +58,11 @@ fn is_real(year: i64, month: i64, day: i64) -> bool {
     (1..=last).contains(&day)
 }
 
+/// `None` for a day that the calendar does not have.
+pub fn real_midnight(year: i64, month: i64, day: i64) -> Option<i128> {
+    is_real(year, month, day).then(|| midnight(year, month, day))
+}
+
 /// Midnight on a date as MySQL stores it: perhaps with a zero part, or past the month's end.
 #[inline]
 pub fn lenient_midnight(year: i64, month: i64, day: i64) -> i128 {
@@ -87,8 +92,9 @@ pub fn whole(value: i128, unit: i128) -> i128 {
     }
 }
 
+/// The year, month and day, so many days after 1970 began.
 #[inline]
-fn civil(days: i64) -> (i64, i64, i64) {
+pub fn civil(days: i64) -> (i64, i64, i64) {
     let days = days + 719_468;
     let (era, day_of_era) = (days.div_euclid(146_097), days.rem_euclid(146_097));
     let year_of_era = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
@@ -156,7 +162,7 @@ fn write_clock(nanos: i128, out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub(super) fn write_padded(value: i64, width: usize, out: &mut Vec<u8>) {
+pub(crate) fn write_padded(value: i64, width: usize, out: &mut Vec<u8>) {
     if let (2, Ok(small @ 0..100)) = (width, u8::try_from(value)) {
         return out.extend_from_slice(&[b'0' + small / 10, b'0' + small % 10]);
     }

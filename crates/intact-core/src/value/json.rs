@@ -1,10 +1,17 @@
 //! JSON stays text. These look inside it without turning any number into a float.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 
 use super::calendar::Style;
 use super::{Cell, packed};
 use crate::domain::Domain;
+
+/// How a file has JSON's own null as a column's value. To other readers it is a null like that for SQL's NULL.
+pub const OWN_NULL: &[u8] = b" \tnull";
 
 pub fn is_valid(text: &[u8]) -> bool {
     serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
@@ -75,6 +82,14 @@ pub fn has_nul(text: &[u8]) -> bool {
         })
 }
 
+/// The text of a string that is valid JSON. `None` if it has half a surrogate pair.
+pub fn unquote(string: &[u8]) -> Option<Cow<'_, [u8]>> {
+    match string {
+        [b'"', text @ .., b'"'] if !text.contains(&b'\\') => Some(text.into()),
+        _ => serde_json::from_slice::<String>(string).ok().map(|text| text.into_bytes().into()),
+    }
+}
+
 pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
     // Text in a batch is UTF-8, and writing to a Vec cannot fail.
     let _ = serde_json::to_writer(out, &String::from_utf8_lossy(text));
@@ -101,6 +116,28 @@ pub fn write_value(domain: &Domain, cell: Option<Cell<'_>>, out: &mut Vec<u8>) {
                 out.push(b'"');
             }
         }
+    }
+}
+
+/// As [`write_value`], in the forms that JSON files have: bytes in base64, and a `T` between a date and its time.
+pub fn write_in_file(domain: &Domain, cell: Option<Cell<'_>>, out: &mut Vec<u8>) {
+    let start = out.len();
+    match (domain, cell) {
+        (Domain::Binary(_) | Domain::Spatial(_), Some(Cell::Bytes(bytes))) => {
+            write_string(BASE64_STANDARD.encode(bytes).as_bytes(), out)
+        }
+        (Domain::Json(_), Some(Cell::Bytes(text))) if text.trim_ascii() == b"null" => out.extend_from_slice(OWN_NULL),
+        _ => write_value(domain, cell, out),
+    }
+    match domain {
+        Domain::Temporal(_) | Domain::Zoned(_) => {
+            out[start..].iter_mut().filter(|byte| **byte == b' ').for_each(|blank| *blank = b'T')
+        }
+        // Valid JSON has a line end only between its tokens.
+        Domain::Json(_) => {
+            out[start..].iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|end| *end = b' ')
+        }
+        _ => {}
     }
 }
 

@@ -90,6 +90,11 @@ pub fn show(domain: &Domain, cell: Option<Cell<'_>>) -> String {
     }
 }
 
+/// Text for a message, without quotes.
+pub fn show_text(text: &[u8]) -> String {
+    show(&Domain::Opaque(String::new()), Some(Cell::Bytes(text)))
+}
+
 /// Bytes that are not text, for a message.
 pub fn show_bytes(bytes: &[u8]) -> String {
     show(&Domain::binary(u64::MAX), Some(Cell::Bytes(bytes)))

@@ -147,6 +147,24 @@ fn parse_short(text: &[u8], scale: u32) -> Option<i128> {
     Some(i128::from(if digits.len() < text.len() { -size } else { size }))
 }
 
+/// The digits of a short number as it prints, and how many are decimals: no plus, leading zero, bare point or exponent.
+#[inline]
+pub fn parse_plain(text: &[u8]) -> Option<(i64, u32)> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    if digits.len() > 18 || matches!(digits, [] | [b'0', b'0'..=b'9', ..] | [b'.', ..] | [.., b'.']) {
+        return None;
+    }
+    let (mut size, mut decimals) = (0i64, None);
+    for byte in digits {
+        match byte {
+            b'0'..=b'9' => (size, decimals) = (size * 10 + i64::from(byte - b'0'), decimals.map(|count| count + 1)),
+            b'.' if decimals.is_none() => decimals = Some(0),
+            _ => return None,
+        }
+    }
+    Some((if digits.len() < text.len() { -size } else { size }, decimals.unwrap_or(0)))
+}
+
 /// As SQLite's numeric affinity sees it: blanks around the number do not count, nor does an exponent's size.
 pub fn looks_numeric(text: &[u8]) -> bool {
     let text = String::from_utf8_lossy(text);

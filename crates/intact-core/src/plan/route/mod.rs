@@ -31,7 +31,9 @@ impl Route {
         let exact = match (source.family(), target.family()) {
             // These have one mapping, which goes by kind.
             (_, Engine::FabricMirror | Engine::Kafka | Engine::Pubsub) => return Self::General,
-            (_, Engine::Snowflake | Engine::Sqlite | Engine::Parquet) => return Self::Nearest,
+            (_, Engine::Snowflake | Engine::Sqlite | Engine::Parquet | Engine::Csv | Engine::Json | Engine::Jsonl) => {
+                return Self::Nearest;
+            }
             (Engine::SqlServer, Engine::Postgres) => Self::SqlServerToPostgres,
             (Engine::SqlServer, Engine::SqlServer) => Self::SqlServerToTSql,
             (Engine::Oracle, Engine::Postgres) => Self::OracleToPostgres,

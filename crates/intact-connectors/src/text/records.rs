@@ -1,4 +1,4 @@
-//! Cutting an exported file into rows and fields.
+//! Cutting a delimited file into rows and fields.
 //!
 //! CSV libraries do not say whether a field was in quotes, which is all that tells an empty string from NULL.
 
@@ -8,25 +8,21 @@ use std::ops::Range;
 use memchr::memmem::{self, Finder};
 
 use super::format::Format;
-use crate::encoding::Decoder;
-
-/// No engine holds a larger value. A longer row has an open quote or the wrong terminator.
-const MAX_ROW_BYTES: usize = 1 << 30;
-const CHUNK_BYTES: usize = 1 << 18;
+use super::input::Input;
 
 #[derive(Clone, Debug)]
-pub(super) struct Field {
+pub(crate) struct Field {
     range: Range<usize>,
     pub quoted: bool,
 }
 
-pub(super) struct Records<R> {
-    input: R,
-    pub decoder: Decoder,
-    ended: bool,
-    chunk: Vec<u8>,
-    /// Decoded text. The current row is `start..end`.
-    text: Vec<u8>,
+pub(crate) struct Records<R> {
+    /// The current row is `start..end` of its text.
+    pub input: Input<R>,
+    /// The lines that are still to be left out before the first row.
+    to_skip: u64,
+    /// What makes the next character in quotes a plain one, beside a doubled quote.
+    escape: u8,
     start: usize,
     end: usize,
     pub fields: Vec<Field>,
@@ -48,11 +44,9 @@ impl<R: Read> Records<R> {
     pub fn new(input: R, format: &Format) -> Self {
         let end = &format.row_terminator;
         Self {
-            input,
-            decoder: format.encoding.decoder(),
-            ended: false,
-            chunk: Vec::new(),
-            text: Vec::new(),
+            input: Input::new(input, format.encoding),
+            to_skip: format.skip_lines,
+            escape: format.escape,
             start: 0,
             end: 0,
             fields: Vec::new(),
@@ -67,18 +61,19 @@ impl<R: Read> Records<R> {
     }
 
     pub fn bytes(&self, field: &Field) -> &[u8] {
-        &self.text[field.range.clone()]
+        &self.input.text[field.range.clone()]
     }
 
     /// Moves to the next row, and says whether there is one. `width` is the number of fields that it should have.
     pub fn next(&mut self, width: usize) -> Result<bool, String> {
         let mut first_blank = None;
+        self.skip_lines()?;
         loop {
-            let row = &self.text[self.start..self.end];
+            let row = &self.input.text[self.start..self.end];
             self.line += memchr::memchr_iter(b'\n', row).count().max(usize::from(!row.is_empty())) as u64;
             self.start = self.end;
             self.end = loop {
-                if self.ended && self.start == self.text.len() {
+                if self.input.ended && self.start == self.input.text.len() {
                     return Ok(false);
                 }
                 self.fields.clear();
@@ -105,46 +100,48 @@ impl<R: Read> Records<R> {
         }
     }
 
-    /// Reads at least as much again as the unfinished row has, so that no row is searched more than twice over.
     fn fill(&mut self) -> Result<(), String> {
-        self.text.drain(..self.start);
-        (self.start, self.end) = (0, 0);
-        if self.text.len() > MAX_ROW_BYTES {
-            return Err("the row is over 1 GiB, so a quote is open or the row terminator is another".to_owned());
-        }
-        let wanted = self.text.len() + CHUNK_BYTES.max(self.text.len()).min(MAX_ROW_BYTES + 1 - self.text.len());
-        while !self.ended && self.text.len() < wanted {
-            self.chunk.clear();
-            let read = self
-                .input
-                .by_ref()
-                .take(CHUNK_BYTES as u64)
-                .read_to_end(&mut self.chunk)
-                .map_err(|error| error.to_string())?;
-            self.ended = read < CHUNK_BYTES;
-            self.decoder.decode(&self.chunk, self.ended, &mut self.text);
+        self.end = 0;
+        self.input.fill(std::mem::take(&mut self.start))
+    }
+
+    /// A title's quotes need not pair up, so it is left out by its lines.
+    fn skip_lines(&mut self) -> Result<(), String> {
+        while self.to_skip > 0 {
+            let rest = &self.input.text[self.start..];
+            match memchr::memchr2(b'\n', b'\r', rest).filter(|at| self.input.ended || at + 1 < rest.len()) {
+                Some(at) => self.start += at + 1 + usize::from(rest[at..].starts_with(b"\r\n")),
+                None if self.input.ended => (self.start, self.to_skip) = (self.input.text.len(), 1),
+                None => {
+                    self.fill()?;
+                    continue;
+                }
+            }
+            (self.end, self.line, self.to_skip) = (self.start, self.line + 1, self.to_skip - 1);
         }
         Ok(())
     }
 
     fn cut_csv(&mut self) -> Cut {
-        let (text, delimiter, mut at) = (&self.text, self.delimiter.needle(), self.start);
+        let (text, delimiter, mut at) = (&self.input.text, self.delimiter.needle(), self.start);
         loop {
             let quoted = text.get(at) == Some(&b'"');
             let from = at + usize::from(quoted);
             at = from;
             let to = loop {
                 let found = if quoted {
-                    memchr::memchr(b'"', &text[at..])
+                    memchr::memchr2(b'"', self.escape, &text[at..])
                 } else {
                     memchr::memchr3(delimiter[0], b'\n', b'\r', &text[at..])
                 };
                 at = found.map_or(text.len(), |found| at + found);
                 match &text[at..] {
                     // What follows decides what this is.
-                    rest if !self.ended && rest.len() < delimiter.len() + 2 => return Ok(None),
+                    rest if !self.input.ended && rest.len() < delimiter.len() + 2 => return Ok(None),
                     [] if quoted => return Err("a quote opens in this row, and is never closed".to_owned()),
                     [b'"', b'"', ..] if quoted => at += 2,
+                    [first, second, ..] if quoted && *first != b'"' && [b'"', self.escape].contains(second) => at += 2,
+                    [first, ..] if quoted && *first != b'"' => at += 1,
                     rest @ [first, ..] if !quoted && *first == delimiter[0] && !rest.starts_with(delimiter) => at += 1,
                     _ => break at,
                 }
@@ -156,6 +153,13 @@ impl<R: Read> Records<R> {
                 [b'\r', b'\n', ..] => return Ok(Some(at + 2)),
                 [b'\r' | b'\n', ..] => return Ok(Some(at + 1)),
                 [] => return Ok(Some(at)),
+                [other @ (b';' | b'\t' | b'|' | b','), ..] => {
+                    let mark = other.escape_ascii();
+                    return Err(format!(
+                        "`{mark}` follows the quote that closes field {}, as with --delimiter '{mark}'",
+                        self.fields.len()
+                    ));
+                }
                 _ => return Err(format!("field {} goes on after its closing quote", self.fields.len())),
             }
         }
@@ -164,12 +168,16 @@ impl<R: Read> Records<R> {
     /// Shortens each quoted field where it lies. The row's line ends stay countable, since what is left over is blanked.
     fn undouble_quotes(&mut self) {
         for field in self.fields.iter_mut().filter(|field| field.quoted) {
-            let bytes = &mut self.text[field.range.clone()];
-            let Some(first) = memchr::memchr(b'"', bytes) else { continue };
+            let bytes = &mut self.input.text[field.range.clone()];
+            let Some(first) = memchr::memchr2(b'"', self.escape, bytes) else { continue };
             let (mut from, mut to) = (first, first);
             while from < bytes.len() {
+                let marks = [b'"', self.escape];
+                from += usize::from(
+                    marks.contains(&bytes[from]) && bytes.get(from + 1).is_some_and(|next| marks.contains(next)),
+                );
                 bytes[to] = bytes[from];
-                (from, to) = (from + 1 + usize::from(bytes[to] == b'"'), to + 1);
+                (from, to) = (from + 1, to + 1);
             }
             bytes[to..].fill(b' ');
             field.range.end = field.range.start + to;
@@ -179,9 +187,9 @@ impl<R: Read> Records<R> {
     /// Chooses between LF and CR LF by the first row, and says whether it has been seen.
     fn choose_line_end(&mut self) -> bool {
         let Some(with_return) = &self.with_return else { return true };
-        let rest = &self.text[self.start..];
+        let rest = &self.input.text[self.start..];
         let returns = match (memmem::find(rest, with_return), self.terminator.find(rest)) {
-            (None, None) => return self.ended,
+            (None, None) => return self.input.ended,
             (Some(crlf), lf) => lf.is_none_or(|lf| crlf < lf),
             (None, _) => false,
         };
@@ -197,14 +205,14 @@ impl<R: Read> Records<R> {
         if !self.choose_line_end() {
             return Ok(None);
         }
-        let (rest, terminator) = (&self.text[self.start..], self.terminator.needle());
+        let (rest, terminator) = (&self.input.text[self.start..], self.terminator.needle());
         // Where fields and rows end alike, only their number tells the two apart.
         let passed = if terminator == self.delimiter.needle() { width.saturating_sub(1) } else { 0 };
         // An editor may have dropped the line end that follows a terminator's own characters.
         let without_line_end = Some(terminator.trim_ascii_end()).filter(|marks| !marks.is_empty());
         let (length, end) = match self.terminator.find_iter(rest).nth(passed) {
             Some(found) => (found, found + terminator.len()),
-            None if !self.ended => return Ok(None),
+            None if !self.input.ended => return Ok(None),
             None if let Some(row) = without_line_end.and_then(|marks| rest.strip_suffix(marks)) => {
                 (row.len(), rest.len())
             }

@@ -28,7 +28,7 @@ pub(super) struct Listed {
 }
 
 /// Reads JSON that has a `version`, unless a later release wrote it.
-pub(super) fn read_versioned<T: DeserializeOwned>(text: &str, known: u32) -> Result<T> {
+pub(crate) fn read_versioned<T: DeserializeOwned>(text: &str, known: u32) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,

@@ -1,8 +1,8 @@
-//! How an exported file is written: what the user says, what the script says, and what follows from those.
+//! How a text file is written: what the user says, what a script says, and what follows from those.
 
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
+use intact_core::notation::Notation;
 use intact_core::script::ExportFormat;
 use intact_core::selector::Selector;
 use intact_core::{Error, Result};
@@ -21,17 +21,29 @@ pub enum DataFormat {
     Bcp,
 }
 
-impl FromStr for DataFormat {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "csv" => Ok(Self::Csv),
-            "bcp" => Ok(Self::Bcp),
-            _ => Err(Error::usage(format!("unknown value `{text}`, expected `csv` or `bcp`"))),
-        }
-    }
+/// What a row of a CSV file is that has nothing in any field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EmptyRows {
+    /// No row.
+    Skip,
+    /// A row of NULLs.
+    Keep,
 }
+
+/// How the files that are written to a folder are compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Compression {
+    /// Into `.gz` files.
+    Gzip,
+    /// Into `.zst` files.
+    Zstd,
+}
+
+intact_core::parse_by_name!(DataFormat, EmptyRows, Compression);
 
 /// How text files are written. What is not set follows from the script, or from the file's extension.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -52,6 +64,20 @@ pub struct TextFormat {
     pub null: Option<String>,
     /// Whether the first row names the columns.
     pub header: Option<bool>,
+    /// The lines that are left out before the first row or the header.
+    pub skip_lines: Option<u64>,
+    /// The character that may stand before a quote, or before itself, within quotes.
+    pub escape: Option<char>,
+    /// What a row with nothing in it is.
+    pub empty_rows: Option<EmptyRows>,
+    /// How numbers and dates are written, as in `de-DE`.
+    pub culture: Option<String>,
+    /// .NET formats for dates and timestamps, each tried in turn.
+    pub date_formats: Vec<String>,
+    /// For a target folder: how its files are compressed.
+    pub compression: Option<Compression>,
+    /// For a CSV target: whether text that a spreadsheet would run gets a `'` before it.
+    pub spreadsheet: Option<bool>,
 }
 
 /// The folder of a script's exported files, and how they are written.
@@ -73,10 +99,34 @@ impl TextFormat {
         self.row_terminator = other.row_terminator.or(self.row_terminator.take());
         self.null = other.null.or(self.null.take());
         self.header = other.header.or(self.header);
+        self.skip_lines = other.skip_lines.or(self.skip_lines);
+        self.escape = other.escape.or(self.escape);
+        self.empty_rows = other.empty_rows.or(self.empty_rows);
+        self.culture = other.culture.or(self.culture.take());
+        self.compression = other.compression.or(self.compression);
+        self.spreadsheet = other.spreadsheet.or(self.spreadsheet);
+        if !other.date_formats.is_empty() {
+            self.date_formats = other.date_formats;
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn notation(&self) -> Result<Notation> {
+        let culture = self.culture.as_deref().map(str::parse).transpose()?;
+        Ok(Notation { culture, dates: self.date_formats.clone(), ..Notation::default() })
+    }
+
+    /// For a CSV or JSON file that no script describes.
+    pub(super) fn for_file(&self, path: &Path) -> Result<Format> {
+        if self.format == Some(DataFormat::Bcp) || self.file.is_some() {
+            return Err(Error::usage("`bcp` files, and a table's `file`, are for a source that is a script")
+                .with_help("give the script as the source, with its --dialect"));
+        }
+        Self { format: Some(DataFormat::Csv), ..self.clone() }.settle(path)
     }
 
     /// The option that cannot be followed, if there is one.
-    pub(super) fn of_bulk_insert(statement: &ExportFormat) -> Result<Self, String> {
+    pub(crate) fn of_bulk_insert(statement: &ExportFormat) -> Result<Self, String> {
         let option = |name: &str| statement.options.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
         let is = |name, value: &str| option(name).is_some_and(|own| own.eq_ignore_ascii_case(value));
         let code_page = option("codepage").filter(|page| page.parse::<u16>().is_ok());
@@ -90,19 +140,18 @@ impl TextFormat {
             return Err(name.to_uppercase());
         }
         Ok(Self {
-            file: None,
             format: Some(if is("format", "csv") { DataFormat::Csv } else { DataFormat::Bcp }),
             encoding: is("datafiletype", "widechar").then(|| "utf-16le".to_owned()).or(code_page),
             delimiter: option("fieldterminator").or((!is("format", "csv")).then(|| "\t".to_owned())),
             // A checkout may have changed the file's line ends since the script was written.
             row_terminator: option("rowterminator")
                 .map(|end| if end.eq_ignore_ascii_case("0x0a") { "\\n".to_owned() } else { end }),
-            null: None,
             header: Some(is("firstrow", "2")),
+            ..Self::default()
         })
     }
 
-    pub(super) fn settle(&self, path: &Path) -> Result<Format> {
+    pub(crate) fn settle(&self, path: &Path) -> Result<Format> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let end = self.row_terminator.as_deref().unwrap_or("\n");
         let ends_line = ["\n", "\r\n"].contains(&unescape(end)?.as_str());
@@ -121,6 +170,13 @@ impl TextFormat {
                 && [",", ";"].contains(&delimiter.as_str()),
             may_have_header: self.format.is_none() || self.header.is_none(),
             delimiter,
+            is_delimiter_given: self.delimiter.is_some(),
+            skip_lines: self.skip_lines.unwrap_or(0),
+            escape: u8::try_from(self.escape.unwrap_or('"'))
+                .ok()
+                .filter(u8::is_ascii_punctuation)
+                .ok_or_else(|| Error::usage("the escape is a mark such as \\"))?,
+            empty_rows: self.empty_rows,
             row_terminator: unescape(end)?,
             any_line_end: !end.starts_with("0x"),
             null: self.null.clone().filter(|null| !null.is_empty()),
@@ -134,7 +190,7 @@ impl TextFormat {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Format {
+pub(crate) struct Format {
     pub quotes: bool,
     pub header: bool,
     /// What is not so may only have been left unsaid, so signs of it stop the run.
@@ -142,6 +198,10 @@ pub(super) struct Format {
     pub may_have_header: bool,
     pub encoding: Encoding,
     pub delimiter: String,
+    pub is_delimiter_given: bool,
+    pub skip_lines: u64,
+    pub escape: u8,
+    pub empty_rows: Option<EmptyRows>,
     pub row_terminator: String,
     /// A line feed in the row terminator also stands for CR LF, as it does for `bcp` on Windows.
     pub any_line_end: bool,

@@ -1,0 +1,66 @@
+"""Times CSV into PostgreSQL beside psql's \\copy, and measures the memory that a JSON array of 2 GB takes."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import duckdb
+
+import servers
+from run import CREATE, FINGERPRINT, HEADING, INTACT, POSTGRES_SETTINGS, SCRIPT, Measure, report, timed, words
+
+RUNS = 3
+CSV_ROWS, JSON_ROWS = 2_000_000, 5_000_000
+BARE = CREATE.replace(" PRIMARY KEY", "")
+
+
+class Bench:
+    def __init__(self, postgres: servers.Postgres, scratch: Path) -> None:
+        self.postgres, self.scratch = postgres, scratch
+        self.psql = words(postgres.programs / "psql", "-Xq", "-vON_ERROR_STOP=1", postgres.url("postgres"))
+
+    def run(self, *statements: str) -> None:
+        timed(self.psql + " " + words(*(part for statement in statements for part in ("-c", statement))), self.scratch)
+
+    def fingerprint(self) -> list[str]:
+        with self.postgres.connect() as connection:
+            return list(map(str, connection.execute(FINGERPRINT.format("lineitem")).fetchone()))
+
+    def export(self, rows: int, path: Path) -> list[str]:
+        """Writes the table as CSV, and gives its fingerprint."""
+        self.run("DROP TABLE IF EXISTS lineitem")
+        (self.scratch / "fill.sql").write_text(SCRIPT)
+        timed(f"{self.psql} {words(f'-vrows={rows}', '-f', self.scratch / 'fill.sql')}", self.scratch)
+        self.run(f"\\copy lineitem TO '{path}' (FORMAT csv, HEADER)")
+        return self.fingerprint()
+
+    def race(self, route: str, commands: dict[str, tuple[list[str], str]], expected: list[str], runs: int) -> None:
+        """Each contender has the statements that come before it, and its command."""
+        results: dict[str, list[Measure]] = {name: [] for name in commands}
+        for _ in range(runs):
+            for name, (before, command) in commands.items():
+                self.run("DROP TABLE IF EXISTS lineitem", *before, "CHECKPOINT")
+                results[name].append(timed(command, self.scratch))
+                if self.fingerprint() != expected:
+                    sys.exit(f"no right result from {name}")
+        report(route, results)
+
+
+def main(bench: Bench, jobs: list[str]) -> None:
+    text, array, url = bench.scratch / "lineitem.csv", bench.scratch / "lineitem.json", bench.postgres.url("postgres")
+    if "csv" in jobs:
+        ours = words(INTACT, "copy", text, url)
+        copy = bench.psql + " " + words("-c", f"\\copy lineitem FROM '{text}' (FORMAT csv, HEADER)")
+        commands = {"intact": ([], ours), "psql \\copy": ([BARE], copy), "intact, table exists": ([BARE], ours)}
+        bench.race("csv-postgres", commands, bench.export(CSV_ROWS, text), RUNS)
+    if "json" in jobs:
+        expected = bench.export(JSON_ROWS, text)
+        duckdb.sql(f"COPY (FROM '{text}') TO '{array}' (ARRAY)")
+        route = f"json-postgres, {array.stat().st_size / 1e9:.1f} GB"
+        bench.race(route, {"intact": ([], words(INTACT, "copy", array, url))}, expected, 1)
+
+
+if __name__ == "__main__":
+    with servers.Postgres(POSTGRES_SETTINGS) as server, tempfile.TemporaryDirectory() as folder:
+        print(HEADING)
+        main(Bench(server, Path(folder)), sys.argv[1:] or ["csv", "json"])

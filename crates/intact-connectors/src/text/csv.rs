@@ -1,0 +1,218 @@
+//! One CSV file: its header, and its rows.
+
+use std::collections::{HashMap, HashSet};
+
+use intact_core::schema::{Places, Table};
+use intact_core::value;
+use intact_core::{Error, Result};
+
+use super::input::Bytes;
+use super::seen::{Seen, Spellings};
+use super::source::{MAX_COLUMNS, Scan, TextFile};
+use super::{EmptyRows, Field, Format, Records};
+use crate::Cancel;
+use crate::encoding::ILL_FORMED;
+use crate::source::Outlet;
+
+const OTHER_DELIMITERS: [u8; 4] = *b";\t|,";
+const TITLE: &str = "if there is a title above the header, leave it out with --skip-lines N";
+
+pub(super) struct Csv<'a> {
+    file: &'a TextFile,
+    format: &'a Format,
+    pub records: Records<Bytes>,
+    /// For each field. Empty for a file with nothing in it.
+    pub names: Vec<String>,
+    /// Without a header, the first row has been read to count its fields.
+    is_pending: bool,
+    is_first: bool,
+    empty_rows: Option<Places>,
+}
+
+fn unnamed(index: usize) -> String {
+    format!("column_{}", index + 1)
+}
+
+impl<'a> Csv<'a> {
+    pub fn open(file: &'a TextFile, format: &'a Format) -> Result<Self> {
+        let records = Records::new(file.open()?, format);
+        let mut csv = Self {
+            file,
+            format,
+            records,
+            names: Vec::new(),
+            is_pending: !format.header,
+            is_first: true,
+            empty_rows: None,
+        };
+        while csv.advance()? {
+            if !format.header || !csv.is_empty_row() {
+                csv.names = csv.read_names()?;
+                break;
+            }
+        }
+        Ok(csv)
+    }
+
+    fn failed(&self, message: impl std::fmt::Display) -> Error {
+        self.file.failed(self.records.line, message)
+    }
+
+    fn advance(&mut self) -> Result<bool> {
+        let more = self.records.next(self.names.len()).map_err(|message| {
+            self.failed(message)
+                .with_help("check the row's quotes, and --delimiter; if a backslash escapes a quote, add --escape '\\'")
+        })?;
+        if more
+            && self.records.input.is_ill_formed
+            && let Some(field) = self.fields().find(|field| field.contains(&ILL_FORMED))
+        {
+            let message = format!("`{}` is not {} text", value::show_text(field), self.records.input.decoder.name());
+            return Err(self.failed(message).with_help("name the file's encoding, as in --encoding windows-1252"));
+        }
+        Ok(more)
+    }
+
+    fn fields(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        self.records.fields.iter().map(|field| self.records.bytes(field))
+    }
+
+    fn is_empty_row(&self) -> bool {
+        self.records.fields.iter().all(|field| !field.quoted && self.records.bytes(field).is_empty())
+    }
+
+    /// Help for a row that another delimiter would cut into more fields.
+    fn other_delimiter(&self) -> Option<String> {
+        let unquoted =
+            || self.records.fields.iter().filter(|field| !field.quoted).flat_map(|field| self.records.bytes(field));
+        let counts = OTHER_DELIMITERS.map(|mark| (unquoted().filter(|byte| **byte == mark).count(), char::from(mark)));
+        let (_, mark) = counts.into_iter().max().filter(|(count, _)| *count >= self.records.fields.len())?;
+        Some(format!("if that is what stands between fields, add --delimiter '{}'", mark.escape_default()))
+    }
+
+    fn read_names(&self) -> Result<Vec<String>> {
+        let (width, first) = (self.records.fields.len(), self.fields().next().unwrap_or_default());
+        if width > MAX_COLUMNS {
+            return Err(self
+                .failed(format!("the row has {width} fields, and a table may have {MAX_COLUMNS}"))
+                .with_help("check --delimiter"));
+        } else if self.fields().any(|field| field.contains(&0)) && self.format.header {
+            return Err(self
+                .failed("the header has NUL characters")
+                .with_help("if the file is UTF-16, add --encoding utf-16le"));
+        } else if let Some(mark) = first.strip_prefix(b"sep=").filter(|mark| mark.len() <= 1) {
+            let mark = mark
+                .first()
+                .map_or(self.format.delimiter.clone(), |mark| char::from(*mark).escape_default().to_string());
+            return Err(self
+                .failed("the line is a spreadsheet's note of the delimiter")
+                .with_help(format!("add --skip-lines 1 --delimiter '{mark}'")));
+        } else if let Some(help) = self.other_delimiter().filter(|_| !self.format.is_delimiter_given) {
+            let message =
+                format!("`{}` has another delimiter than {:?}", value::show_text(first), self.format.delimiter);
+            return Err(self.failed(message).with_help(format!(
+                "{help}\n{TITLE}\nor keep it as it is with --delimiter '{}'",
+                self.format.delimiter.escape_default()
+            )));
+        } else if !self.format.header {
+            return Ok((0..width).map(unnamed).collect());
+        }
+        let name = |field: &Field| {
+            let name = String::from_utf8_lossy(self.records.bytes(field));
+            if field.quoted { name.into_owned() } else { name.trim().to_owned() }
+        };
+        let mut names: Vec<String> = self.records.fields.iter().map(name).collect();
+        if width > 1 && names[1..].iter().all(String::is_empty) {
+            return Err(self.failed("only the first field of the header has a name").with_help(TITLE));
+        }
+        names
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, name)| name.is_empty())
+            .for_each(|(index, name)| *name = unnamed(index));
+        let mut seen = HashSet::new();
+        match names.iter().find(|name| !seen.insert(*name)) {
+            Some(twice) => Err(self
+                .failed(format!("the header has the column `{twice}` twice"))
+                .with_help("rename one, or map the columns by ordinal with --no-header --skip-lines 1")),
+            None => Ok(names),
+        }
+    }
+
+    /// Moves to the next row, and says whether there is one.
+    pub fn next(&mut self) -> Result<bool> {
+        while !self.names.is_empty() && (std::mem::take(&mut self.is_pending) || self.advance()?) {
+            let (count, width, is_empty) = (self.records.fields.len(), self.names.len(), self.is_empty_row());
+            if is_empty && (count != width || self.format.empty_rows == Some(EmptyRows::Skip)) {
+                continue;
+            }
+            if count != width {
+                let first = if self.format.header { "the header" } else { "the first row" };
+                let help = if self.is_first || width == 1 {
+                    TITLE
+                } else {
+                    "mend the row; a field that holds the delimiter or a line end goes in double quotes"
+                };
+                let message =
+                    format!("the row has {count} field{}, and {first} has {width}", if count == 1 { "" } else { "s" });
+                return Err(self
+                    .failed(message)
+                    .with_help(self.other_delimiter().filter(|_| self.is_first).as_deref().unwrap_or(help)));
+            }
+            if is_empty && self.format.empty_rows.is_none() {
+                self.file.count(&mut self.empty_rows, self.records.line);
+            }
+            self.is_first = false;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// `None` is NULL.
+    #[inline]
+    pub fn value(&self, field: &Field) -> Option<&[u8]> {
+        let text = self.records.bytes(field);
+        let is_null = match self.format.null.as_deref() {
+            None => text.is_empty() && !field.quoted,
+            Some("\"\"") => text.is_empty(),
+            Some(null) => text == null.as_bytes() && !field.quoted,
+        };
+        (!is_null).then_some(text)
+    }
+
+    pub fn scan(mut self, spellings: &mut Spellings, cancel: &Cancel) -> Result<Scan> {
+        let (mut seen, mut rows) = (vec![Seen::default(); self.names.len()], 0);
+        while self.next()? {
+            cancel.check()?;
+            for (field, seen) in self.records.fields.iter().zip(&mut seen) {
+                self.value(field).into_iter().for_each(|text| seen.add(text, spellings));
+            }
+            rows += 1;
+        }
+        let mut columns: Vec<(String, Seen)> = self.names.into_iter().zip(seen).collect();
+        // A delimiter at the end of each line makes no column.
+        while columns.last().is_some_and(|(name, seen)| {
+            self.format.header && rows > 0 && seen.values == 0 && *name == unnamed(columns.len() - 1)
+        }) {
+            columns.pop();
+        }
+        Ok(Scan { columns, rows, empty_rows: self.empty_rows, dropped: None })
+    }
+
+    pub fn read(mut self, table: &Table, out: &mut Outlet<'_>) -> Result<()> {
+        let places: HashMap<&String, usize> = self.names.iter().zip(0..).collect();
+        let places: Vec<Option<usize>> = table.columns.iter().map(|column| places.get(&column.name).copied()).collect();
+        while self.next()? {
+            let mut bytes = 0;
+            for (place, values) in places.iter().zip(&mut out.batch.columns) {
+                match place.and_then(|place| self.value(&self.records.fields[place])) {
+                    Some(text) => (values.push_bytes(text), bytes += text.len()).0,
+                    None => values.push_null(),
+                }
+            }
+            out.batch.lines.push(self.records.line);
+            out.added(1, bytes)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,471 @@
+//! What a column's values show of its type, once every one has been seen.
+
+use intact_core::domain::{
+    Charset, DecimalDomain, Domain, FloatDomain, IntDomain, IntForm, JsonForm, TemporalDomain, TemporalKind,
+    TextDomain, ZonedDomain,
+};
+use intact_core::notation::{Notation, Spelling};
+use intact_core::schema::{Column, ColumnType, Written};
+use intact_core::value::calendar::{self, DAY, MINUTE, SECOND};
+use intact_core::value::number::{self, Number};
+use intact_core::value::{self, json};
+
+/// A double keeps any number of this many digits.
+const DOUBLE_DIGITS: usize = 15;
+/// No engine declares a wider decimal.
+const MAX_DIGITS: i64 = 1000;
+
+/// How a file spells values, beside their canonical text.
+pub(super) struct Spellings {
+    pub notation: Notation,
+    number: Option<Spelling>,
+    moment: Option<Spelling>,
+    scratch: Vec<u8>,
+}
+
+impl Spellings {
+    pub fn new(notation: Notation) -> Result<Self, String> {
+        let moment = Domain::Temporal(TemporalDomain::four_digit_years(TemporalKind::Timestamp, 9));
+        let (number, moment) = (notation.spelling(&Domain::signed(64), true)?, notation.spelling(&moment, true)?);
+        Ok(Self { notation, number, moment, scratch: Vec::new() })
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Numbers {
+    min: i128,
+    max: i128,
+    whole: i64,
+    scale: i64,
+    is_integer: bool,
+    is_double: bool,
+    has_finite: bool,
+    has_exponent: bool,
+    negative_zero: bool,
+    nan: bool,
+    infinity: bool,
+    is_spelled: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Moments {
+    range: Option<(i128, i128)>,
+    precision: u32,
+    has_date: bool,
+    has_local: bool,
+    /// The largest offset, in minutes, if any value has one.
+    offset: Option<u32>,
+    infinity: bool,
+    is_spelled: bool,
+}
+
+/// Each kind is `None`, or false, once a value has been none of it.
+#[derive(Clone, Debug)]
+pub(super) struct Seen {
+    pub values: u64,
+    numbers: Option<Numbers>,
+    moments: Option<Moments>,
+    /// The fractional digits of the times of day.
+    times: Option<u32>,
+    booleans: bool,
+    uuids: bool,
+    /// Which of JSON's kinds it has: strings, numbers, booleans, and anything else.
+    json: [bool; 4],
+    /// Files disagree about those kinds, and each by itself has one.
+    is_text: bool,
+    chars: usize,
+    bytes: usize,
+    is_ascii: bool,
+    has_nul: bool,
+    has_empty: bool,
+    has_trailing_blank: bool,
+    /// Why it is text, where a flag would change that.
+    hint: Option<&'static str>,
+}
+
+impl Default for Seen {
+    fn default() -> Self {
+        let numbers = Numbers {
+            min: i128::MAX,
+            max: i128::MIN,
+            whole: 1,
+            scale: 0,
+            is_integer: true,
+            is_double: true,
+            has_finite: false,
+            has_exponent: false,
+            negative_zero: false,
+            nan: false,
+            infinity: false,
+            is_spelled: false,
+        };
+        Self {
+            values: 0,
+            numbers: Some(numbers),
+            moments: Some(Moments::default()),
+            times: Some(0),
+            booleans: true,
+            uuids: true,
+            json: [false; 4],
+            is_text: false,
+            chars: 0,
+            bytes: 0,
+            is_ascii: true,
+            has_nul: false,
+            has_empty: false,
+            has_trailing_blank: false,
+            hint: None,
+        }
+    }
+}
+
+fn is_double(text: &[u8], number: &Number<'_>) -> bool {
+    let mut shortest = Vec::new();
+    number::parse_float(text, false).into_iter().for_each(|float| number::write_float(float, false, &mut shortest));
+    Number::parse(&shortest).is_some_and(|shortest| shortest.equals(number))
+}
+
+impl Numbers {
+    /// Says whether the text is a number that would come back as it is written. `007`, `+1` and `1E5` are codes.
+    #[inline]
+    fn add(&mut self, text: &[u8], is_json: bool) -> bool {
+        let Some((digits, scale)) =
+            number::parse_plain(text).filter(|(digits, _)| *digits != 0 && text.len() <= DOUBLE_DIGITS)
+        else {
+            return self.add_unusual(text, is_json);
+        };
+        let whole = text.len() - usize::from(digits < 0) - if scale > 0 { scale as usize + 1 } else { 0 };
+        (self.min, self.max) = (self.min.min(digits.into()), self.max.max(digits.into()));
+        (self.whole, self.scale) = (self.whole.max(whole.try_into().unwrap_or(i64::MAX)), self.scale.max(scale.into()));
+        (self.is_integer, self.has_finite) = (self.is_integer && scale == 0, true);
+        true
+    }
+
+    fn add_unusual(&mut self, text: &[u8], is_json: bool) -> bool {
+        if [&b"NaN"[..], b"Infinity", b"-Infinity"].contains(&text) {
+            *(if text == b"NaN" { &mut self.nan } else { &mut self.infinity }) = true;
+            self.is_integer = false;
+            return true;
+        }
+        let has_exponent = text.iter().any(|byte| matches!(byte, b'e' | b'E'));
+        let is_code = !is_json && has_exponent && !text[1..].iter().any(|byte| matches!(byte, b'.' | b'-' | b'+'));
+        let is_plain = |number: &Number<'_>| {
+            !number.has_leading_zero() && !text.starts_with(b"+") && !text.ends_with(b".") && !is_code
+        };
+        let Some(number) = Number::parse(text).filter(is_plain) else { return false };
+        let integer = number::parse_scaled(text, 0).filter(|_| !has_exponent && !text.contains(&b'.'));
+        (self.min, self.max) = integer.map_or((self.min, self.max), |it| (self.min.min(it), self.max.max(it)));
+        self.whole = self.whole.max(number.highest().unwrap_or(0) + 1);
+        self.scale = self.scale.max(number.written_scale());
+        self.negative_zero |= number.negative && number.highest().is_none();
+        self.is_double = self.is_double && (number.highest().is_none() || is_double(text, &number));
+        (self.is_integer, self.has_finite, self.has_exponent) =
+            (self.is_integer && integer.is_some(), true, self.has_exponent || has_exponent);
+        true
+    }
+
+    fn merge(self, other: Self) -> Self {
+        Self {
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+            whole: self.whole.max(other.whole),
+            scale: self.scale.max(other.scale),
+            is_integer: self.is_integer && other.is_integer,
+            is_double: self.is_double && other.is_double,
+            has_finite: self.has_finite || other.has_finite,
+            has_exponent: self.has_exponent || other.has_exponent,
+            negative_zero: self.negative_zero || other.negative_zero,
+            nan: self.nan || other.nan,
+            infinity: self.infinity || other.infinity,
+            is_spelled: self.is_spelled || other.is_spelled,
+        }
+    }
+
+    fn domains(&self) -> Vec<Domain> {
+        let (nan, infinity, digits) = (self.nan, self.infinity, self.whole + self.scale);
+        let int = Some(IntDomain { min: self.min, max: self.max, form: IntForm::Plain })
+            .filter(|int| self.is_integer && int.fits_signed(64));
+        let sized = u32::try_from(digits).ok().zip(i32::try_from(self.scale).ok()).filter(|_| digits <= MAX_DIGITS);
+        let decimal = sized.map(|(precision, scale)| {
+            Domain::Decimal(DecimalDomain { nan, infinity, ..DecimalDomain::new(precision, scale) })
+        });
+        let exact = int.map(Domain::Int).or(decimal).filter(|_| !self.negative_zero);
+        let float = FloatDomain { nan, infinity, negative_zero: self.negative_zero, ..FloatDomain::DOUBLE };
+        let mut domains: Vec<Domain> =
+            exact.into_iter().chain(self.is_double.then_some(Domain::Float(float))).collect();
+        if self.has_exponent && digits > 38 {
+            domains.reverse();
+        }
+        domains
+    }
+}
+
+/// The digits of a second's fraction that are needed.
+fn precision(nanos: i128) -> u32 {
+    let fraction = i64::try_from(nanos - calendar::whole(nanos, SECOND) * SECOND).unwrap_or(0);
+    (0..9).find(|digits| fraction % 10i64.pow(9 - digits) == 0).unwrap_or(9)
+}
+
+impl Moments {
+    fn add(&mut self, text: &[u8]) -> bool {
+        let is_infinite = text.ends_with(b"infinity");
+        let is_real = |parsed: &calendar::Parsed| {
+            is_infinite
+                || (text.get(4) == Some(&b'-') && !calendar::is_irregular(parsed.local) && !text.ends_with(b"BC"))
+        };
+        let Some(parsed) = calendar::parse(TemporalKind::Instant, text).filter(is_real) else { return false };
+        let mut own = Self { range: Some((parsed.local, parsed.local)), ..Self::default() };
+        match text.get(10..).unwrap_or_default() {
+            _ if is_infinite => own = Self { infinity: true, ..Self::default() },
+            [] => own.has_date = true,
+            time if time.iter().any(|byte| matches!(byte, b'Z' | b'+' | b'-')) => {
+                own.offset = u32::try_from(parsed.offset.abs() / MINUTE).ok()
+            }
+            _ => own.has_local = true,
+        }
+        if !own.has_date && !is_infinite {
+            own.precision = precision(parsed.local);
+        }
+        self.merge(&own);
+        parsed.offset % MINUTE == 0
+    }
+
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        self.range =
+            self.range.zip(other.range).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))).or(self.range).or(other.range);
+        (self.precision, self.offset) = (self.precision.max(other.precision), self.offset.max(other.offset));
+        self.has_date |= other.has_date;
+        self.has_local |= other.has_local;
+        self.infinity |= other.infinity;
+        self.is_spelled |= other.is_spelled;
+    }
+
+    fn domain(&self) -> Option<Domain> {
+        let (min, max) = self.range?;
+        let time = |kind| TemporalDomain {
+            max,
+            infinity: self.infinity,
+            ..TemporalDomain::new(kind, self.precision, min, max)
+        };
+        Some(match (self.offset, self.has_local, self.has_date) {
+            (None, false, _) => Domain::Temporal(time(TemporalKind::Date)),
+            (None, true, _) => Domain::Temporal(time(TemporalKind::Timestamp)),
+            (Some(0), false, false) => Domain::Temporal(time(TemporalKind::Instant)),
+            (Some(max_offset), false, false) => {
+                Domain::Zoned(ZonedDomain { instant: time(TemporalKind::Instant), max_offset, regions: false })
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// What would make such text another type.
+fn hint(text: &[u8], is_first: bool) -> Option<&'static str> {
+    let groups = |marks: &[u8]| {
+        text.split(|byte| marks.contains(byte))
+            .map(|group| (!group.is_empty() && group.iter().all(u8::is_ascii_digit)).then_some(group.len()))
+            .collect::<Option<Vec<_>>>()
+    };
+    let date = text.split(|byte| *byte == b' ').next().unwrap_or_default();
+    let parts: Vec<&[u8]> = date.split(|byte| b"/.-".contains(byte)).collect();
+    let is_number =
+        |part: &[u8], lengths: &[usize]| lengths.contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
+    match (text, parts.as_slice()) {
+        (b"", _) if !is_first => {
+            Some("it has \"\", which is an empty text; if that stands for NULL, add --null '\"\"'")
+        }
+        (b"NULL" | b"null" | b"\\N" | b"NA" | b"N/A", _) => {
+            Some("it has a word that may stand for NULL; if it does, name it with --null")
+        }
+        (_, [a, b, c])
+            if is_number(a, &[1, 2, 4])
+                && (1..=3).contains(&b.len())
+                && is_number(c, &[1, 2, 4])
+                && a.len().max(c.len()) > 1
+                && date.get(4) != Some(&b'-') =>
+        {
+            Some("it looks like dates that are not ISO 8601; say how they are written, as in --date-format dd/MM/yyyy")
+        }
+        _ if text.contains(&b',') && groups(b",. ").is_some() => {
+            Some("it looks like numbers with commas; name their culture, as in --culture de-DE or --culture en-US")
+        }
+        _ => None,
+    }
+}
+
+impl Seen {
+    /// A CSV field, or the text of a JSON string.
+    #[inline]
+    pub fn add(&mut self, text: &[u8], spellings: &mut Spellings) {
+        self.values += 1;
+        if text.len() > self.chars {
+            self.chars = self.chars.max(text.iter().filter(|byte| **byte & 0xc0 != 0x80).count());
+        }
+        self.bytes = self.bytes.max(text.len());
+        let was_typed = self.is_typed();
+        if was_typed {
+            self.classify(text, spellings);
+        }
+        if !self.is_typed() || spellings.number.is_some() || spellings.moment.is_some() {
+            let (any, has_nul) =
+                text.iter().fold((0, false), |(any, has_nul), byte| (any | byte, has_nul | (*byte == 0)));
+            (self.is_ascii, self.has_nul) = (self.is_ascii && any < 0x80, self.has_nul || has_nul);
+            self.has_empty |= text.is_empty();
+            self.has_trailing_blank |= text.ends_with(b" ");
+            if was_typed && !self.is_typed() && text.len() < 64 {
+                self.hint = hint(text, self.values == 1);
+            }
+        }
+    }
+
+    #[inline]
+    fn is_typed(&self) -> bool {
+        self.numbers.is_some() || self.moments.is_some() || self.booleans || self.uuids || self.times.is_some()
+    }
+
+    #[inline]
+    fn classify(&mut self, text: &[u8], Spellings { number, moment, scratch, .. }: &mut Spellings) {
+        let mut respell = |spelling: &Option<Spelling>, is_spelled: &mut bool, add: &mut dyn FnMut(&[u8]) -> bool| {
+            scratch.clear();
+            let is_read = spelling.as_ref().is_some_and(|spelling| spelling.read(text, scratch).is_some());
+            *is_spelled |= *scratch != text;
+            is_read && add(scratch)
+        };
+        self.numbers.take_if(|own| match number {
+            None => !own.add(text, false),
+            Some(_) => {
+                let (mut is_spelled, is_code) = (
+                    own.is_spelled,
+                    matches!(text.strip_prefix(b"-").unwrap_or(text), [b'+', ..] | [b'0', b'0'..=b'9', ..]),
+                );
+                let is_number = !is_code && respell(number, &mut is_spelled, &mut |text| own.add(text, false));
+                own.is_spelled = is_spelled;
+                !is_number
+            }
+        });
+        self.moments.take_if(|own| match moment {
+            None => !own.add(text),
+            Some(_) => {
+                let mut is_spelled = own.is_spelled;
+                let is_moment = respell(moment, &mut is_spelled, &mut |text| own.add(text));
+                own.is_spelled = is_spelled;
+                !is_moment
+            }
+        });
+        self.booleans = self.booleans && (text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false"));
+        self.uuids = self.uuids
+            && text.len() == 36
+            && !text.iter().any(u8::is_ascii_uppercase)
+            && value::parse_uuid(text).is_some();
+        self.times = self.times.and_then(|digits| {
+            let is_clock = matches!(text, [_, _, b':', _, _, b':', ..])
+                && text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.'));
+            let time = calendar::parse(TemporalKind::Time, text).filter(|time| is_clock && time.local < DAY)?;
+            Some(digits.max(precision(time.local)))
+        });
+    }
+
+    /// A JSON value as it is written. `None` for a string that is no text.
+    pub fn add_json(&mut self, token: &[u8], spellings: &mut Spellings) -> Option<()> {
+        if let [b'"', ..] = token {
+            let text = json::unquote(token)?;
+            // JSON has no other way to write these numbers.
+            let is_special = [&b"NaN"[..], b"Infinity", b"-Infinity"].contains(&&*text);
+            self.numbers.take_if(|_| !is_special);
+            (self.json[0], self.booleans) = (self.json[0] || !is_special, false);
+            self.add(&text, spellings);
+            return Some(());
+        }
+        let kind = match token {
+            [b'-' | b'0'..=b'9', ..] => 1,
+            [b't' | b'f', ..] => 2,
+            _ => 3,
+        };
+        self.numbers.take_if(|own| kind != 1 || !own.add(token, true));
+        (self.moments, self.times, self.uuids, self.booleans) = (None, None, false, self.booleans && kind == 2);
+        (self.json[kind], self.values) = (true, self.values + 1);
+        (self.chars, self.bytes) = (self.chars.max(token.len()), self.bytes.max(token.len()));
+        self.is_ascii = self.is_ascii && token.is_ascii();
+        Some(())
+    }
+
+    fn is_mixed(&self) -> bool {
+        self.json[3] || (!self.is_text && self.json.iter().filter(|has| **has).count() > 1)
+    }
+
+    /// Adds what another file shows.
+    pub fn merge(&mut self, other: Self) {
+        self.is_text = !self.is_mixed() && !other.is_mixed();
+        self.numbers = self.numbers.take().zip(other.numbers).map(|(own, other)| own.merge(other));
+        self.moments = self.moments.take().zip(other.moments).map(|(mut own, other)| (own.merge(&other), own).1);
+        self.times = self.times.zip(other.times).map(|(own, other)| own.max(other));
+        self.json = std::array::from_fn(|kind| self.json[kind] || other.json[kind]);
+        (self.values, self.chars, self.bytes) =
+            (self.values + other.values, self.chars.max(other.chars), self.bytes.max(other.bytes));
+        (self.booleans, self.uuids, self.is_ascii) =
+            (self.booleans && other.booleans, self.uuids && other.uuids, self.is_ascii && other.is_ascii);
+        self.has_nul |= other.has_nul;
+        self.has_empty |= other.has_empty;
+        self.has_trailing_blank |= other.has_trailing_blank;
+        self.hint = self.hint.or(other.hint);
+    }
+
+    fn text(&self) -> TextDomain {
+        // JSON that is carried whole has quotes and escapes, of up to six bytes for one.
+        let (chars, bytes) =
+            if self.is_mixed() { (6 * self.bytes + 2, 6 * self.bytes + 2) } else { (self.chars, self.bytes) };
+        TextDomain {
+            max_bytes: bytes.max(1) as u64,
+            charset: if self.is_ascii && !self.is_mixed() { Charset::Ascii } else { Charset::Unicode },
+            nul: self.has_nul,
+            empty: self.has_empty,
+            trimmed: !self.has_trailing_blank,
+            ..TextDomain::varying(chars.max(1) as u64)
+        }
+    }
+
+    /// The domains that hold every value, and whether the first does so only by the file's notation.
+    fn holds(&self) -> (Vec<Domain>, bool) {
+        let moments = self.moments.as_ref().and_then(|own| Some((vec![own.domain()?], own.is_spelled)));
+        let numbers = self.numbers.as_ref().filter(|own| own.has_finite).map(|own| (own.domains(), own.is_spelled));
+        let only = match () {
+            () if self.values == 0 => return (Vec::new(), false),
+            () if let Some(found) = moments.or(numbers).filter(|(domains, _)| !domains.is_empty()) => return found,
+            () if self.is_mixed() => Domain::Json(JsonForm::Verbatim),
+            () if self.booleans => Domain::Bool,
+            () if self.uuids => Domain::Uuid,
+            () if let Some(digits) = self.times => Domain::Temporal(TemporalDomain::time_of_day(digits)),
+            () => Domain::Text(self.text()),
+        };
+        (vec![only], false)
+    }
+
+    /// What the values are taken for. `None` if all are NULL.
+    pub fn kind(&self) -> Option<&'static str> {
+        Some(match self.holds().0.first()? {
+            Domain::Bool => "boolean",
+            Domain::Int(_) => "integer",
+            Domain::Decimal(_) => "decimal",
+            Domain::Float(_) => "double",
+            Domain::Temporal(TemporalDomain { kind: TemporalKind::Date, .. }) => "date",
+            Domain::Temporal(TemporalDomain { kind: TemporalKind::Time, .. }) => "time",
+            Domain::Temporal(TemporalDomain { kind: TemporalKind::Timestamp, .. }) => "timestamp",
+            Domain::Temporal(_) | Domain::Zoned(_) => "timestamp with offset",
+            Domain::Uuid => "uuid",
+            Domain::Json(_) => "json",
+            _ => "text",
+        })
+    }
+
+    /// The column, in a table of so many rows.
+    pub fn column(&self, name: String, rows: u64, is_json: bool, notation: &Notation) -> Column {
+        let ty = ColumnType::new(self.kind().unwrap_or("text"), Domain::Text(self.text()));
+        let (holds, is_spelled) = self.holds();
+        let hint = self.hint.filter(|hint| ty.name == "text" && !(is_json && hint.contains("--null")));
+        let mut column = Column::new(name, ty, self.values < rows);
+        column.traits.written =
+            Some(Box::new(Written { is_json, holds, notation: notation.clone(), is_spelled, hint }));
+        column
+    }
+}

@@ -1,0 +1,375 @@
+//! Reading: each file once for its columns and types, and once more for its rows.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use intact_core::dialect::Engine;
+use intact_core::mapping::{Records, TableMap};
+use intact_core::schema::{Conflict, Entry, EntryKind, Places, Role, Table, TableName};
+use intact_core::selector::Selector;
+use intact_core::{Error, Result};
+use tempfile::NamedTempFile;
+
+use super::csv::Csv;
+use super::input::{self, Bytes};
+use super::json::{Json, Tree};
+use super::seen::{Seen, Spellings};
+use super::{Format, Location, TextFormat, folder};
+use crate::Cancel;
+use crate::endpoint::canonical;
+use crate::files::{self, Stamp, at};
+use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+
+/// Far past what any engine takes.
+pub(super) const MAX_COLUMNS: usize = 32_000;
+const STANDARD_INPUT: &str = "stdin";
+
+pub(super) struct TextFile {
+    pub path: PathBuf,
+    /// For messages.
+    shown: String,
+    stamp: Option<Stamp>,
+}
+
+impl TextFile {
+    pub fn new(path: PathBuf) -> Self {
+        Self { shown: path.display().to_string(), stamp: files::stamp(&path), path }
+    }
+
+    pub fn open(&self) -> Result<Bytes> {
+        input::open(&self.path).map_err(at(&self.path))
+    }
+
+    pub fn failed(&self, line: u64, message: impl std::fmt::Display) -> Error {
+        Error::failed(format!("{}, line {line}: {message}", self.shown))
+    }
+
+    /// Counts one more of something, at this line.
+    pub fn count(&self, places: &mut Option<Places>, line: u64) {
+        places.get_or_insert_with(|| Places { count: 0, first: format!("{}, line {line}", self.shown) }).count += 1;
+    }
+}
+
+/// What one file has.
+pub(super) struct Scan {
+    pub columns: Vec<(String, Seen)>,
+    pub rows: u64,
+    pub empty_rows: Option<Places>,
+    pub dropped: Option<Places>,
+}
+
+/// A table whose files have been read once.
+struct Scanned {
+    table: Table,
+    /// Each with its path within the source's folder, and how it is written.
+    files: Vec<(TextFile, String, Format)>,
+    rows: u64,
+    json: Option<Slots>,
+}
+
+/// A JSON table's tree, and each column's slot in it by the column's name and whether it is a path's.
+type Slots = (Tree, HashMap<(String, bool), usize>);
+
+pub(super) struct TextSource {
+    engine: Engine,
+    named: PathBuf,
+    format: TextFormat,
+    formats: Vec<(Selector, TextFormat)>,
+    /// Standard input, which is read twice like any file.
+    spooled: Option<NamedTempFile>,
+    tables: BTreeMap<String, PathBuf>,
+    maps: HashMap<TableName, TableMap>,
+    scanned: HashMap<TableName, Arc<Scanned>>,
+    cancel: Cancel,
+}
+
+/// It waits in a thread of its own, so that Ctrl-C does not wait for the end of the input.
+fn spool(cancel: &Cancel) -> Result<NamedTempFile> {
+    let no_room = |error| {
+        Error::failed(format!("cannot keep standard input in a temporary file: {error}"))
+            .with_help("name a folder that has room in TMPDIR")
+    };
+    let spooled = NamedTempFile::with_prefix("intact-").map_err(no_room)?;
+    let mut file = spooled.reopen().map_err(no_room)?;
+    cancel.await_thread(std::time::Duration::MAX, move || {
+        std::io::copy(&mut std::io::stdin().lock(), &mut file).map_err(no_room)
+    })?;
+    Ok(spooled)
+}
+
+fn add(total: &mut Option<Places>, more: Option<Places>) {
+    match (total.as_mut(), more) {
+        (Some(total), Some(more)) => total.count += more.count,
+        (None, more) => *total = more,
+        _ => {}
+    }
+}
+
+/// One column of several files.
+struct Merged<'a> {
+    seen: Seen,
+    /// What the first file with a value in it shows.
+    first: Option<(&'static str, &'a str)>,
+    files: Vec<usize>,
+    conflict: Option<Conflict>,
+}
+
+impl<'a> Merged<'a> {
+    fn add(&mut self, name: &str, seen: Seen, index: usize, file: &'a str) {
+        if let Some(kind) = seen.kind() {
+            let (first, first_file) = *self.first.get_or_insert((kind, file));
+            let reason = || format!("{name} is {first} in {first_file}, and {kind} in {file}");
+            self.conflict = self
+                .conflict
+                .take()
+                .or_else(|| (kind != first).then(|| Conflict { reason: reason(), is_of_text: true }));
+        }
+        if self.files.is_empty() {
+            self.seen = seen
+        } else {
+            self.seen.merge(seen)
+        }
+        self.files.push(index);
+    }
+}
+
+impl TextSource {
+    pub fn open(location: &Location, cancel: &Cancel) -> Result<Self> {
+        let Location { engine, path, format, tables: formats } = location;
+        let spooled = (path == Path::new("-")).then(|| spool(cancel)).transpose()?;
+        let tables = match &spooled {
+            Some(file) => [(STANDARD_INPUT.to_owned(), file.path().to_owned())].into(),
+            None => folder::tables(path, *engine, false)?,
+        };
+        let (named, format, formats, cancel) = (path.clone(), format.clone(), formats.clone(), cancel.clone());
+        Ok(Self {
+            engine: *engine,
+            named,
+            format,
+            formats,
+            spooled,
+            tables,
+            maps: HashMap::new(),
+            scanned: HashMap::new(),
+            cancel,
+        })
+    }
+
+    fn format_of(&self, name: &TableName) -> Result<TextFormat> {
+        let (mut format, names) =
+            (self.format.clone(), Vec::from_iter(self.tables.keys().map(|name| TableName::new(None, name))));
+        for (selector, own) in &self.formats {
+            match selector.pick(names.iter(), |name| (*name, None)) {
+                picked if picked.is_empty() => {
+                    return Err(Error::usage(format!("`{selector}` matches no table of the source")));
+                }
+                picked if picked.contains(&name) => format.merge(own.clone()),
+                _ => {}
+            }
+        }
+        Ok(format)
+    }
+
+    fn scan(&self, name: &TableName) -> Result<Scanned> {
+        let home = self.tables.get(&name.name).ok_or_else(|| Error::failed(format!("{name} is not in the folder")))?;
+        let (given, map) = (self.format_of(name)?, self.maps.get(name).cloned().unwrap_or_default());
+        if self.engine == Engine::Csv && given.header == Some(false) && !map.selects {
+            return Err(Error::usage(format!("{name} has no header, so its columns need an explicit mapping"))
+                .with_help("list them by ordinal under `map` in a pipeline file, or give a --translator"));
+        }
+        let mut spellings = Spellings::new(given.notation()?).map_err(Error::usage)?;
+        let mut files = Vec::new();
+        for path in folder::files(home, self.engine)? {
+            let (format, mut file) = (given.for_file(&folder::uncompressed(&path).0)?, TextFile::new(path));
+            let mut within = files::within(&self.named, &file.path);
+            if self.spooled.is_some() {
+                (file.shown, within) = ("standard input".to_owned(), STANDARD_INPUT.to_owned());
+            }
+            files.push((file, within, format));
+        }
+        let (scans, json) = match self.engine {
+            Engine::Csv => {
+                let scans =
+                    files.iter().map(|(file, _, format)| Csv::open(file, format)?.scan(&mut spellings, &self.cancel));
+                (scans.collect::<Result<_>>()?, None)
+            }
+            _ => self.scan_json(&files, &map, &mut spellings).map(|(scans, json)| (scans, Some(json)))?,
+        };
+        let mut scanned = Scanned { table: Table::new(name.clone()), files, rows: 0, json };
+        scanned.merge(scans, &spellings);
+        if scanned.table.columns.is_empty() && self.engine == Engine::Csv {
+            return Err(at(home)("it is empty, without even a header").with_help("export the table again"));
+        }
+        Ok(scanned)
+    }
+
+    fn scan_json(
+        &self,
+        files: &[(TextFile, String, Format)],
+        map: &TableMap,
+        spellings: &mut Spellings,
+    ) -> Result<(Vec<Scan>, Slots)> {
+        let (mut tree, mut found) = (Tree::new(map), Vec::new());
+        for (file, _, format) in files {
+            let mut json = Json::open(file, format, self.engine == Engine::Jsonl)?;
+            found.push((json.scan(&mut tree, spellings, &self.cancel)?, json.dropped));
+        }
+        let own =
+            tree.columns(|slot| found.iter().any(|((seen, _), _)| seen.get(slot).is_some_and(|seen| seen.values > 0)));
+        let columns: Vec<&(String, usize)> = own.iter().chain(&tree.paths).collect();
+        let scan = |((seen, rows), dropped): ((Vec<Seen>, u64), _)| {
+            let columns =
+                columns.iter().map(|(name, slot)| (name.clone(), seen.get(*slot).cloned().unwrap_or_default()));
+            Scan { columns: columns.collect(), rows, empty_rows: None, dropped }
+        };
+        let scans = found.into_iter().map(scan).collect();
+        let slots = columns.iter().map(|(name, slot)| ((name.clone(), slot % 2 == 1), *slot)).collect();
+        Ok((scans, (tree, slots)))
+    }
+}
+
+impl Scanned {
+    /// Gives the table the columns of all its files.
+    fn merge(&mut self, scans: Vec<Scan>, spellings: &Spellings) {
+        let (mut columns, mut places, mut headed) = (Vec::<(String, Merged<'_>)>::new(), HashMap::new(), Vec::new());
+        for (index, (scan, (_, file, _))) in scans.into_iter().zip(&self.files).enumerate() {
+            self.rows += scan.rows;
+            add(&mut self.table.empty_rows, scan.empty_rows);
+            add(&mut self.table.dropped, scan.dropped);
+            headed.extend((!scan.columns.is_empty()).then_some(index));
+            for (position, (name, seen)) in scan.columns.into_iter().enumerate() {
+                // Every JSON file has been given the same columns.
+                let place =
+                    if self.json.is_some() { position } else { *places.entry(name.clone()).or_insert(columns.len()) };
+                if place == columns.len() {
+                    columns.push((
+                        name.clone(),
+                        Merged { seen: Seen::default(), first: None, files: Vec::new(), conflict: None },
+                    ));
+                }
+                columns[place].1.add(&name, seen, index, file);
+            }
+        }
+        let own = columns.len() - self.json.as_ref().map_or(0, |(tree, _)| tree.paths.len()).min(columns.len());
+        for (position, (name, merged)) in columns.into_iter().enumerate() {
+            let lacking =
+                headed.iter().find(|file| merged.files.binary_search(file).is_err()).zip(merged.files.first());
+            let lacking = lacking.map(|(lacks, has)| {
+                format!("{name} is in {}, and not in {}", self.files[*has].1, self.files[*lacks].1)
+            });
+            let mut column = merged.seen.column(name, self.rows, self.json.is_some(), &spellings.notation);
+            column.traits.conflict = lacking.map(|reason| Conflict { reason, is_of_text: false }).or(merged.conflict);
+            if position >= own {
+                column.traits.role = Role::Path;
+                self.table.notes.extend(
+                    (merged.seen.values == 0 && self.rows > 0)
+                        .then(|| format!("no record has a value at {}", column.name)),
+                );
+            }
+            self.table.columns.push(column);
+        }
+    }
+}
+
+impl Source for TextSource {
+    fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        None
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        self.tables.get(&table.name).map(|path| canonical(path)).unwrap_or_default()
+    }
+
+    fn has_files(&self) -> bool {
+        true
+    }
+
+    fn take_as_one(&mut self) -> Result<()> {
+        if self.spooled.is_none() {
+            self.tables = folder::tables(&self.named, self.engine, true)?;
+        }
+        Ok(())
+    }
+
+    fn shape(&mut self, table: &TableName, map: &TableMap) -> bool {
+        self.maps.insert(table.clone(), map.clone());
+        self.engine != Engine::Csv || map.records == Records::default()
+    }
+
+    fn list(&mut self) -> Result<Vec<Entry>> {
+        Ok(self.tables.keys().map(|name| Entry { name: TableName::new(None, name), kind: EntryKind::Table }).collect())
+    }
+
+    fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
+        let mut tables = Vec::new();
+        for name in names {
+            let scanned = self.scanned.get(name).cloned().map_or_else(|| self.scan(name).map(Arc::new), Ok)?;
+            tables.push(scanned.table.clone());
+            self.scanned.insert(name.clone(), scanned);
+        }
+        Ok(tables)
+    }
+
+    fn describe_query(&mut self, _query: &str, _name: TableName) -> Result<Table> {
+        Err(Error::usage("a file cannot run a query").with_help("choose with --table and --skip-column"))
+    }
+
+    fn explain(&self, _consistency: Consistency) -> &'static str {
+        "each file is read whole for its types, and again for its rows; one that changes meanwhile stops the run"
+    }
+
+    fn begin(&mut self, _tables: &[Table], _consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
+        let reader = |_| {
+            Box::new(TextReader { tables: self.scanned.clone(), is_lines: self.engine == Engine::Jsonl })
+                as Box<dyn Reader>
+        };
+        Ok((0..most).map(reader).collect())
+    }
+
+    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+        let Some(Scanned { files, rows, .. }) = self.scanned.get(&table.name).map(|scanned| &**scanned) else {
+            return Ok(Split::whole(None));
+        };
+        let bytes = files.iter().filter_map(|(file, ..)| file.stamp).map(|(bytes, _)| bytes).sum();
+        Ok(Split::evenly(0, files.len() as i128, Split::worth(bytes, most), Some(*rows)))
+    }
+}
+
+struct TextReader {
+    tables: HashMap<TableName, Arc<Scanned>>,
+    is_lines: bool,
+}
+
+impl Reader for TextReader {
+    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+        let scanned = self.tables.get(&table.name).ok_or_else(|| Error::failed("the table is not in this run"))?;
+        let mut json = scanned.json.as_ref().map(|(tree, slots)| {
+            let mut places = vec![Vec::new(); tree.slots()];
+            for (place, column) in table.columns.iter().enumerate() {
+                slots
+                    .get(&(column.name.clone(), column.traits.role == Role::Path))
+                    .into_iter()
+                    .for_each(|slot| places[*slot].push(place));
+            }
+            (tree.clone(), places)
+        });
+        for (file, within, format) in part.of(&scanned.files)? {
+            // The plan's checks rest on what the first reading saw.
+            let check =
+                || (files::stamp(&file.path) == file.stamp).then_some(()).ok_or_else(|| files::changed(&file.path));
+            check()?;
+            out.start_file(within)?;
+            let read = match &mut json {
+                Some((tree, places)) => Json::open(file, format, self.is_lines)?.read(tree, places, out),
+                None => Csv::open(file, format)?.read(table, out),
+            };
+            check().and(read)?;
+        }
+        Ok(())
+    }
+}

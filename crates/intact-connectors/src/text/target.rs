@@ -1,0 +1,325 @@
+//! Writing: each table as one file, in the order in which its rows are read.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use intact_core::dialect::text_file::TextFile as Types;
+use intact_core::dialect::{Dialect, Engine};
+use intact_core::domain::Charset;
+use intact_core::plan::{IfExists, Load, Mode};
+use intact_core::schema::{Column, Existing, Table, TableName};
+use intact_core::value::Cell;
+use intact_core::{Error, Result};
+use parking_lot::Mutex;
+
+use super::csv::Csv;
+use super::json::Json;
+use super::source::TextFile;
+use super::write::{self, Shape, Sink};
+use super::{Compression, EmptyRows, Format, Location, folder};
+use crate::encoding::Encoding;
+use crate::endpoint::canonical;
+use crate::files::{Shelf, Temporary, at};
+use crate::target::{Inlet, Session, Staged, Target, WriteError, expect_rows};
+
+const FLUSH_BYTES: usize = 1 << 18;
+
+pub(super) struct TextTarget {
+    shelf: Shelf,
+    dialect: Types,
+    format: Format,
+    encoding: &'static encoding_rs::Encoding,
+    compression: Option<Compression>,
+    if_exists: IfExists,
+    stages: Mutex<HashMap<TableName, Arc<Mutex<Stage>>>>,
+}
+
+struct Stage {
+    file: Temporary,
+    sink: Sink,
+    shape: Shape,
+    /// Not yet written.
+    bytes: Vec<u8>,
+    rows: u64,
+    /// The rows that came over from the file that it replaces.
+    kept: u64,
+}
+
+impl TextTarget {
+    pub fn new(Location { engine, path, format: given, .. }: &Location, if_exists: IfExists) -> Result<Self> {
+        if path == Path::new("-") {
+            return Err(Error::usage("standard output is for the run's summary").with_help("name a file or a folder"));
+        }
+        let (plain, ending) = folder::uncompressed(path);
+        let is_file =
+            folder::engine_of(path).is_some() || path.is_file() || (plain.extension().is_some() && !path.is_dir());
+        let format = Format { empty_rows: Some(EmptyRows::Keep), is_delimiter_given: true, ..given.for_file(&plain)? };
+        let encoding = match format.encoding {
+            Encoding::Web(encoding) if *engine == Engine::Csv || encoding == UTF_8 => encoding,
+            _ => {
+                return Err(Error::usage("JSON is written in UTF-8, and CSV in no DOS code page")
+                    .with_help("choose another --encoding"));
+            }
+        };
+        let spreadsheet = given.spreadsheet == Some(true);
+        if spreadsheet && *engine != Engine::Csv {
+            return Err(Error::usage("only CSV is written for a spreadsheet"));
+        }
+        if format.null.as_ref().is_some_and(|null| null.contains(['"', '\n', '\r']) || null.contains(&format.delimiter))
+        {
+            return Err(Error::usage("the text for NULL cannot hold a quote, a line end or the delimiter"));
+        }
+        let charset = match encoding {
+            _ if [UTF_8, UTF_16LE, UTF_16BE].contains(&encoding) => Charset::Unicode,
+            _ if encoding == WINDOWS_1252 => Charset::Windows1252,
+            other => Charset::Other(other.name().to_owned()),
+        };
+        if is_file && given.compression.is_some_and(|asked| Some(asked) != ending) {
+            return Err(Error::usage("a single file is compressed by the ending of its name")
+                .with_help("end it with .gz or .zst"));
+        }
+        let (dialect, compression) =
+            (Types { engine: *engine, charset, spreadsheet }, if is_file { ending } else { given.compression });
+        Ok(Self {
+            shelf: Shelf::new(path, is_file),
+            dialect,
+            format,
+            encoding,
+            compression,
+            if_exists,
+            stages: Mutex::default(),
+        })
+    }
+
+    fn home(&self, table: &TableName) -> PathBuf {
+        let ending =
+            self.compression.map_or("", |compression| if compression == Compression::Gzip { ".gz" } else { ".zst" });
+        self.shelf
+            .single
+            .clone()
+            .unwrap_or_else(|| self.shelf.folder.join(format!("{}.{}{ending}", table.name, self.dialect.engine)))
+    }
+
+    fn existing(&self, name: &TableName) -> Result<Option<Existing>> {
+        let file = TextFile::new(self.home(name));
+        if !self.shelf.finds(&file.path) {
+            return Ok(None);
+        }
+        let mut existing =
+            Existing { table: Table::new(name.clone()), unique_keys: Vec::new(), has_rows: false, obstacle: None };
+        match self.dialect.engine {
+            _ if self.if_exists == IfExists::Replace => {}
+            Engine::Csv => {
+                let (mut csv, text) = (Csv::open(&file, &self.format)?, self.dialect.parse_type("text")?);
+                existing.has_rows = csv.next()?;
+                existing.table.columns = csv
+                    .names
+                    .iter()
+                    .filter(|_| self.format.header)
+                    .map(|name| Column::new(name, text.clone(), true))
+                    .collect();
+            }
+            engine => existing.has_rows = Json::open(&file, &self.format, engine == Engine::Jsonl)?.next()?,
+        }
+        Ok(Some(existing))
+    }
+
+    fn stage_of(&self, load: &Load) -> Result<Arc<Mutex<Stage>>> {
+        self.stages.lock().get(&load.name).cloned().ok_or_else(|| Error::failed("the table is not staged"))
+    }
+
+    /// Adds the text that `write` appends, in the file's encoding. `false` if that cannot hold it.
+    fn add(&self, stage: &mut Stage, write: impl FnOnce(&Shape, &mut Vec<u8>)) -> Result<bool> {
+        let start = stage.bytes.len();
+        write(&stage.shape, &mut stage.bytes);
+        let is_encoded = write::encode(self.encoding, &mut stage.bytes, start).is_some();
+        if stage.bytes.len() >= FLUSH_BYTES {
+            stage.sink.write(&std::mem::take(&mut stage.bytes)).map_err(at(&stage.file.path))?;
+        }
+        Ok(is_encoded)
+    }
+
+    fn add_row(&self, stage: &mut Stage, write: impl FnOnce(&Shape, &mut Vec<u8>)) -> Result<bool> {
+        let (before, after) = match self.dialect.engine {
+            Engine::Json => (if stage.rows == 0 { "\n" } else { ",\n" }, ""),
+            Engine::Jsonl => ("", "\n"),
+            _ => ("", ""),
+        };
+        stage.rows += 1;
+        self.add(stage, |shape, out| {
+            out.extend(before.bytes());
+            write(shape, out);
+            out.extend(after.bytes());
+        })
+    }
+
+    /// Writes the header, and the rows of the file that is added to.
+    fn start_csv(&self, stage: &mut Stage, load: &Load, old: Option<&TextFile>) -> Result<()> {
+        let mut old = old.map(|file| Csv::open(file, &self.format)).transpose()?;
+        let width = old.as_ref().map_or(0, |old| old.names.len());
+        let mut names = old.as_ref().filter(|_| self.format.header).map(|old| old.names.clone()).unwrap_or_default();
+        names.extend(
+            load.column_names()
+                .filter(|name| !names.iter().any(|own| own == name))
+                .map(str::to_owned)
+                .collect::<Vec<_>>(),
+        );
+        if !self.format.header && ![0, names.len()].contains(&width) {
+            return Err(at(&stage.file.path)(format!(
+                "its rows have {width} fields, and the new ones {}",
+                names.len()
+            )));
+        }
+        let places: HashMap<&str, usize> = load.column_names().zip(0..).collect();
+        stage.shape = Shape::Csv(names.iter().map(|name| places.get(name.as_str()).copied()).collect());
+        // A spreadsheet takes a file without the mark for its own code page.
+        let is_marked =
+            [UTF_16LE, UTF_16BE].contains(&self.encoding) || (self.dialect.spreadsheet && self.encoding == UTF_8);
+        let has_header = self.add(stage, |_, out| {
+            out.extend(if is_marked { "\u{feff}" } else { "" }.bytes());
+            for (index, name) in names.iter().enumerate().filter(|_| self.format.header) {
+                let start = out.len();
+                out.extend(name.bytes());
+                write::quote(
+                    &self.format,
+                    out,
+                    start,
+                    name.contains([',', ';', '\t', '|']) || name.starts_with("sep=") || name.trim() != name,
+                );
+                out.extend(
+                    if index + 1 < names.len() { &self.format.delimiter } else { &self.format.row_terminator }.bytes(),
+                );
+            }
+        })?;
+        if !has_header {
+            return Err(Error::failed(format!("{} cannot hold the columns' names", self.encoding.name()))
+                .with_help("rename the columns"));
+        }
+        while let Some(csv) = &mut old
+            && csv.next()?
+        {
+            let field = |index, out: &mut Vec<u8>| {
+                csv.records
+                    .fields
+                    .get(index)
+                    .and_then(|field| csv.value(field))
+                    .map(|text| out.extend_from_slice(text))
+                    .is_some()
+            };
+            self.add_row(stage, |_, out| write::csv_row(&self.format, names.len(), out, field))?;
+        }
+        Ok(())
+    }
+
+    fn start_json(&self, stage: &mut Stage, old: Option<&TextFile>) -> Result<()> {
+        stage.bytes.extend((self.dialect.engine == Engine::Json).then_some(b'['));
+        let mut old =
+            old.map(|file| Json::open(file, &self.format, self.dialect.engine == Engine::Jsonl)).transpose()?;
+        while let Some(json) = &mut old
+            && json.next()?
+        {
+            let record = json.checked()?;
+            self.add_row(stage, |_, out| out.extend_from_slice(record.as_bytes()))?;
+        }
+        Ok(())
+    }
+
+    fn publish(&self, load: &Load) -> Result<()> {
+        let stage = self.stage_of(load)?;
+        let stage = stage.lock();
+        self.shelf.publish(&stage.file, load.mode, stage.rows).inspect(|()| drop(self.stages.lock().remove(&load.name)))
+    }
+}
+
+impl Target for TextTarget {
+    fn dialect(&self) -> &dyn Dialect {
+        &self.dialect
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        None
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        canonical(&self.home(table))
+    }
+
+    fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>> {
+        self.shelf.check_room(names.len(), self.dialect.engine.name())?;
+        names.iter().map(|name| self.existing(name)).collect()
+    }
+
+    fn keeps_order(&self) -> bool {
+        true
+    }
+
+    fn begin(&self, _loads: &[Load]) -> Result<()> {
+        self.shelf.begin()
+    }
+
+    fn session(&self, _memory: usize) -> Result<Box<dyn Session + '_>> {
+        Ok(Box::new(self))
+    }
+
+    fn commit(&self, loads: &[Staged<'_>]) -> Result<()> {
+        loads.iter().try_for_each(|staged| self.publish(staged.load))
+    }
+
+    fn end(&self) -> Result<()> {
+        self.stages.lock().clear();
+        self.shelf.end()
+    }
+}
+
+impl Session for &TextTarget {
+    fn stage(&mut self, load: &Load) -> Result<()> {
+        let (file, handle) = self.shelf.create(self.home(&load.name))?;
+        let old = matches!(load.mode, Mode::Append | Mode::Fill).then(|| TextFile::new(file.path.clone()));
+        let sink = Sink::new(handle, self.compression).map_err(at(&file.path))?;
+        let mut stage = Stage { file, sink, shape: Shape::json(load), bytes: Vec::new(), rows: 0, kept: 0 };
+        match self.dialect.engine {
+            Engine::Csv => self.start_csv(&mut stage, load, old.as_ref())?,
+            _ => self.start_json(&mut stage, old.as_ref())?,
+        }
+        stage.kept = stage.rows;
+        self.stages.lock().insert(load.name.clone(), Arc::new(Mutex::new(stage)));
+        Ok(())
+    }
+
+    fn write(&mut self, load: &Load, _part: usize, inlet: &mut dyn Inlet) -> Result<u64, WriteError> {
+        let (stage, domains) = (self.stage_of(load)?, Vec::from_iter(load.columns.iter().map(|column| &column.domain)));
+        let (mut stage, mut taken) = (stage.lock(), 0);
+        while let Some(rows) = inlet.next()? {
+            for row in 0..rows.len {
+                if !self.add_row(&mut stage, |shape, out| shape.write(&self.format, &domains, &rows, row, out))? {
+                    let lacks = |cell| matches!(cell, Some(Cell::Bytes(text)) if write::encode(self.encoding, &mut text.to_vec(), 0).is_none());
+                    let column = rows
+                        .columns
+                        .iter()
+                        .zip(&load.columns)
+                        .position(|(values, column)| column.ty.name == "text" && lacks(values.get(row)));
+                    return Err(WriteError::Row {
+                        row,
+                        column,
+                        reason: format!("{} lacks one of its characters", self.encoding.name()),
+                    });
+                }
+            }
+            taken += rows.len as u64;
+        }
+        Ok(taken)
+    }
+
+    fn finish(&mut self, Staged { load, rows }: Staged<'_>) -> Result<()> {
+        {
+            let stage = self.stage_of(load)?;
+            let Stage { file, sink, bytes, rows: held, kept, .. } = &mut *stage.lock();
+            bytes.extend(if self.dialect.engine == Engine::Json { "\n]\n" } else { "" }.bytes());
+            sink.write(bytes).and_then(|()| sink.finish()).map_err(at(&file.path))?;
+            expect_rows(rows + *kept, *held)?;
+        }
+        if load.mode == Mode::Create { self.publish(load) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,37 @@
+//! The usual spellings of numbers and dates, read from text in one step. Anything else takes the full route.
+
+use crate::domain::{Domain, IntForm, Scaled, TemporalKind, TextForm};
+use crate::value::{calendar, number};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Quick {
+    Number(Scaled),
+    Time(TemporalKind),
+}
+
+impl Quick {
+    pub fn between(source: &Domain, target: &Domain) -> Option<Self> {
+        match (source, target) {
+            (Domain::Text(text), _) if text.form != TextForm::Free => None,
+            (Domain::Text(_), Domain::Int(int)) if int.form != IntForm::Plain => None,
+            (Domain::Text(_), Domain::Int(_) | Domain::Decimal(_)) => target.scaled().map(Self::Number),
+            (Domain::Text(_), Domain::Temporal(time)) => Some(Self::Time(time.kind)),
+            _ => None,
+        }
+    }
+
+    /// What the conversion's transforms would give. Its checks are still to be made.
+    #[inline]
+    pub fn read(self, text: &[u8]) -> Option<i128> {
+        match self {
+            Self::Number(Scaled { min, max, scale }) => {
+                let (digits, decimals) = number::parse_plain(text)?;
+                let value = i128::from(digits).checked_mul(10i128.checked_pow(scale.checked_sub(decimals)?)?)?;
+                (min..=max).contains(&value).then_some(value)
+            }
+            Self::Time(kind) => {
+                calendar::parse(kind, text).filter(|parsed| parsed.offset == 0).map(|parsed| parsed.local)
+            }
+        }
+    }
+}

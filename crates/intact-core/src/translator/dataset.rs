@@ -1,0 +1,57 @@
+//! What an activity's dataset says of its columns and of its file.
+
+use serde_json::Value;
+
+use super::expression::Values;
+use crate::Result;
+
+/// How a dataset's delimited or JSON files are written.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FileSettings {
+    pub delimiter: Option<String>,
+    pub header: Option<bool>,
+    pub null: Option<String>,
+    pub encoding: Option<String>,
+    pub escape: Option<char>,
+    pub skip_lines: Option<u64>,
+}
+
+pub(super) struct Dataset {
+    /// Its columns, each with a `name`, and perhaps a `type`, `format` and `culture`.
+    pub structure: Option<Vec<Value>>,
+    pub file: FileSettings,
+    /// Its legacy `format`, or its own properties.
+    pub format: Value,
+}
+
+impl Dataset {
+    /// `side` is the activity's `source` or `sink`.
+    pub fn read(properties: &Value, side: &Value, values: &Values<'_>) -> Result<Self> {
+        let format = properties["typeProperties"].get("format").unwrap_or(&properties["typeProperties"]).clone();
+        // A setting that hangs on a dataset's parameter is left to the flags.
+        let text = |value: &Value| values.text(value, "").ok().flatten().filter(|text| !text.is_empty());
+        let mut file = FileSettings { encoding: text(&format["encodingName"]), ..FileSettings::default() };
+        if properties["type"] == "DelimitedText" || format["type"] == "TextFormat" {
+            let header = &format["firstRowAsHeader"];
+            file.header =
+                if header.is_null() { Some(false) } else { text(header).map(|flag| flag.eq_ignore_ascii_case("true")) };
+            (file.delimiter, file.null) = (text(&format["columnDelimiter"]), text(&format["nullValue"]));
+            file.escape = text(&format["escapeChar"]).and_then(|escape| escape.parse().ok());
+        }
+        file.skip_lines = text(&side["formatSettings"]["skipLineCount"])
+            .or(text(&format["skipLineCount"]))
+            .and_then(|count| count.parse().ok());
+        let structure = values.structure(&properties["structure"], "structure")?;
+        Ok(Self { structure: structure.as_array().filter(|columns| !columns.is_empty()).cloned(), file, format })
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.structure.iter().flatten().filter_map(|column| column["name"].as_str()).collect()
+    }
+
+    /// A column as a side of a mapping, with the type that the structure gives it.
+    pub fn column(&self, name: &str) -> Value {
+        let own = self.structure.iter().flatten().find(|column| column["name"] == name);
+        own.cloned().unwrap_or_else(|| serde_json::json!({"name": name}))
+    }
+}
