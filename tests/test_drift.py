@@ -108,6 +108,8 @@ def test_the_plan_shows_each_change_and_nothing_is_altered_unasked(new, engine):
         "t", {"id": "int", "n": "text", "c": "varchar(3) NOT NULL"}, [(2, "x", "new")], key=["id"]
     )
     intact("copy", old, target := new(engine))
+    if getattr(target, "babelfish", False):
+        pytest.skip("Babelfish's ALTER COLUMN drops no NOT NULL")
     assert "--drift widen" in intact("copy", now, target, "--if-exists", "append", code=3).stdout
     changes = tables("plan", now, target, *WIDEN)["t"]["changes"]
     assert [(it["kind"], it["column"]) for it in changes] == [("retype", "n"), ("add", "c"), ("allow-null", "gone")]
@@ -131,6 +133,14 @@ def test_under_rank_a_float_wins_and_the_old_rows_are_checked(new, engine):
     assert repr(target.rows()) == "[(1, 7.0), (2, 0.5)]"
     wide = new("postgres").create("t", {"id": "int", "v": "numeric(20,0)"}, [(3, 9007199254740993)], key=["id"])
     assert "id = 3" in intact("copy", wide, target, *RANK, code=1).stderr
+
+
+def test_sql_servers_values_are_widened_to_their_full_text(new):
+    values = {"money": "1.2345", "datetime": "2024-01-31 10:00:00.997", "float": "0.30000000000000004", "int": "7"}
+    target = new("sqlserver").create("t", {f"c_{ty}": ty for ty in values}, [list(values.values())])
+    intact("copy", new("sqlite").create("t", {f"c_{ty}": "text" for ty in values}, []), target, *WIDEN)
+    arrived = {ty: target.read()[f"c_{ty}"].values[0] for ty in values}
+    assert arrived | {"float": repr(float(arrived["float"]))} == values
 
 
 def test_under_rank_json_beats_text_from_either_side(new):

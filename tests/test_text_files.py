@@ -137,6 +137,27 @@ def test_a_file_as_people_save_it_gives_the_clean_result_or_names_the_flag(new, 
     assert target.rows() == ROWS
 
 
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ("n\n1\n2\nTotal\n", "`Total`"),
+        ("n\nkg\n1\n2\n", "`kg`"),
+        ("n;m\n1,5;1\n", "--culture"),
+        ('n\n1\n""\n', "--null"),
+        ("n\n31 Jan 2024\n", "--date-format"),
+        ("Sales;;Costs\nn;m;n\n", "--skip-lines"),
+    ],
+)
+def test_what_keeps_a_column_from_its_type_is_noted(file, content, named):
+    assert named in intact("plan", file(content), "postgres", "--delimiter", ";").stdout
+
+
+def test_the_layout_of_a_json_file_is_no_part_of_its_values(new, file):
+    text = json.dumps([{"o": {"a b": [1, 'x " y']}}], indent=2).replace("\n", "\r\n")
+    intact("copy", file(text, "t.json"), target := new("sqlite"))
+    assert target.rows() == [('{"a b":[1,"x \\" y"]}',)]
+
+
 def test_the_order_of_a_date_is_never_guessed(new, file):
     path, kept, typed = file("day\n03/04/2025\n"), new("postgres"), new("postgres").run("CREATE TABLE t (day date)")
     assert "--date-format" in intact("copy", path, kept).stderr and kept.rows() == [("03/04/2025",)]

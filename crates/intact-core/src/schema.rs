@@ -147,7 +147,7 @@ pub struct Written {
     /// Some values are of the first domain only by that notation.
     pub is_spelled: bool,
     /// Why it is taken for text, where a flag would change that.
-    pub hint: Option<&'static str>,
+    pub hint: Option<String>,
 }
 
 impl Written {

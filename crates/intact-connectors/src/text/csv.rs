@@ -196,7 +196,12 @@ impl<'a> Csv<'a> {
         }) {
             columns.pop();
         }
-        Ok(Scan { columns, rows, empty_rows: self.empty_rows, dropped: None })
+        let nameless =
+            columns.iter().enumerate().find(|(index, (name, _))| self.format.header && *name == unnamed(*index));
+        let note = nameless.map(|(_, (name, _))| {
+            format!("{name} has no name in the header; if that has two rows, add --skip-lines 1")
+        });
+        Ok(Scan { columns, rows, note, empty_rows: self.empty_rows, dropped: None })
     }
 
     pub fn read(mut self, table: &Table, out: &mut Outlet<'_>) -> Result<()> {

@@ -80,7 +80,9 @@ pub(super) struct Seen {
     has_empty: bool,
     has_trailing_blank: bool,
     /// Why it is text, where a flag would change that.
-    hint: Option<&'static str>,
+    hint: Option<String>,
+    /// Its first value is of no kind, and the kinds are those of the others. That is how a second header shows.
+    odd_first: Option<String>,
 }
 
 impl Default for Seen {
@@ -115,6 +117,7 @@ impl Default for Seen {
             has_empty: false,
             has_trailing_blank: false,
             hint: None,
+            odd_first: None,
         }
     }
 }
@@ -267,23 +270,26 @@ fn hint(text: &[u8], is_first: bool) -> Option<&'static str> {
             .map(|group| (!group.is_empty() && group.iter().all(u8::is_ascii_digit)).then_some(group.len()))
             .collect::<Option<Vec<_>>>()
     };
-    let date = text.split(|byte| *byte == b' ').next().unwrap_or_default();
-    let parts: Vec<&[u8]> = date.split(|byte| b"/.-".contains(byte)).collect();
+    let parts: Vec<&[u8]> = text.split(|byte| b"/.- ".contains(byte)).collect();
     let is_number =
         |part: &[u8], lengths: &[usize]| lengths.contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
     match (text, parts.as_slice()) {
         (b"", _) if !is_first => {
             Some("it has \"\", which is an empty text; if that stands for NULL, add --null '\"\"'")
         }
+        ([b' ', rest @ ..], _) if Number::parse(rest.trim_ascii()).is_some() => {
+            Some("it has blanks around its numbers; cast it to read them as numbers")
+        }
         (b"NULL" | b"null" | b"\\N" | b"NA" | b"N/A", _) => {
             Some("it has a word that may stand for NULL; if it does, name it with --null")
         }
-        (_, [a, b, c])
+        (_, [a, b, c, ..])
             if is_number(a, &[1, 2, 4])
                 && (1..=3).contains(&b.len())
                 && is_number(c, &[1, 2, 4])
                 && a.len().max(c.len()) > 1
-                && date.get(4) != Some(&b'-') =>
+                && (parts.len() == 3 || text.contains(&b':'))
+                && text.get(4) != Some(&b'-') =>
         {
             Some("it looks like dates that are not ISO 8601; say how they are written, as in --date-format dd/MM/yyyy")
         }
@@ -313,9 +319,24 @@ impl Seen {
             (self.is_ascii, self.has_nul) = (self.is_ascii && any < 0x80, self.has_nul || has_nul);
             self.has_empty |= text.is_empty();
             self.has_trailing_blank |= text.ends_with(b" ");
-            if was_typed && !self.is_typed() && text.len() < 64 {
-                self.hint = hint(text, self.values == 1);
+            if was_typed && !self.is_typed() {
+                self.note_first_text(text);
             }
+        }
+    }
+
+    #[cold]
+    fn note_first_text(&mut self, text: &[u8]) {
+        let (known, shown) = (hint(text, self.values == 1).filter(|_| text.len() < 64), value::show_text(text));
+        let odd = format!(
+            "it has `{shown}` among values of another type; mend that row, or cast the column and --accept null"
+        );
+        if self.values == 1 && known.is_none() && !self.json[0] {
+            let fresh = Self::default();
+            (self.numbers, self.moments, self.odd_first) = (fresh.numbers, fresh.moments, Some(odd));
+        } else {
+            let had_others = self.values > 2 && self.odd_first.is_none() && !text.iter().all(u8::is_ascii_digit);
+            self.hint = known.map(str::to_owned).or(had_others.then_some(odd));
         }
     }
 
@@ -408,7 +429,7 @@ impl Seen {
         self.has_nul |= other.has_nul;
         self.has_empty |= other.has_empty;
         self.has_trailing_blank |= other.has_trailing_blank;
-        self.hint = self.hint.or(other.hint);
+        (self.hint, self.odd_first) = (self.hint.take().or(other.hint), self.odd_first.take().or(other.odd_first));
     }
 
     fn text(&self) -> TextDomain {
@@ -431,6 +452,7 @@ impl Seen {
         let numbers = self.numbers.as_ref().filter(|own| own.has_finite).map(|own| (own.domains(), own.is_spelled));
         let only = match () {
             () if self.values == 0 => return (Vec::new(), false),
+            () if self.odd_first.is_some() && !self.is_mixed() => Domain::Text(self.text()),
             () if let Some(found) = moments.or(numbers).filter(|(domains, _)| !domains.is_empty()) => return found,
             () if self.is_mixed() => Domain::Json(JsonForm::Verbatim),
             () if self.booleans => Domain::Bool,
@@ -462,7 +484,11 @@ impl Seen {
     pub fn column(&self, name: String, rows: u64, is_json: bool, notation: &Notation) -> Column {
         let ty = ColumnType::new(self.kind().unwrap_or("text"), Domain::Text(self.text()));
         let (holds, is_spelled) = self.holds();
-        let hint = self.hint.filter(|hint| ty.name == "text" && !(is_json && hint.contains("--null")));
+        let hint = self
+            .hint
+            .clone()
+            .or(self.odd_first.clone().filter(|_| self.is_typed() && self.values > 2))
+            .filter(|hint| ty.name == "text" && !(is_json && hint.contains("--null")));
         let mut column = Column::new(name, ty, self.values < rows);
         column.traits.written =
             Some(Box::new(Written { is_json, holds, notation: notation.clone(), is_spelled, hint }));

@@ -55,6 +55,7 @@ impl TextFile {
 pub(super) struct Scan {
     pub columns: Vec<(String, Seen)>,
     pub rows: u64,
+    pub note: Option<String>,
     pub empty_rows: Option<Places>,
     pub dropped: Option<Places>,
 }
@@ -221,7 +222,7 @@ impl TextSource {
         let scan = |((seen, rows), dropped): ((Vec<Seen>, u64), _)| {
             let columns =
                 columns.iter().map(|(name, slot)| (name.clone(), seen.get(*slot).cloned().unwrap_or_default()));
-            Scan { columns: columns.collect(), rows, empty_rows: None, dropped }
+            Scan { columns: columns.collect(), rows, note: None, empty_rows: None, dropped }
         };
         let scans = found.into_iter().map(scan).collect();
         let slots = columns.iter().map(|(name, slot)| ((name.clone(), slot % 2 == 1), *slot)).collect();
@@ -235,6 +236,7 @@ impl Scanned {
         let (mut columns, mut places, mut headed) = (Vec::<(String, Merged<'_>)>::new(), HashMap::new(), Vec::new());
         for (index, (scan, (_, file, _))) in scans.into_iter().zip(&self.files).enumerate() {
             self.rows += scan.rows;
+            self.table.notes.extend(scan.note.filter(|_| index == 0));
             add(&mut self.table.empty_rows, scan.empty_rows);
             add(&mut self.table.dropped, scan.dropped);
             headed.extend((!scan.columns.is_empty()).then_some(index));

@@ -418,6 +418,15 @@ impl ColumnPlanner<'_> {
                 Fidelity::Text,
                 "the column mixes types, so each value is kept as an SQL literal: 1, 1.0, '1', x'31'",
             ),
+            (Domain::Json(JsonForm::Verbatim), Domain::Json(_))
+                if self.dialect.engine().is_text_file() && meant.is_none() =>
+            {
+                (
+                    "as-json",
+                    Fidelity::Text,
+                    "values are kept as JSON, without the blanks around one or its layout over several lines",
+                )
+            }
             (Domain::Variant, _) if conversion.is_textual() => {
                 ("variant-as-text", Fidelity::Text, "values are kept as text, without their base types")
             }

@@ -307,7 +307,7 @@ impl<'a> TargetPlanner<'a> {
             let hint = traits
                 .written
                 .as_ref()
-                .and_then(|written| written.hint)
+                .and_then(|written| written.hint.as_ref())
                 .filter(|_| !is_typed && !self.dialect.engine().is_text_file());
             plan.findings.extend(hint.map(|hint| {
                 Finding::new("note", Fidelity::Exact, format!("{name} is kept as text: {hint}"), Vec::new())

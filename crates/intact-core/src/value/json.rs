@@ -119,6 +119,19 @@ pub fn write_value(domain: &Domain, cell: Option<Cell<'_>>, out: &mut Vec<u8>) {
     }
 }
 
+/// Writes valid JSON as it is, or without any blanks between its tokens if it is laid out over several lines.
+pub fn write_on_one_line(mut text: &[u8], out: &mut Vec<u8>) {
+    if text.starts_with(b"\"") && text.ends_with(b"\"") || memchr::memchr2(b'\n', b'\r', text).is_none() {
+        return out.extend_from_slice(text);
+    }
+    while let [first, ..] = text.trim_ascii_start() {
+        text = text.trim_ascii_start();
+        let (token, rest) = text.split_at(if *first == b'"' { string_length(text).min(text.len()) } else { 1 });
+        out.extend_from_slice(token);
+        text = rest;
+    }
+}
+
 /// As [`write_value`], in the forms that JSON files have: bytes in base64, and a `T` between a date and its time.
 pub fn write_in_file(domain: &Domain, cell: Option<Cell<'_>>, out: &mut Vec<u8>) {
     let start = out.len();
@@ -127,17 +140,11 @@ pub fn write_in_file(domain: &Domain, cell: Option<Cell<'_>>, out: &mut Vec<u8>)
             write_string(BASE64_STANDARD.encode(bytes).as_bytes(), out)
         }
         (Domain::Json(_), Some(Cell::Bytes(text))) if text.trim_ascii() == b"null" => out.extend_from_slice(OWN_NULL),
+        (Domain::Json(_), Some(Cell::Bytes(text))) => write_on_one_line(text.trim_ascii(), out),
         _ => write_value(domain, cell, out),
     }
-    match domain {
-        Domain::Temporal(_) | Domain::Zoned(_) => {
-            out[start..].iter_mut().filter(|byte| **byte == b' ').for_each(|blank| *blank = b'T')
-        }
-        // Valid JSON has a line end only between its tokens.
-        Domain::Json(_) => {
-            out[start..].iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|end| *end = b' ')
-        }
-        _ => {}
+    if matches!(domain, Domain::Temporal(_) | Domain::Zoned(_)) {
+        out[start..].iter_mut().filter(|byte| **byte == b' ').for_each(|blank| *blank = b'T');
     }
 }
 

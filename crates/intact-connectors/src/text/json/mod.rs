@@ -4,7 +4,7 @@ mod cut;
 mod tree;
 
 use intact_core::schema::Places;
-use intact_core::value::json::OWN_NULL;
+use intact_core::value::json::{self, OWN_NULL};
 use intact_core::{Error, Result};
 use serde_json::value::RawValue;
 
@@ -126,7 +126,7 @@ impl<'a> Json<'a> {
             let mut bytes = 0;
             for (slot, text) in values {
                 for place in places.get(slot).into_iter().flatten() {
-                    out.batch.columns[*place].push_bytes(text.as_bytes());
+                    out.batch.columns[*place].push_with(|out| json::write_on_one_line(text.as_bytes(), out));
                     bytes += text.len();
                 }
             }
