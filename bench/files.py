@@ -10,7 +10,7 @@ import servers
 from run import CREATE, FINGERPRINT, HEADING, INTACT, POSTGRES_SETTINGS, SCRIPT, Measure, report, timed, words
 
 RUNS = 3
-CSV_ROWS, JSON_ROWS = 2_000_000, 5_000_000
+CSV_ROWS, JSON_ROWS = 2_000_000, 5_400_000
 BARE = CREATE.replace(" PRIMARY KEY", "")
 
 

@@ -98,6 +98,16 @@ def test_types_come_from_the_whole_file(new, file):
     ]
 
 
+@pytest.mark.parametrize("text", ["x" * 900, '"' + "1,x\n" * 225 + '"'], ids=["plain", "lines in quotes"])
+def test_a_large_file_keeps_its_rows_and_their_lines_when_it_is_read_in_sections(new, file, text):
+    path = file("id,s\n" + "".join(f"{number},{text}\n" for number in range(40_000)))
+    intact("copy", path, target := new("postgres"), "--jobs", "3")
+    summed = "SELECT count(DISTINCT id), count(*), max(id), min(s), max(s) FROM t"
+    assert target.query(summed) == [(40_000, 40_000, 39_999, text.strip('"'), text.strip('"'))]
+    message = intact("copy", path, new("postgres"), "--cast", "t.id=smallint", "--jobs", "1", code=1).stderr
+    assert f"line {2 + 32_768 * (1 + text.count(chr(10)))}\n" in message
+
+
 def test_an_existing_table_or_a_cast_gives_the_type(new, file):
     path = file("id,v,w\n1,1.50,7\n2,1.5,40000\n")
     target = new("postgres").run("CREATE TABLE t (w int, v text, id smallint PRIMARY KEY)")

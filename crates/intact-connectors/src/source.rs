@@ -56,8 +56,8 @@ pub trait Source: Send {
         Ok(())
     }
 
-    /// How files whose types disagree become one table.
-    fn merge_by(&mut self, _drift: Drift) {}
+    /// How files whose types disagree become one table, and how many threads may read them to describe it.
+    fn configure(&mut self, _drift: Drift, _jobs: usize) {}
 
     /// Tells it how a table will be mapped, before that is described. `false` if it has no records to take apart.
     fn shape(&mut self, _table: &TableName, map: &TableMap) -> bool {

@@ -61,7 +61,10 @@ impl Survey {
         }
 
         let mut source = endpoint.source(cancel)?;
-        source.merge_by(places.iter().map(|(_, choices)| choices.drift).max().unwrap_or_default());
+        source.configure(
+            places.iter().map(|(_, choices)| choices.drift).max().unwrap_or_default(),
+            pipeline.limits()?.jobs,
+        );
         let translated = translation.as_ref().map(|translation| &translation.map);
         let mut source = mapping::apply(pipeline, translated, source, &mut selection)
             .map_err(|error| in_context(error, "read", &endpoint.label()))?;

@@ -158,7 +158,7 @@ impl Source for ParquetSource {
         folder::tables(&self.named, true).map(|tables| self.tables = tables)
     }
 
-    fn merge_by(&mut self, drift: Drift) {
+    fn configure(&mut self, drift: Drift, _jobs: usize) {
         self.drift = drift;
     }
 

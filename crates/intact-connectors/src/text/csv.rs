@@ -7,6 +7,7 @@ use intact_core::value;
 use intact_core::{Error, Result};
 
 use super::input::Bytes;
+use super::section::Section;
 use super::seen::{Seen, Spellings};
 use super::source::{MAX_COLUMNS, Scan, TextFile};
 use super::{EmptyRows, Field, Format, Records};
@@ -45,6 +46,11 @@ impl<'a> Csv<'a> {
             is_first: true,
             empty_rows: None,
         };
+        if let Some(Section { line, names: Some(names), .. }) = &file.section {
+            (csv.names, csv.is_pending, csv.is_first) = (names.to_vec(), false, false);
+            (csv.records.line, csv.records.to_skip) = (*line, 0);
+            return Ok(csv);
+        }
         while csv.advance()? {
             if !format.header || !csv.is_empty_row() {
                 csv.names = csv.read_names()?;
@@ -201,7 +207,7 @@ impl<'a> Csv<'a> {
         let note = nameless.map(|(_, (name, _))| {
             format!("{name} has no name in the header; if that has two rows, add --skip-lines 1")
         });
-        Ok(Scan { columns, rows, note, empty_rows: self.empty_rows, dropped: None })
+        Ok(Scan { columns, rows, lines: self.records.line - 1, note, empty_rows: self.empty_rows, dropped: None })
     }
 
     pub fn read(mut self, table: &Table, out: &mut Outlet<'_>) -> Result<()> {

@@ -1,7 +1,8 @@
 //! A file's text: decompressed, decoded, and read a piece at a time.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
 use crate::encoding::{Decoder, Encoding};
@@ -12,8 +13,13 @@ const CHUNK_BYTES: usize = 1 << 18;
 
 pub(super) type Bytes = Box<dyn Read + Send>;
 
-pub(super) fn open(path: &Path) -> io::Result<Bytes> {
+/// The whole file, or some bytes of one that is not compressed.
+pub(super) fn open(path: &Path, section: Option<Range<u64>>) -> io::Result<Bytes> {
     let mut file = BufReader::new(File::open(path)?);
+    if let Some(Range { start, end }) = section {
+        file.seek(SeekFrom::Start(start))?;
+        return Ok(Box::new(file.take(end - start)));
+    }
     Ok(match file.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(file)?),

@@ -9,6 +9,7 @@ mod format;
 mod input;
 mod json;
 mod records;
+mod section;
 mod seen;
 mod source;
 mod target;

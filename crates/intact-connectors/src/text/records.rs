@@ -20,7 +20,7 @@ pub(crate) struct Records<R> {
     /// The current row is `start..end` of its text.
     pub input: Input<R>,
     /// The lines that are still to be left out before the first row.
-    to_skip: u64,
+    pub to_skip: u64,
     /// What makes the next character in quotes a plain one, beside a doubled quote.
     escape: u8,
     start: usize,
@@ -29,6 +29,8 @@ pub(crate) struct Records<R> {
     /// The line on which the current row starts, from 1. Where rows do not end lines, each counts as one.
     pub line: u64,
     quotes: bool,
+    /// The current row is one line, with no quote in it.
+    is_plain: bool,
     delimiter: Finder<'static>,
     terminator: Finder<'static>,
     /// The terminator with CR LF, until the first row has shown which of the two the file has.
@@ -52,6 +54,7 @@ impl<R: Read> Records<R> {
             fields: Vec::new(),
             line: 1,
             quotes: format.quotes,
+            is_plain: false,
             delimiter: Finder::new(&format.delimiter).into_owned(),
             terminator: Finder::new(end).into_owned(),
             with_return: (format.any_line_end && end.contains('\n') && !end.contains('\r'))
@@ -70,8 +73,9 @@ impl<R: Read> Records<R> {
         self.skip_lines()?;
         loop {
             let row = &self.input.text[self.start..self.end];
-            self.line += memchr::memchr_iter(b'\n', row).count().max(usize::from(!row.is_empty())) as u64;
-            self.start = self.end;
+            let ends = if self.is_plain { 1 } else { memchr::memchr_iter(b'\n', row).count() };
+            self.line += ends.max(usize::from(!row.is_empty())) as u64;
+            (self.start, self.is_plain) = (self.end, false);
             self.end = loop {
                 if self.input.ended && self.start == self.input.text.len() {
                     return Ok(false);
@@ -92,6 +96,7 @@ impl<R: Read> Records<R> {
                     self.line = line;
                     return Err("the line is empty, so a value next to it may hold the row terminator".to_owned());
                 }
+                _ if self.is_plain => return Ok(true),
                 _ => {
                     self.undouble_quotes();
                     return Ok(true);
@@ -122,7 +127,39 @@ impl<R: Read> Records<R> {
         Ok(())
     }
 
+    /// Cuts a row that has no quotes, where the delimiter is one byte. Fields are short, so it looks at a word at a time.
+    #[inline]
+    fn cut_plain(&mut self) -> Option<usize> {
+        const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
+        let (&[delimiter], rest) = (self.delimiter.needle(), &self.input.text[self.start..]) else { return None };
+        let length = memchr::memchr3(b'\n', b'\r', b'"', rest)?;
+        let end = match rest[length..] {
+            [b'\r', b'\n', ..] => length + 2,
+            [b'\n', ..] => length + 1,
+            _ => return None,
+        };
+        let ((words, tail), mut from) = (rest[..length].as_chunks::<8>(), self.start);
+        let mut cut =
+            |at: usize| self.fields.push(Field { range: std::mem::replace(&mut from, at + 1)..at, quoted: false });
+        for (index, word) in words.iter().enumerate() {
+            let others = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([delimiter; 8]);
+            // The top bit of each byte that is zero.
+            let mut found = !(((others & LOW) + LOW) | others | LOW);
+            while found != 0 {
+                cut(self.start + 8 * index + found.trailing_zeros() as usize / 8);
+                found &= found - 1;
+            }
+        }
+        let in_tail = tail.iter().zip(self.start + 8 * words.len()..).filter(|(byte, _)| **byte == delimiter);
+        in_tail.map(|(_, at)| at).chain([self.start + length]).for_each(cut);
+        self.is_plain = true;
+        Some(self.start + end)
+    }
+
     fn cut_csv(&mut self) -> Cut {
+        if let Some(end) = self.cut_plain() {
+            return Ok(Some(end));
+        }
         let (text, delimiter, mut at) = (&self.input.text, self.delimiter.needle(), self.start);
         loop {
             let quoted = text.get(at) == Some(&b'"');

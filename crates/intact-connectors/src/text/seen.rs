@@ -16,6 +16,7 @@ const DOUBLE_DIGITS: usize = 15;
 const MAX_DIGITS: i64 = 1000;
 
 /// How a file spells values, beside their canonical text.
+#[derive(Clone)]
 pub(super) struct Spellings {
     pub notation: Notation,
     number: Option<Spelling>,

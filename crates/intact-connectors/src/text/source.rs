@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use intact_core::dialect::Engine;
+use intact_core::drift::Drift;
 use intact_core::mapping::{Records, TableMap};
 use intact_core::schema::{Conflict, Entry, EntryKind, Places, Role, Table, TableName};
 use intact_core::selector::Selector;
@@ -14,6 +15,7 @@ use tempfile::NamedTempFile;
 use super::csv::Csv;
 use super::input::{self, Bytes};
 use super::json::{Json, Tree};
+use super::section::{self, Section};
 use super::seen::{Seen, Spellings};
 use super::{Format, Location, TextFormat, folder};
 use crate::Cancel;
@@ -25,20 +27,23 @@ use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
 pub(super) const MAX_COLUMNS: usize = 32_000;
 const STANDARD_INPUT: &str = "stdin";
 
+#[derive(Clone)]
 pub(super) struct TextFile {
     pub path: PathBuf,
     /// For messages.
-    shown: String,
-    stamp: Option<Stamp>,
+    pub shown: String,
+    pub stamp: Option<Stamp>,
+    /// Set where it stands for only a part of the file.
+    pub section: Option<Section>,
 }
 
 impl TextFile {
     pub fn new(path: PathBuf) -> Self {
-        Self { shown: path.display().to_string(), stamp: files::stamp(&path), path }
+        Self { shown: path.display().to_string(), stamp: files::stamp(&path), path, section: None }
     }
 
     pub fn open(&self) -> Result<Bytes> {
-        input::open(&self.path).map_err(at(&self.path))
+        input::open(&self.path, self.section.as_ref().map(|section| section.bytes.clone())).map_err(at(&self.path))
     }
 
     pub fn failed(&self, line: u64, message: impl std::fmt::Display) -> Error {
@@ -55,6 +60,7 @@ impl TextFile {
 pub(super) struct Scan {
     pub columns: Vec<(String, Seen)>,
     pub rows: u64,
+    pub lines: u64,
     pub note: Option<String>,
     pub empty_rows: Option<Places>,
     pub dropped: Option<Places>,
@@ -63,7 +69,7 @@ pub(super) struct Scan {
 /// A table whose files have been read once.
 struct Scanned {
     table: Table,
-    /// Each with its path within the source's folder, and how it is written.
+    /// Files, or sections of them, each with its path within the source's folder, and how it is written.
     files: Vec<(TextFile, String, Format)>,
     rows: u64,
     json: Option<Slots>,
@@ -82,6 +88,7 @@ pub(super) struct TextSource {
     tables: BTreeMap<String, PathBuf>,
     maps: HashMap<TableName, TableMap>,
     scanned: HashMap<TableName, Arc<Scanned>>,
+    jobs: usize,
     cancel: Cancel,
 }
 
@@ -153,6 +160,7 @@ impl TextSource {
             tables,
             maps: HashMap::new(),
             scanned: HashMap::new(),
+            jobs: 1,
             cancel,
         })
     }
@@ -189,16 +197,20 @@ impl TextSource {
             }
             files.push((file, within, format));
         }
-        let (scans, json) = match self.engine {
-            Engine::Csv => {
-                let scans =
-                    files.iter().map(|(file, _, format)| Csv::open(file, format)?.scan(&mut spellings, &self.cancel));
-                (scans.collect::<Result<_>>()?, None)
+        let (mut scans, mut json, mut parts) = (Vec::new(), None, Vec::new());
+        if self.engine == Engine::Csv {
+            for (file, within, format) in &files {
+                let (scan, sections) = section::scan(file, format, &spellings, self.jobs, &self.cancel)?;
+                parts.extend(sections.into_iter().map(|section| (section, within.clone(), format.clone())));
+                scans.push(scan);
             }
-            _ => self.scan_json(&files, &map, &mut spellings).map(|(scans, json)| (scans, Some(json)))?,
-        };
+        } else {
+            (scans, json) = self.scan_json(&files, &map, &mut spellings).map(|(scans, json)| (scans, Some(json)))?;
+            parts.clone_from(&files);
+        }
         let mut scanned = Scanned { table: Table::new(name.clone()), files, rows: 0, json };
         scanned.merge(scans, &spellings);
+        scanned.files = parts;
         if scanned.table.columns.is_empty() && self.engine == Engine::Csv {
             return Err(at(home)("it is empty, without even a header").with_help("export the table again"));
         }
@@ -222,7 +234,7 @@ impl TextSource {
         let scan = |((seen, rows), dropped): ((Vec<Seen>, u64), _)| {
             let columns =
                 columns.iter().map(|(name, slot)| (name.clone(), seen.get(*slot).cloned().unwrap_or_default()));
-            Scan { columns: columns.collect(), rows, note: None, empty_rows: None, dropped }
+            Scan { columns: columns.collect(), rows, lines: 0, note: None, empty_rows: None, dropped }
         };
         let scans = found.into_iter().map(scan).collect();
         let slots = columns.iter().map(|(name, slot)| ((name.clone(), slot % 2 == 1), *slot)).collect();
@@ -289,6 +301,10 @@ impl Source for TextSource {
 
     fn has_files(&self) -> bool {
         true
+    }
+
+    fn configure(&mut self, _drift: Drift, jobs: usize) {
+        self.jobs = jobs;
     }
 
     fn take_as_one(&mut self) -> Result<()> {

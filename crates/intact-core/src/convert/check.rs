@@ -74,6 +74,9 @@ impl Check {
     pub(super) fn passes(&self, column: &Vector) -> bool {
         let quickly = match self {
             Self::Range { min, max, .. } => column.ints().iter().all(|value| (min..=max).contains(&value)),
+            &Self::Unit { unit: DAY, .. } => {
+                column.ints().iter().all(|nanos| i64::try_from(*nanos).is_ok_and(|nanos| nanos % calendar::DAY_64 == 0))
+            }
             Self::RegularDate => !column.ints().iter().any(|nanos| calendar::is_irregular(*nanos)),
             Self::Nul { .. } => memchr::memchr(0, column.all_bytes()).is_none(),
             Self::Charset(_) => column.all_bytes().is_ascii(),

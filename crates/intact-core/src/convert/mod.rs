@@ -242,6 +242,14 @@ impl<'a> Converter<'a> {
             return Ok(input);
         }
         self.output.clear();
+        if conversion
+            .quick
+            .is_some_and(|quick| input.flaws().is_empty() && quick.read_all(input, &mut self.output).is_some())
+            && conversion.checks.iter().all(|check| check.passes(&self.output))
+        {
+            return Ok(&self.output);
+        }
+        self.output.clear();
         let accepted = &conversion.accepted;
         let mut flaws = input.flaws().iter().peekable();
         for (row, cell) in input.cells().enumerate() {

@@ -1,5 +1,6 @@
 //! The usual spellings of numbers and dates, read from text in one step. Anything else takes the full route.
 
+use crate::batch::Vector;
 use crate::domain::{Domain, IntForm, Scaled, TemporalKind, TextForm};
 use crate::value::{calendar, number};
 
@@ -20,13 +21,24 @@ impl Quick {
         }
     }
 
+    /// Reads a whole column into `out`, which is empty, unless a value needs the full route.
+    pub fn read_all(self, input: &Vector, out: &mut Vector) -> Option<()> {
+        for (row, is_valid) in input.valid().iter().enumerate() {
+            if *is_valid { out.push_int(self.read(input.bytes(row))?) } else { out.push_null() }
+        }
+        Some(())
+    }
+
     /// What the conversion's transforms would give. Its checks are still to be made.
     #[inline]
     pub fn read(self, text: &[u8]) -> Option<i128> {
         match self {
             Self::Number(Scaled { min, max, scale }) => {
                 let (digits, decimals) = number::parse_plain(text)?;
-                let value = i128::from(digits).checked_mul(10i128.checked_pow(scale.checked_sub(decimals)?)?)?;
+                let value = match scale.checked_sub(decimals)? {
+                    0 => digits.into(),
+                    missing => i128::from(digits) * i128::from(10i64.checked_pow(missing)?),
+                };
                 (min..=max).contains(&value).then_some(value)
             }
             Self::Time(kind) => {

@@ -4,7 +4,7 @@ use super::{INFINITY, NEGATIVE_INFINITY};
 use crate::domain::TemporalKind;
 
 const SECOND_64: i64 = 1_000_000_000;
-const DAY_64: i64 = 86_400 * SECOND_64;
+pub(crate) const DAY_64: i64 = 86_400 * SECOND_64;
 pub const MICROSECOND: i128 = 1_000;
 pub const MILLISECOND: i128 = 1_000_000;
 pub const SECOND: i128 = SECOND_64 as i128;
@@ -59,6 +59,7 @@ fn is_real(year: i64, month: i64, day: i64) -> bool {
 }
 
 /// `None` for a day that the calendar does not have.
+#[inline]
 pub fn real_midnight(year: i64, month: i64, day: i64) -> Option<i128> {
     is_real(year, month, day).then(|| midnight(year, month, day))
 }
@@ -182,7 +183,21 @@ pub struct Parsed {
 }
 
 /// Reads ISO 8601, with a blank or a `T` before the time, and PostgreSQL's `BC` and `infinity`.
+#[inline]
 pub fn parse(kind: TemporalKind, text: &[u8]) -> Option<Parsed> {
+    if let &[a, b, c, d, b'-', e, f, b'-', g, h] = text
+        && let digits @ [a, b, c, d, e, f, g, h] =
+            [a, b, c, d, e, f, g, h].map(|digit| i64::from(digit.wrapping_sub(b'0')))
+        && kind != TemporalKind::Time
+        && digits.iter().all(|digit| *digit < 10)
+        && let Some(local) = real_midnight(a * 1000 + b * 100 + c * 10 + d, e * 10 + f, g * 10 + h)
+    {
+        return Some(Parsed { local, offset: 0 });
+    }
+    parse_any(kind, text)
+}
+
+fn parse_any(kind: TemporalKind, text: &[u8]) -> Option<Parsed> {
     if let Some(infinite) = super::number::parse_special(text).filter(|value| *value != super::NAN) {
         return Some(Parsed { local: infinite, offset: 0 });
     }
