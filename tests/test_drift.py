@@ -209,3 +209,37 @@ def test_the_winner_of_a_conflict_is_printed_alone():
     for words, winner in [(["real", "BIGINT"], "REAL"), (["bigint", "double precision", "--drift", "widen"], "STRING")]:
         assert intact("types", "--conflict", *words).stdout == winner + "\n"
     assert "not in the ranking" in intact("types", "--conflict", "date", "point", code=2).stderr
+
+
+def test_padded_values_keep_their_padding_or_their_type(new):
+    def table(key, value, number):
+        return new("postgres").create("t", {"k": key, "s": value, "n": "int"}, [("ab", "c", number)], key=["k"])
+
+    target, flags = table("char(3)", "char(3)", 1), ["--if-exists", "upsert", "--drift", "widen"]
+    assert "in a key" in intact("copy", table("text", "text", 2), target, *flags, code=3).stdout
+    intact("copy", table("char(4)", "text", 2), target, *flags, "--skip-column", "t.n")
+    assert target.rows() == [("ab  ", "c", 1)]
+    intact("prepare", table("char(3)", "text", 2), target := table("char(3)", "char(3)", 1), *flags)
+    assert target.rows() == [("ab ", "c  ", 1)]
+
+
+@pytest.mark.parametrize(
+    ("engine", "old", "now", "value", "default"),
+    [
+        ("mysql", "int NOT NULL DEFAULT 0", "text", "x", "0"),
+        ("mysql", "varchar(2) CHARSET latin1 COLLATE latin1_bin DEFAULT 'é'", "varchar(3)", "🦀", "é"),
+        ("postgres", "boolean DEFAULT true", "int", 7, 1),
+    ],
+)
+def test_a_default_is_converted_with_its_column(new, engine, old, now, value, default):
+    target = new(engine).create("t", {"id": "int", "v": old}, [], key=["id"])
+    intact("copy", new("postgres").create("t", {"id": "int", "v": now}, [(1, value)], key=["id"]), target, *WIDEN)
+    assert target.run("INSERT INTO t (id) VALUES (2)").rows() == [(1, value), (2, default)]
+
+
+def test_parquet_files_that_rank_to_a_float_are_checked(new, tmp_path):
+    for name, value in [("a", 9007199254740993), ("b", 1.5)]:
+        pa.parquet.write_table(pa.Table.from_pylist([{"v": value}]), tmp_path / f"{name}.parquet")
+    words = [f"parquet:{tmp_path}", new("postgres"), "--as", "t", "--drift", "rank"]
+    assert "float-digits" in [finding["code"] for finding in columns(*words)["v"]["findings"]]
+    assert "9007199254740993" in intact("copy", *words, code=1).stderr

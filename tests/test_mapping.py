@@ -192,3 +192,10 @@ def test_every_langstack_pair_is_a_cast(new, tmp_path):
     assert [column.values[0] for column in target.read().values()] == [arrived for *_, arrived in pairs]
     back = [f"--cast=t.{name}={ty}" for name, (_, ty, *_) in zip(names, pairs, strict=True) if ty != "rowversion"]
     assert all(column["fidelity"] != "refused" for column in columns(target, "sqlserver", *back).values())
+
+
+def test_a_nested_member_that_may_not_fit_is_planned_and_named(new, pipeline):
+    source = new("sqlite").create("t", {"id": "integer", "a": "integer"}, [(2, "x")], key=["id"])
+    words = pipeline(source, new("postgres"), '[tables.t]\nmap = ["id", { from = "a", nest = "o.a" }]')
+    assert columns(*words)["o"]["fidelity"] == "checked"
+    stops_at("o.a", "id = 2", "x", *words)

@@ -270,3 +270,49 @@ def test_a_file_that_has_rows_is_added_to_or_replaced_only_when_asked(new, tmp_p
         intact("copy", second, path, "--if-exists", choice)
         intact("copy", path, back := new("sqlite"))
         assert back.query("SELECT a, b FROM t") == rows
+
+
+def test_a_pipe_that_is_named_by_a_path_is_read_whole(new):
+    intact("copy", "csv:/dev/stdin", target := new("postgres"), "--as", "t", input=CLEAN)
+    assert target.rows() == ROWS
+
+
+def test_digits_that_could_be_a_date_are_what_their_cast_says(new, file):
+    path, target = file("day,id\n20250102,20240101\n0,20240102\n"), new("postgres")
+    flags = ["--date-format", "yyyyMMdd", "--cast", "t.day=date", "--cast", "t.id=int", "--accept", "t.day=null"]
+    assert tables("copy", path, target, *flags)["t"]["changed"] == 1
+    assert target.rows() == [(None, 20240102), (date(2025, 1, 2), 20240101)]
+
+
+def test_a_value_that_the_plan_calls_exact_arrives(new, file):
+    path = file(f"n,g,j,column_4\n1e+05,{'-'.join('0' * count for count in [8, 4, 4, 4, 12])},TRUE,\n")
+    words = [path, target := new("postgres"), "--cast", "t.n=int", "--cast", "t.g=bytea", "--cast", "t.j=json"]
+    assert {column["fidelity"] for column in columns(*words).values()} <= {"exact", "text"}
+    intact("copy", *words)
+    assert target.rows() == [(100_000, bytes(16), True, None)]
+
+
+def test_one_column_without_a_header_keeps_its_nulls(new, tmp_path):
+    source, path = new("sqlite").create("t", {"a": "text"}, [(None,), ("x",), (None,)]), tmp_path / "t.csv"
+    for _ in range(2):
+        intact("copy", source, path, "--no-header", "--if-exists", "append")
+    assert path.read_text() == "\nx\n\n" * 2
+
+
+def test_json_keeps_each_values_kind_on_its_way_to_json(file, tmp_path):
+    text = '{"a":-0,"b":1e99999,"c":"NaN"}\n{"a":12345678901234567891,"b":1,"c":true}\n'
+    intact("copy", file(text, "t.jsonl"), path := tmp_path / "out.jsonl")
+    assert path.read_text() == text
+
+
+def test_an_array_within_an_object_is_not_repeated_in_its_rows(new, file):
+    path = file('{"data": {"n": 2, "items": [{"i": 1}, {"i": 2}]}}', "t.json")
+    intact("copy", path, target := new("sqlite"), "--each", "$.data.items[*]")
+    assert target.query("SELECT * FROM t") == [(2, 1), (2, 2)]
+    assert "no record has an array" in intact("plan", path, "sqlite", "--each", "data.item").stdout
+
+
+def test_what_a_tables_folder_has_beside_its_rows_is_noted(file, tmp_path):
+    file("n\n1\n", "in/t/day=1/a.csv"), file("", "in/t/b.csv.bz2")
+    plan = intact("plan", f"csv:{tmp_path}/in", "sqlite").stdout
+    assert "b.csv.bz2" in plan and "day=1/a.csv" in plan

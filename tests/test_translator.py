@@ -202,3 +202,18 @@ def test_a_wrong_translator_is_named(file, follow, text, named):
 def test_what_an_activity_says_beside_its_mapping_is_noted(file, follow):
     words = follow("\ufeff" + json.dumps(activity(None, sqlReaderQuery="SELECT 1")))
     assert "sqlReaderQuery is not followed" in intact("plan", file("t.csv", "a\n1\n"), "postgres", *words).stdout
+
+
+def test_the_users_culture_wins_over_the_default_one(new, file, follow):
+    mapping = translator(*((name, {"name": name, "type": ty}) for name, ty in [("n", "Decimal"), ("d", "DateTime")]))
+    words = [file("t.csv", "n;d\n1,234;03.04.2025\n"), target := new("postgres"), "--delimiter", ";"]
+    intact("copy", *words, "--culture", "de-DE", *follow(mapping))
+    assert target.rows() == [(Decimal("1.234"), date(2025, 4, 3))]
+
+
+@pytest.mark.parametrize("value", ["run @{pipeline().RunId}", "[parameters('env')]", "[concat('a', 'b')]"])
+def test_no_expression_is_loaded_as_data(file, follow, value):
+    added, source = [{"name": "x", "value": value}], file("t.csv", "a\n1\n")
+    assert value in intact("plan", source, "sqlite", *follow(activity(None, additionalColumns=added)), code=2).stderr
+    unused = activity(translator(columnMappings="a: b", mappings=[]), additionalColumns=added)
+    assert list(columns(source, "sqlite", *follow(unused))) == ["b"]

@@ -77,3 +77,27 @@ def test_the_key_must_be_unique_in_the_target(new):
     assert "no primary key or unique index" in intact("copy", source, target, *UPSERT, code=3).stdout
     intact("copy", source, target.run("CREATE UNIQUE INDEX ON t (id) INCLUDE (id)"), *UPSERT)
     assert target.rows() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("engine", "trigger"),
+    [
+        (
+            "postgres",
+            """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+            CREATE TRIGGER x BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION f()""",
+        ),
+        ("sqlite", "CREATE TRIGGER x BEFORE UPDATE ON t BEGIN SELECT raise(IGNORE); END"),
+    ],
+)
+def test_a_trigger_that_drops_an_update_fails_the_run(new, tmp_path, engine, trigger):
+    target = new(engine).create("t", {"id": "int", "v": "int"}, [(1, 1)], key=["id"]).run(trigger)
+    (path := tmp_path / "t.csv").write_text("id,v\n1,5\n")
+    assert "has triggers" in intact("copy", path, target, *UPSERT, code=1).stderr
+
+
+def test_a_unique_column_that_takes_null_can_be_the_key(new, tmp_path):
+    (path := tmp_path / "t.csv").write_text("id,v\n1,5\n")
+    target = new("mysql").create("t", {"id": "int UNIQUE", "v": "int"}, [(1, 1)])
+    intact("copy", path, target, *UPSERT, "--key", "t.id")
+    assert target.rows() == [(1, 5)]

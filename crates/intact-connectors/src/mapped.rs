@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use intact_core::batch::{Batch, Layout, Vector};
-use intact_core::convert::{Conversion, Converter, Passage};
+use intact_core::convert::{Conversion, Converter, Misfit, Passage};
 use intact_core::dialect::Engine;
 use intact_core::domain::Domain;
 use intact_core::mapping::{Feed, Mapped, TableMap, Take};
-use intact_core::notation::Notation;
 use intact_core::schema::{Column, Entry, EntryKind, Table, TableName};
 use intact_core::value::{self, json};
 use intact_core::{Error, Result};
@@ -141,6 +140,23 @@ enum Filler<'a> {
     Member { column: &'a Column, feed: &'a Feed, domain: Domain, conversion: Box<Conversion> },
 }
 
+/// A value that does not fit as the member of an object that `way` leads to.
+struct Unfit {
+    misfit: Misfit,
+    value: String,
+    way: Vec<String>,
+}
+
+impl Unfit {
+    fn error(&self, table: &Table, column: &str, batch: &Batch) -> Error {
+        let Self { misfit: Misfit { row, risk }, value, way } = self;
+        let (reason, key) = (risk.reason("its type"), batch.show_key(table, *row));
+        let lines =
+            format!("table:  {}\n  column: {column}.{}\n  key:    {key}\n  value:  {value}", table.name, way.join("."));
+        Error::failed(format!("a member does not fit: {reason}\n  {lines}")).with_help("mend the value in the source")
+    }
+}
+
 impl<'a> Filler<'a> {
     fn new(feed: &'a Feed) -> Result<Self> {
         Ok(match feed {
@@ -148,14 +164,8 @@ impl<'a> Filler<'a> {
                 members.iter().map(|(name, feed)| Ok((name.as_str(), Self::new(feed)?))).collect::<Result<_>>()?,
             ),
             Feed::Member(member) => {
-                let ((column, feed), plain) = (&**member, &Notation::default());
-                let (domain, conversion) =
-                    Passage { column, own: plain, shared: plain, is_cast: false }.to_member().map_err(|why| {
-                        Error::failed(format!(
-                            "a member of {} has no meaning as the type that it is given. {why}",
-                            column.name
-                        ))
-                    })?;
+                let (column, feed) = &**member;
+                let (domain, conversion) = Passage::member(column).map_err(Error::failed)?;
                 Self::Member { column, feed, domain, conversion: Box::new(conversion) }
             }
             plain => Self::Plain(plain),
@@ -163,7 +173,7 @@ impl<'a> Filler<'a> {
     }
 
     /// Makes `out`, which is empty, the column for the batch's rows.
-    fn fill(&self, batch: &Batch, out: &mut Vector) -> Result<()> {
+    fn fill(&self, batch: &Batch, out: &mut Vector) -> Result<(), Unfit> {
         let mut repeat = |text: &str| (0..batch.rows).for_each(|_| out.push_bytes(text.as_bytes()));
         match self {
             Self::Plain(Feed::Column(place)) => out.copy_from(&batch.columns[*place]),
@@ -173,18 +183,18 @@ impl<'a> Filler<'a> {
                 let (mut given, mut converter) = (Vector::new(column.ty.domain.layout()), Converter::new(conversion));
                 Self::Plain(feed).fill(batch, &mut given)?;
                 let values = converter.convert(&given).map_err(|misfit| {
-                    let (reason, value) =
-                        (misfit.risk.reason("its type"), value::show(&column.ty.domain, given.get(misfit.row)));
-                    Error::failed(format!(
-                        "a member does not fit: {reason}\n  column: {}\n  value:  {value}",
-                        column.name
-                    ))
+                    let value = value::show(&column.ty.domain, given.get(misfit.row));
+                    Unfit { misfit, value, way: Vec::new() }
                 })?;
                 values.cells().for_each(|cell| out.push_with(|out| json::write_in_file(domain, cell, out)));
             }
             Self::Object(members) => {
                 let mut texts = vec![Vector::new(Layout::Bytes); members.len()];
-                members.iter().zip(&mut texts).try_for_each(|((_, member), texts)| member.fill(batch, texts))?;
+                for ((name, member), texts) in members.iter().zip(&mut texts) {
+                    member
+                        .fill(batch, texts)
+                        .map_err(|unfit| Unfit { way: [vec![(*name).to_owned()], unfit.way].concat(), ..unfit })?;
+                }
                 for row in 0..batch.rows {
                     out.push_with(|out| {
                         for (index, ((name, _), texts)) in members.iter().zip(&texts).enumerate() {
@@ -216,7 +226,9 @@ impl Reader for MappedReader {
         let limit = out.limit;
         let mut exchange = |mut batch: Batch| {
             batch.file.iter().try_for_each(|file| out.start_file(file))?;
-            fillers.iter().zip(&mut out.batch.columns).try_for_each(|(filler, values)| filler.fill(&batch, values))?;
+            for ((filler, column), values) in fillers.iter().zip(&table.columns).zip(&mut out.batch.columns) {
+                filler.fill(&batch, values).map_err(|unfit| unfit.error(read, &column.name, &batch))?;
+            }
             out.batch.lines.clone_from(&batch.lines);
             out.batch.count(batch.rows, out.batch.columns.iter().map(|values| values.all_bytes().len()).sum());
             batch.clear();

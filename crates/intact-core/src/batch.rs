@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::convert::Risk;
 use crate::domain::Domain;
+use crate::schema::Table;
 use crate::value::Cell;
 
 /// How a domain's values are held.
@@ -228,6 +229,17 @@ impl Batch {
         self.lines.clear();
         self.rows = 0;
         self.size = 0;
+    }
+
+    /// For a message: a row's key, or its first value if the batch, which has the table's columns, has no key.
+    pub fn show_key(&self, table: &Table, row: usize) -> String {
+        let columns = table.columns.iter().zip(&self.columns);
+        let mut key: Vec<_> = columns.clone().filter(|(column, _)| table.key.contains(&column.name)).collect();
+        key.extend(columns.take(usize::from(key.is_empty())));
+        let pairs = key.iter().map(|(column, values)| {
+            format!("{} = {}", column.name, crate::value::show(&column.ty.domain, values.get(row)))
+        });
+        pairs.collect::<Vec<_>>().join(", ")
     }
 
     /// Counts rows that were added to every column, with `bytes` of variable-length data among them.

@@ -176,7 +176,7 @@ fn texts(a: &TextDomain, b: &TextDomain) -> TextDomain {
     let sized = a.max_chars.zip(b.max_chars).map(|(a, b)| TextDomain::varying(a.max(b)));
     TextDomain {
         max_utf16: a.max_utf16.zip(b.max_utf16).map(|(a, b)| a.max(b)),
-        padded: a.padded && b.padded && a.max_chars == b.max_chars,
+        padded: a.padded && b.padded,
         nul: a.nul || b.nul,
         charset: charset.cloned().unwrap_or(Charset::Unicode),
         ..sized.unwrap_or_else(|| TextDomain::unbounded(a.longest_utf8().max(b.longest_utf8())))

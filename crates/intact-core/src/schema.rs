@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::convert::Risk;
 use crate::dialect::Engine;
 use crate::domain::{DecimalDomain, Domain, TemporalDomain, TemporalKind, TextDomain, ZonedDomain};
 use crate::notation::Notation;
@@ -125,6 +126,8 @@ pub struct Traits {
     /// Set for a column that a Data Factory translator maps.
     pub declared: Option<Box<Declared>>,
     pub conflict: Option<Conflict>,
+    /// What can stop the run while its values are put together, before any target has them.
+    pub checked: Vec<Risk>,
 }
 
 /// How a table's files disagree about a column.
@@ -209,6 +212,8 @@ pub struct Declared {
     pub types: Vec<Domain>,
     pub read: Notation,
     pub write: Notation,
+    /// Its text is read as in the United States, unless anything says otherwise.
+    pub has_default_culture: bool,
     /// `allowDataTruncation`
     pub allows_loss: bool,
     /// `mapComplexValuesToString`

@@ -114,7 +114,7 @@ impl TableMapping {
         if !self.key.is_empty() {
             map.key.clone_from(&self.key);
         }
-        map.records.each = self.each.as_deref().map(str::parse).transpose()?.or(map.records.each.take());
+        map.records.each = self.each.as_deref().map(JsonPath::of_array).transpose()?.or(map.records.each.take());
         map.records.flatten |= self.flatten;
         Ok(())
     }

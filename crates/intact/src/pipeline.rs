@@ -132,7 +132,7 @@ impl Pipeline {
         Self { source: source.into(), targets, ..Self::default() }
     }
 
-    /// Lays settings for text files over those of the source, where its files can have them, and else of each target.
+    /// Lays settings for text files over those of the source if it has CSV; else of targets that do; else of the source.
     pub fn merge_text_format(&mut self, mut format: TextFormat) {
         let mut written = TextFormat::default();
         (written.compression, written.spreadsheet) = (format.compression.take(), format.spreadsheet.take());
@@ -140,12 +140,14 @@ impl Pipeline {
         let has_target = |is_alike: &dyn Fn(Engine) -> bool| {
             self.targets.iter().filter_map(|target| Endpoint::engine_of(&target.url)).any(is_alike)
         };
-        if engine != Some(Engine::Csv) && self.dialect.is_none() && has_target(&|engine| engine == Engine::Csv) {
+        let writes_csv =
+            engine != Some(Engine::Csv) && self.dialect.is_none() && has_target(&|engine| engine == Engine::Csv);
+        if writes_csv {
             (written.delimiter, written.row_terminator) = (format.delimiter.take(), format.row_terminator.take());
-            (written.null, written.header) = (format.null.take(), format.header.take());
-            written.encoding = format.encoding.take_if(|_| engine.is_none());
+            (written.null, written.header, written.encoding) =
+                (format.null.take(), format.header.take(), format.encoding.take());
         }
-        if engine.is_none() {
+        if writes_csv || engine.is_none() {
             (written.culture, written.date_formats) = (format.culture.take(), std::mem::take(&mut format.date_formats));
         }
         self.text_format.merge(format);

@@ -4,7 +4,7 @@ use intact_core::dialect::mysql::MySql;
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::domain::{Domain, IntForm};
 use intact_core::plan::{Alteration, Load};
-use intact_core::schema::OWN_PREFIX;
+use intact_core::schema::{ColumnType, OWN_PREFIX};
 use intact_core::script::Definition;
 use intact_core::{Error, Result};
 
@@ -26,6 +26,23 @@ fn rebuilt(name: &str, from: &Domain, to: &Domain) -> Option<String> {
             Some(format!("CAST({name} + 0 AS CHAR)"))
         }
         _ => None,
+    }
+}
+
+/// A column's default and its `ON UPDATE`, as its new type must have them.
+fn for_type(constraints: &str, to: &ColumnType) -> String {
+    match &to.domain {
+        // The large types take only an expression.
+        _ if to.name.ends_with("text") || to.name.ends_with("blob") => {
+            Definition::with_default_in_brackets(constraints, Engine::Mysql)
+        }
+        Domain::Temporal(time) => {
+            let (now, digits) = ("CURRENT_TIMESTAMP", time.precision);
+            let sized = |words: String, own: &str| words.replace(&format!(" {own} "), &format!(" {now}({digits}) "));
+            let spellings = (1..=6).map(|own| format!("{now}({own})")).chain([now.to_owned()]);
+            spellings.fold(format!("{constraints} "), |words, own| sized(words, &own))
+        }
+        _ => constraints.to_owned(),
     }
 }
 
@@ -66,7 +83,7 @@ pub(super) fn alter(client: &mut Client, dialect: &MySql, load: &Load) -> Result
                 ));
                 helpers.push(format!("DROP {helper}"));
             }
-            None => actions.push(format!("MODIFY {name} {ty} {rest}")),
+            None => actions.push(format!("MODIFY {name} {ty} {}", for_type(&rest, &to))),
         }
     }
     let mut run = |actions: &[String]| {

@@ -127,7 +127,7 @@ impl SqlEngine for MySqlTarget {
         let probe = if_exists == IfExists::Stop;
         let mut client = Client::connect(&self.settings, cancel)?;
         let triggered = client.rows(&format!(
-            "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {} AND EVENT_MANIPULATION <> 'UPDATE'",
+            "SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {}",
             literal(&self.database)
         ))?;
         let relations = self.server.describe(&mut client, names)?.into_iter();

@@ -46,14 +46,12 @@ pub(super) fn read_widened(
             columns.push(converter.convert(values).map_err(|misfit| {
                 let shown =
                     |index: usize| value::show(&table.columns[index].ty.domain, batch.columns[index].get(misfit.row));
-                let in_key = table.columns.iter().enumerate().filter(|(_, column)| table.key.contains(&column.name));
-                let key: Vec<String> =
-                    in_key.map(|(index, column)| format!("{} = {}", column.name, shown(index))).collect();
+                let key = batch.show_key(&table, misfit.row);
                 let reason = misfit.risk.reason(&widenings[index].ty);
                 crate::target::old_value(
                     &file.path.display(),
                     &reason,
-                    [&table.name.to_string(), &table.columns[index].name, &key.join(", "), &shown(index)],
+                    [&table.name.to_string(), &table.columns[index].name, &key, &shown(index)],
                 )
             })?);
         }

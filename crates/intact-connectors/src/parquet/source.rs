@@ -91,9 +91,7 @@ fn winner(a: &Domain, b: &Domain, drift: Drift) -> intact_core::schema::ColumnTy
             .is_some_and(|it| it.risks().iter().all(|risk| *risk == intact_core::convert::Risk::Range))
     };
     let is_ranked = matches!(won, Domain::Float(_) | Domain::Json(_));
-    let is_cut = matches!(&won, Domain::Int(int) if int.min < 0 && !int.fits_signed(64));
     match () {
-        () if is_cut => types::decimal(20, 0),
         () if is_ranked || (holds(a) && holds(b)) => ty,
         () => types::Parquet.exact(&any_text(), false),
     }
@@ -117,7 +115,11 @@ fn merge(table: &mut Table, mut other: Table, file: &str, drift: Drift) {
                 column,
                 format!("{} is {} in {file}, and {} before it", column.name, twin.ty.name, column.ty.name),
             );
-            (column.ty, column.origin) = (winner(&column.ty.domain, &twin.ty.domain, drift), None);
+            let won = winner(&column.ty.domain, &twin.ty.domain, drift);
+            let conversions =
+                [&column.ty, &twin.ty].map(|own| intact_core::drift::conversion(&own.domain, &won.domain));
+            column.traits.checked.extend(conversions.iter().flatten().flat_map(|conversion| conversion.risks()));
+            (column.ty, column.origin) = (won, None);
         } else if column.origin != twin.origin {
             // What an origin added to the domain goes with it.
             column.ty = types::Parquet.parse_type(&column.ty.name).unwrap_or_else(|_| column.ty.clone());

@@ -71,7 +71,7 @@ const RELATIONS: &str = "
         SELECT json_build_array(nspname, relname) FROM pg_constraint k, pg_class r, pg_namespace s
         WHERE k.confrelid = c.oid AND k.conparentid = 0 AND r.oid = k.conrelid AND s.oid = r.relnamespace),
       'triggers', c.relhasrules OR EXISTS (
-        SELECT FROM pg_trigger WHERE tgrelid = ANY (tree.members) AND NOT tgisinternal AND tgtype & 4 = 4),
+        SELECT FROM pg_trigger WHERE tgrelid = ANY (tree.members) AND NOT tgisinternal AND tgtype & 20 <> 0),
       'leaves', ARRAY(
         SELECT json_build_array(l.relkind, pg_relation_size(l.oid) / current_setting('block_size')::int, l.reltuples::bigint)
         FROM pg_class l WHERE l.relkind <> 'p' AND l.oid = ANY (tree.members)))

@@ -98,7 +98,7 @@ impl SqlEngine for PostgresTarget {
     fn alter(&self, client: &mut Client, load: &Load) -> Result<()> {
         client.execute(&format!("LOCK TABLE {}", self.dialect().qualified(&load.name)))?;
         sql::check_old_rows(self, client, load, alter::rounds)?;
-        client.execute(&alter::statement(self.dialect(), load)).map(drop)
+        alter::alter(client, self.dialect(), load)
     }
 
     fn dialect(&self) -> &Postgres {
@@ -212,22 +212,25 @@ impl SqlEngine for PostgresTarget {
         let update = |swap @ Swap { own_rows, stage, .. }: &Swap<'_>| {
             Some(format!("UPDATE {own_rows} t SET {} FROM {stage} s WHERE {}", swap.assignments("")?, swap.same_key()))
         };
-        let taken = if let [swap] = swaps {
-            update(swap).map(|update| client.execute(&update)).transpose().map_err(|error| swap.failed(error))?;
-            vec![client.execute(&insert(swap)).map_err(|error| swap.failed(error))?]
+        // Each with its table, and the rows that it must take.
+        let updates = swaps.iter().filter_map(|swap| Some((update(swap)?, swap, swap.matches)));
+        let statements: Vec<_> = updates.chain(swaps.iter().map(|swap| (insert(swap), swap, swap.rows))).collect();
+        let taken: Vec<u64> = if let [swap] = swaps {
+            statements
+                .iter()
+                .map(|(sql, ..)| client.execute(sql))
+                .collect::<Result<_>>()
+                .map_err(|error| swap.failed(error))?
         } else {
-            let updates =
-                swaps.iter().filter_map(update).enumerate().map(|(at, update)| format!("u{at} AS ({update})"));
-            let inserts = swaps.iter().enumerate().map(|(at, swap)| format!("t{at} AS ({} RETURNING 1)", insert(swap)));
-            let inserts: Vec<String> = updates.chain(inserts).collect();
-            let counts: Vec<String> = (0..swaps.len()).map(|at| format!("((SELECT count(*) FROM t{at}))")).collect();
-            let counts = client.rows(&format!("WITH {} VALUES {}", inserts.join(", "), counts.join(", ")))?;
+            let parts: Vec<String> =
+                statements.iter().enumerate().map(|(at, (sql, ..))| format!("t{at} AS ({sql} RETURNING 1)")).collect();
+            let counts: Vec<String> = (0..parts.len()).map(|at| format!("((SELECT count(*) FROM t{at}))")).collect();
+            let counts = client.rows(&format!("WITH {} VALUES {}", parts.join(", "), counts.join(", ")))?;
             counts.iter().filter_map(|[count]| count.parse().ok()).collect()
         };
-        let check = |(at, swap): (usize, &Swap<'_>)| {
-            expect_rows(swap.rows, taken.get(at).copied().unwrap_or(0)).map_err(|error| swap.failed(error))
-        };
-        swaps.iter().enumerate().try_for_each(check)
+        statements.iter().enumerate().try_for_each(|(at, (_, swap, rows))| {
+            expect_rows(*rows, taken.get(at).copied().unwrap_or(0)).map_err(|error| swap.failed(error))
+        })
     }
 }
 

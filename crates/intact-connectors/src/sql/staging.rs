@@ -103,6 +103,8 @@ pub(crate) struct Swap<'a> {
     pub load: &'a Load,
     /// How many of them are inserted.
     pub rows: u64,
+    /// How many update a row.
+    pub matches: u64,
     pub table: String,
     pub own_rows: String,
     pub stage: String,
@@ -281,20 +283,22 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
             (self.engine.dialect(), self.engine.connect(&self.cancel)?, Vec::new());
         connection.execute(E::BEGIN)?;
         for Staged { load, .. } in loads.iter().filter(|staged| !staged.load.alterations.is_empty()) {
-            self.engine
-                .alter(&mut connection, load)
-                .map_err(|error| error.context(format!("cannot alter {}", load.name)))?;
+            self.engine.alter(&mut connection, load).map_err(|error| {
+                error.context(format!("cannot alter {}", load.name)).with_help(
+                    "drop the view, index or constraint that holds the column to its type, or alter it by hand",
+                )
+            })?;
         }
         for &Staged { load, rows } in loads {
             let names: Vec<String> = load.column_names().map(|name| dialect.quote(name)).collect();
             let key = load.key_names().map(|name| dialect.quote(name)).collect();
             let (table, own_rows, stage) =
                 (self.sql(&load.name), self.engine.own_rows(&load.name), self.sql(&self.stage(load)?.1));
-            let mut swap = Swap { load, rows, table, own_rows, stage, columns: names.join(", "), names, key };
+            let mut swap =
+                Swap { load, rows, matches: 0, table, own_rows, stage, columns: names.join(", "), names, key };
             if load.mode == Mode::Upsert {
-                swap.rows = rows.saturating_sub(
-                    swap.count_matches(&self.engine, &mut connection).map_err(|error| swap.failed(error))?,
-                );
+                swap.matches = swap.count_matches(&self.engine, &mut connection).map_err(|error| swap.failed(error))?;
+                swap.rows = rows.saturating_sub(swap.matches);
             }
             swaps.push(swap);
         }

@@ -45,8 +45,9 @@ impl Swap<'_> {
                 .with_help("remove one, or name the whole key with --key"));
         }
         let joined = format!("{stage} s JOIN {} t ON {}", self.own_rows, self.same_key());
-        let texts =
-            load.key.iter().map(|key| &load.columns[*key]).filter(|column| matches!(column.domain, Domain::Text(_)));
+        let texts = load.key.iter().map(|key| &load.columns[*key]).filter(|column| {
+            matches!(column.domain, Domain::Text(_) | Domain::Dynamic(_) | Domain::Opaque(_) | Domain::Interval { .. })
+        });
         let differs = texts
             .map(|column| engine.dialect().quote(&column.name))
             .map(|key| format!("{} <> {}", E::exact_sql(&format!("t.{key}")), E::exact_sql(&format!("s.{key}"))));

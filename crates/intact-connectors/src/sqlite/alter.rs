@@ -23,7 +23,18 @@ fn as_text(name: &str) -> String {
     )
 }
 
-fn rebuild(client: &mut Client, load: &Load) -> Result<()> {
+/// A `STRICT` table knows only the names of the storage classes.
+fn in_strict_table(ty: &str) -> &str {
+    match Affinity::of(ty) {
+        _ if ty.is_empty() => "ANY",
+        Affinity::Text => "TEXT",
+        Affinity::Real => "REAL",
+        Affinity::Blob => "BLOB",
+        Affinity::Integer | Affinity::Numeric => "INTEGER",
+    }
+}
+
+fn rebuild(client: &mut Client, load: &Load, declared: fn(&str) -> &str) -> Result<()> {
     let (table, own) =
         (Sqlite.qualified(&load.name), format!("tbl_name = {} COLLATE NOCASE", literal(&load.name.name)));
     let [name, mut create] =
@@ -37,7 +48,7 @@ fn rebuild(client: &mut Client, load: &Load) -> Result<()> {
         load.alterations.iter().filter(|alteration| alteration.from.is_some())
     {
         create = Definition::new(&create, Engine::Sqlite)
-            .with_column(name, &to.name, *allows_null)
+            .with_column(name, declared(&to.name), *allows_null)
             .ok_or_else(not_understood)?;
     }
     let becomes_text = |name: &str| {
@@ -62,8 +73,11 @@ fn rebuild(client: &mut Client, load: &Load) -> Result<()> {
 }
 
 pub(super) fn alter(client: &mut Client, load: &Load) -> Result<()> {
+    let is_strict =
+        client.any(&format!("SELECT 1 FROM pragma_table_list({}) WHERE strict", literal(&load.name.name)))?;
+    let declared: fn(&str) -> &str = if is_strict { in_strict_table } else { |ty| ty };
     if load.alterations.iter().any(|alteration| alteration.from.is_some()) {
-        rebuild(client, load)?;
+        rebuild(client, load, declared)?;
     }
     load.alterations.iter().filter(|alteration| alteration.from.is_none()).try_for_each(
         |Alteration { name, to, .. }| {
@@ -72,7 +86,7 @@ pub(super) fn alter(client: &mut Client, load: &Load) -> Result<()> {
                     "ALTER TABLE {} ADD {} {}",
                     Sqlite.qualified(&load.name),
                     Sqlite.quote(name),
-                    to.name
+                    declared(&to.name)
                 ))
                 .map(drop)
         },

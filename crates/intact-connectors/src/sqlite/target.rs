@@ -168,7 +168,10 @@ impl SqlEngine for Database {
             // OR ABORT overrides a table's own ON CONFLICT, which would drop or replace rows unseen.
             if let Some(set) = swap.assignments("") {
                 let update = format!("UPDATE OR ABORT {table} AS t SET {set} FROM {stage} s WHERE {}", swap.same_key());
-                client.execute(&update).map_err(|error| swap.failed(error))?;
+                client
+                    .execute(&update)
+                    .and_then(|taken| expect_rows(swap.matches, taken))
+                    .map_err(|error| swap.failed(error))?;
             }
             let taken = client.execute(&format!("INSERT OR ABORT INTO {table} ({columns}) {}", swap.new_rows()));
             taken.and_then(|taken| expect_rows(swap.rows, taken)).map_err(|error| swap.failed(error))?;

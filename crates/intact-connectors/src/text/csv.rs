@@ -27,6 +27,8 @@ pub(super) struct Csv<'a> {
     /// Without a header, the first row has been read to count its fields.
     is_pending: bool,
     is_first: bool,
+    /// The fields for which the header has no name.
+    nameless: Vec<usize>,
     empty_rows: Option<Places>,
 }
 
@@ -44,6 +46,7 @@ impl<'a> Csv<'a> {
             names: Vec::new(),
             is_pending: !format.header,
             is_first: true,
+            nameless: Vec::new(),
             empty_rows: None,
         };
         if let Some(Section { line, names: Some(names), .. }) = &file.section {
@@ -54,8 +57,17 @@ impl<'a> Csv<'a> {
         while csv.advance()? {
             if !format.header || !csv.is_empty_row() {
                 csv.names = csv.read_names()?;
+                let nameless =
+                    csv.fields().enumerate().filter(|(_, name)| format.header && name.trim_ascii().is_empty());
+                csv.nameless = nameless.map(|(index, _)| index).collect();
                 break;
             }
+        }
+        // With one column, the empty lines that were passed over are rows.
+        if !format.header
+            && (csv.names.len() == 1 || (csv.names.is_empty() && csv.records.line > 1 + format.skip_lines))
+        {
+            (csv.records, csv.names, csv.is_pending) = (Records::new(file.open()?, format), vec![unnamed(0)], false);
         }
         Ok(csv)
     }
@@ -154,7 +166,12 @@ impl<'a> Csv<'a> {
             }
             if count != width {
                 let first = if self.format.header { "the header" } else { "the first row" };
-                let help = if self.is_first || width == 1 {
+                let ends_bare = |has: bool, more: usize, fewer: usize| has && more == fewer + 1;
+                let is_trailing = ends_bare(self.fields().last().is_some_and(<[u8]>::is_empty), count, width)
+                    || ends_bare(self.nameless.last() == Some(&(width - 1)), width, count);
+                let help = if is_trailing {
+                    "a delimiter ends some lines and not others; add it to all, or remove it"
+                } else if self.is_first || width == 1 {
                     TITLE
                 } else {
                     "mend the row; a field that holds the delimiter or a line end goes in double quotes"
@@ -197,15 +214,13 @@ impl<'a> Csv<'a> {
         }
         let mut columns: Vec<(String, Seen)> = self.names.into_iter().zip(seen).collect();
         // A delimiter at the end of each line makes no column.
-        while columns.last().is_some_and(|(name, seen)| {
-            self.format.header && rows > 0 && seen.values == 0 && *name == unnamed(columns.len() - 1)
-        }) {
+        while columns.last().is_some_and(|(_, seen)| rows > 0 && seen.values == 0)
+            && self.nameless.pop_if(|last| *last + 1 == columns.len()).is_some()
+        {
             columns.pop();
         }
-        let nameless =
-            columns.iter().enumerate().find(|(index, (name, _))| self.format.header && *name == unnamed(*index));
-        let note = nameless.map(|(_, (name, _))| {
-            format!("{name} has no name in the header; if that has two rows, add --skip-lines 1")
+        let note = self.nameless.first().map(|index| {
+            format!("{} has no name in the header; if that has two rows, add --skip-lines 1", unnamed(*index))
         });
         Ok(Scan { columns, rows, lines: self.records.line - 1, note, empty_rows: self.empty_rows, dropped: None })
     }

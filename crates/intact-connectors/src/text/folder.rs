@@ -8,7 +8,7 @@ use intact_core::{Error, Result};
 use walkdir::WalkDir;
 
 use super::Compression;
-use crate::files::{add_table, at, file_name};
+use crate::files::{add_table, at, file_name, within};
 
 /// A file's name without the ending of its compression, and that compression.
 pub(super) fn uncompressed(path: &Path) -> (PathBuf, Option<Compression>) {
@@ -29,24 +29,50 @@ pub(crate) fn engine_of(path: &Path) -> Option<Engine> {
     }
 }
 
-/// The files at `path`, in order, without the markers and temporary files that writers leave.
-pub(super) fn files(path: &Path, engine: Engine) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let walk = WalkDir::new(path)
+/// The files within a folder, in order, without the markers and temporary files that writers leave.
+fn all_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let walk = WalkDir::new(folder)
         .follow_links(true)
         .sort_by(|a, b| alphanumeric_sort::compare_os_str(a.file_name(), b.file_name()));
-    let mut found = Vec::new();
-    for entry in
-        walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !file_name(entry.path()).starts_with(['.', '_']))
-    {
-        let entry = entry.map_err(at(path))?;
-        // Spark and others call JSON Lines files `.json`.
-        let is_alike = engine_of(entry.path()).is_some_and(|own| (own == Engine::Csv) == (engine == Engine::Csv));
-        found.extend((entry.file_type().is_file() && is_alike).then(|| entry.into_path()));
+    let shown =
+        walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !file_name(entry.path()).starts_with(['.', '_']));
+    let entries = shown.collect::<Result<Vec<_>, _>>().map_err(at(folder))?;
+    Ok(entries.into_iter().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect())
+}
+
+/// Spark and others call JSON Lines files `.json`.
+fn is_of(engine: Engine, file: &Path) -> bool {
+    engine_of(file).is_some_and(|own| (own == Engine::Csv) == (engine == Engine::Csv))
+}
+
+/// The files of the table at `path`.
+pub(super) fn files(path: &Path, engine: Engine) -> Result<Vec<PathBuf>> {
+    if path.is_dir() {
+        Ok(all_files(path)?.into_iter().filter(|file| is_of(engine, file)).collect())
+    } else {
+        Ok(vec![path.to_owned()])
     }
-    Ok(found)
+}
+
+/// What a table's folder has that is not copied.
+pub(super) fn notes(path: &Path, engine: Engine) -> Result<Vec<String>> {
+    let (read, others): (Vec<_>, Vec<_>) =
+        if path.is_dir() { all_files(path)? } else { Vec::new() }.into_iter().partition(|file| is_of(engine, file));
+    let passed = others.first().map(|first| {
+        format!(
+            "{} of its folder's files are passed over for their endings, such as {}",
+            others.len(),
+            within(path, first)
+        )
+    });
+    let partitioned = read
+        .iter()
+        .map(|file| within(path, file))
+        .find(|file| file.rsplit_once('/').is_some_and(|(folders, _)| folders.contains('=')));
+    let partitioned = partitioned.map(|file| {
+        format!("the values in the folders' names of {file} are in no column; a mapping can add the file's path")
+    });
+    Ok(passed.into_iter().chain(partitioned).collect())
 }
 
 fn table_name(path: &Path) -> String {

@@ -69,6 +69,8 @@ pub(super) struct Seen {
     /// The fractional digits of the times of day.
     times: Option<u32>,
     booleans: bool,
+    /// A boolean is written as one letter.
+    has_letter: bool,
     uuids: bool,
     /// Which of JSON's kinds it has: strings, numbers, booleans, and anything else.
     json: [bool; 4],
@@ -108,6 +110,7 @@ impl Default for Seen {
             moments: Some(Moments::default()),
             times: Some(0),
             booleans: true,
+            has_letter: false,
             uuids: true,
             json: [false; 4],
             is_text: false,
@@ -321,14 +324,18 @@ impl Seen {
             self.has_empty |= text.is_empty();
             self.has_trailing_blank |= text.ends_with(b" ");
             if was_typed && !self.is_typed() {
-                self.note_first_text(text);
+                self.note_first_text(text, !spellings.notation.dates.is_empty());
             }
         }
     }
 
     #[cold]
-    fn note_first_text(&mut self, text: &[u8]) {
-        let (known, shown) = (hint(text, self.values == 1).filter(|_| text.len() < 64), value::show_text(text));
+    fn note_first_text(&mut self, text: &[u8], has_formats: bool) {
+        let (known, shown) = (
+            hint(text, self.values == 1)
+                .filter(|hint| text.len() < 64 && !(has_formats && hint.contains("--date-format"))),
+            value::show_text(text),
+        );
         let odd = format!(
             "it has `{shown}` among values of another type; mend that row, or cast the column and --accept null"
         );
@@ -336,7 +343,9 @@ impl Seen {
             let fresh = Self::default();
             (self.numbers, self.moments, self.odd_first) = (fresh.numbers, fresh.moments, Some(odd));
         } else {
-            let had_others = self.values > 2 && self.odd_first.is_none() && !text.iter().all(u8::is_ascii_digit);
+            let had_others = self.values > 2 - u64::from(has_formats)
+                && self.odd_first.is_none()
+                && !text.iter().all(u8::is_ascii_digit);
             self.hint = known.map(str::to_owned).or(had_others.then_some(odd));
         }
     }
@@ -375,7 +384,9 @@ impl Seen {
                 !is_moment
             }
         });
-        self.booleans = self.booleans && (text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false"));
+        self.booleans =
+            self.booleans && [&b"true"[..], b"false", b"t", b"f"].iter().any(|word| text.eq_ignore_ascii_case(word));
+        self.has_letter |= self.booleans && text.len() == 1;
         self.uuids = self.uuids
             && text.len() == 36
             && !text.iter().any(u8::is_ascii_uppercase)
@@ -427,6 +438,7 @@ impl Seen {
             (self.values + other.values, self.chars.max(other.chars), self.bytes.max(other.bytes));
         (self.booleans, self.uuids, self.is_ascii) =
             (self.booleans && other.booleans, self.uuids && other.uuids, self.is_ascii && other.is_ascii);
+        self.has_letter |= other.has_letter;
         self.has_nul |= other.has_nul;
         self.has_empty |= other.has_empty;
         self.has_trailing_blank |= other.has_trailing_blank;
@@ -451,12 +463,19 @@ impl Seen {
     fn holds(&self) -> (Vec<Domain>, bool) {
         let moments = self.moments.as_ref().and_then(|own| Some((vec![own.domain()?], own.is_spelled)));
         let numbers = self.numbers.as_ref().filter(|own| own.has_finite).map(|own| (own.domains(), own.is_spelled));
+        let mut both = moments.into_iter().chain(numbers).filter(|(domains, _)| !domains.is_empty());
         let only = match () {
             () if self.values == 0 => return (Vec::new(), false),
             () if self.odd_first.is_some() && !self.is_mixed() => Domain::Text(self.text()),
-            () if let Some(found) = moments.or(numbers).filter(|(domains, _)| !domains.is_empty()) => return found,
+            () if let Some((first, is_spelled)) = both.next() => {
+                return (first.into_iter().chain(both.flat_map(|(others, _)| others)).collect(), is_spelled);
+            }
             () if self.is_mixed() => Domain::Json(JsonForm::Verbatim),
-            () if self.booleans => Domain::Bool,
+            () if self.booleans && !self.has_letter => Domain::Bool,
+            // PostgreSQL prints booleans as `t` and `f`.
+            () if self.booleans => return (vec![Domain::Text(self.text()), Domain::Bool], false),
+            // No type has all of these numbers, and as text they would be strings.
+            () if !self.is_text && (self.json[1] || self.json[2]) => Domain::Json(JsonForm::Verbatim),
             () if self.uuids => Domain::Uuid,
             () if let Some(digits) = self.times => Domain::Temporal(TemporalDomain::time_of_day(digits)),
             () => Domain::Text(self.text()),

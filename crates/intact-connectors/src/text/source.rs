@@ -83,7 +83,7 @@ pub(super) struct TextSource {
     named: PathBuf,
     format: TextFormat,
     formats: Vec<(Selector, TextFormat)>,
-    /// Standard input, which is read twice like any file.
+    /// Standard input or another pipe, which is read twice like any file.
     spooled: Option<NamedTempFile>,
     tables: BTreeMap<String, PathBuf>,
     maps: HashMap<TableName, TableMap>,
@@ -93,15 +93,20 @@ pub(super) struct TextSource {
 }
 
 /// It waits in a thread of its own, so that Ctrl-C does not wait for the end of the input.
-fn spool(cancel: &Cancel) -> Result<NamedTempFile> {
+fn spool(pipe: &Path, cancel: &Cancel) -> Result<NamedTempFile> {
     let no_room = |error| {
         Error::failed(format!("cannot keep standard input in a temporary file: {error}"))
             .with_help("name a folder that has room in TMPDIR")
     };
     let spooled = NamedTempFile::with_prefix("intact-").map_err(no_room)?;
     let mut file = spooled.reopen().map_err(no_room)?;
+    let pipe = pipe.to_owned();
     cancel.await_thread(std::time::Duration::MAX, move || {
-        std::io::copy(&mut std::io::stdin().lock(), &mut file).map_err(no_room)
+        let copied = match pipe == Path::new("-") {
+            true => std::io::copy(&mut std::io::stdin().lock(), &mut file),
+            false => std::io::copy(&mut std::fs::File::open(&pipe).map_err(at(&pipe))?, &mut file),
+        };
+        copied.map_err(no_room)
     })?;
     Ok(spooled)
 }
@@ -145,7 +150,8 @@ impl<'a> Merged<'a> {
 impl TextSource {
     pub fn open(location: &Location, cancel: &Cancel) -> Result<Self> {
         let Location { engine, path, format, tables: formats } = location;
-        let spooled = (path == Path::new("-")).then(|| spool(cancel)).transpose()?;
+        let is_pipe = path == Path::new("-") || path.metadata().is_ok_and(|facts| !facts.is_file() && !facts.is_dir());
+        let spooled = is_pipe.then(|| spool(path, cancel)).transpose()?;
         let tables = match &spooled {
             Some(file) => [(STANDARD_INPUT.to_owned(), file.path().to_owned())].into(),
             None => folder::tables(path, *engine, false)?,
@@ -211,6 +217,7 @@ impl TextSource {
         let mut scanned = Scanned { table: Table::new(name.clone()), files, rows: 0, json };
         scanned.merge(scans, &spellings);
         scanned.files = parts;
+        scanned.table.notes.extend(folder::notes(home, self.engine)?);
         if scanned.table.columns.is_empty() && self.engine == Engine::Csv {
             return Err(at(home)("it is empty, without even a header").with_help("export the table again"));
         }
@@ -236,7 +243,10 @@ impl TextSource {
                 columns.iter().map(|(name, slot)| (name.clone(), seen.get(*slot).cloned().unwrap_or_default()));
             Scan { columns: columns.collect(), rows, lines: 0, note: None, empty_rows: None, dropped }
         };
-        let scans = found.into_iter().map(scan).collect();
+        let mut scans: Vec<Scan> = found.into_iter().map(scan).collect();
+        if let Some((each, first)) = map.records.each.as_ref().zip(scans.first_mut()).filter(|_| !tree.has_met_each) {
+            first.note = Some(format!("no record has an array at {each}"));
+        }
         let slots = columns.iter().map(|(name, slot)| ((name.clone(), slot % 2 == 1), *slot)).collect();
         Ok((scans, (tree, slots)))
     }

@@ -1,6 +1,7 @@
 //! Writing: each table as one file, in the order in which its rows are read.
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -55,7 +56,11 @@ impl TextTarget {
         let (plain, ending) = folder::uncompressed(path);
         let is_file =
             folder::engine_of(path).is_some() || path.is_file() || (plain.extension().is_some() && !path.is_dir());
-        let format = Format { empty_rows: Some(EmptyRows::Keep), is_delimiter_given: true, ..given.for_file(&plain)? };
+        let format = Format {
+            empty_rows: Some(EmptyRows::Keep),
+            is_delimiter_given: given.delimiter.is_some() || given.header == Some(false),
+            ..given.for_file(&plain)?
+        };
         let encoding = match format.encoding {
             Encoding::Web(encoding) if *engine == Engine::Csv || encoding == UTF_8 => encoding,
             _ => {
@@ -113,6 +118,19 @@ impl TextTarget {
             _ if self.if_exists == IfExists::Replace => {}
             Engine::Csv => {
                 let (mut csv, text) = (Csv::open(&file, &self.format)?, self.dialect.parse_type("text")?);
+                let (read_as, first_line) =
+                    (csv.records.input.decoder.name(), csv.records.input.text.split(|byte| *byte == b'\n').next());
+                let has_mark = {
+                    let mut start = [0; 3];
+                    file.open()?.read_exact(&mut start).is_ok() && start == "\u{feff}".as_bytes()
+                } && !self.dialect.spreadsheet
+                    && self.encoding == UTF_8;
+                if has_mark
+                    || read_as != self.encoding.name()
+                    || first_line.is_some_and(|line| line.ends_with(b"\r") != self.format.row_terminator.contains('\r'))
+                {
+                    existing.table.notes.push("its byte order mark, encoding and line ends are not kept; see --spreadsheet, --encoding and --row-terminator".to_owned());
+                }
                 existing.has_rows = csv.next()?;
                 existing.table.columns = csv
                     .names

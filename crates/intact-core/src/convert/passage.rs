@@ -56,7 +56,10 @@ impl Passage<'_> {
     /// The declared types that the values pass through.
     fn stops(&self) -> Vec<Domain> {
         let (mut stops, source) = (Vec::<Domain>::new(), self.column.ty.domain.claimed());
-        let inferred = self.written().map(Written::roomy).filter(|_| self.reading().format.is_none());
+        let inferred = self
+            .written()
+            .map(Written::roomy)
+            .filter(|_| self.column.traits.declared.as_ref().is_none_or(|it| it.read.format.is_none()));
         for declared in self.column.traits.declared.iter().flat_map(|declared| &declared.types) {
             match inferred
                 .clone()
@@ -84,10 +87,21 @@ impl Passage<'_> {
             .or_else(|| self.written().map(|written| if is_declared { Written::any_text() } else { written.roomy() }))
     }
 
-    fn reading(&self) -> Notation {
-        let declared = self.column.traits.declared.as_ref().map(|declared| declared.read.clone()).unwrap_or_default();
-        let file = self.written().filter(|written| written.is_spelled || is_text(&written.roomy()));
-        declared.or(&file.map(|written| written.notation.clone()).unwrap_or_default())
+    /// How text is read as values of this domain.
+    fn reading(&self, to: &Domain) -> Notation {
+        let declared = self.column.traits.declared.as_deref().cloned().unwrap_or_default();
+        let is_canonical = |written: &Written| {
+            !written.is_spelled
+                && written
+                    .holds
+                    .first()
+                    .is_some_and(|held| (is_number(held) && is_number(to)) || (is_time(held) && is_time(to)))
+        };
+        let others = self.written().map_or(self.shared.clone(), |written| {
+            if is_canonical(written) { Notation::default() } else { written.notation.clone() }
+        });
+        let assumed = Notation { culture: declared.has_default_culture.then(Culture::default), ..Notation::default() };
+        declared.read.or(&others).or(&assumed)
     }
 
     /// How values would be written as text.
@@ -102,7 +116,12 @@ impl Passage<'_> {
     /// Whether a time becomes a number there, or a number a time.
     pub fn is_unix_time(&self, target: &Domain) -> bool {
         let from = self.meant().unwrap_or_else(|| self.column.ty.domain.clone());
-        let asked = self.own.unit().is_some() || (self.is_cast && self.own.format.is_none());
+        // A file's 20250102 is no count if it has a date format, and is no time if it is cast to a number.
+        let is_as_written = |written: &Written| {
+            if is_time(target) { !written.notation.dates.is_empty() } else { written.holds.iter().any(is_number) }
+        };
+        let asked = self.own.unit().is_some()
+            || (self.is_cast && self.own.format.is_none() && !self.written().is_some_and(is_as_written));
         asked && ((is_time(&from) && is_number(target)) || (is_number(&from) && is_time(target)))
     }
 
@@ -117,6 +136,10 @@ impl Passage<'_> {
             let counts = match (&inferred, target) {
                 (Domain::Text(_) | Domain::Json(_), _) => false,
                 (_, Domain::Text(_)) => is_respelled && self.meant().is_some_and(|meant| !is_text(&meant)),
+                (Domain::Uuid, Domain::Binary(_)) => true,
+                (Domain::Bool | Domain::Int(_) | Domain::Decimal(_) | Domain::Float(_), Domain::Json(_)) => {
+                    !written.is_json
+                }
                 (Domain::Bool, _) => is_number(target),
                 _ => self.is_unix_time(target),
             };
@@ -138,10 +161,8 @@ impl Passage<'_> {
                 _ if index == 0 && stops.len() > 1 && source.claimed() == to && source != to => {
                     Conversion::between(from, to)
                 }
-                (true, false) if is_text(target) => self.read(from, to, &self.reading(), index == 0)?,
-                (true, false) => {
-                    self.read(from, to, &self.own.or(&self.reading()).or(&self.for_casts()), index == 0)?
-                }
+                (true, false) if is_text(target) => self.read(from, to, &self.reading(to), index == 0)?,
+                (true, false) => self.read(from, to, &self.own.or(&self.reading(to)), index == 0)?,
                 (false, true) if index + 1 == stops.len() => self.write(from, to, &writing)?,
                 (false, true) => self.write(from, to, &self.writing())?,
                 _ if is_time(from) != is_time(to) && self.is_unix_time(to) => {
@@ -172,7 +193,12 @@ impl Passage<'_> {
     }
 
     /// How the values become members of a JSON object, and their domain then.
-    pub fn to_member(&self) -> Result<(Domain, Conversion), String> {
+    pub fn member(column: &Column) -> Result<(Domain, Conversion), String> {
+        let plain = &Notation::default();
+        Passage { column, own: plain, shared: plain, is_cast: false }.to_member()
+    }
+
+    fn to_member(&self) -> Result<(Domain, Conversion), String> {
         let (json, values) =
             (TextFile::new(Engine::Json), self.meant().unwrap_or_else(|| self.column.ty.domain.clone()));
         let is_spelled = is_time(&values) && self.writing().spelling(&values, false)?.is_some();
@@ -188,16 +214,15 @@ impl Passage<'_> {
         self.to(&domain, !is_spelled).map(|conversion| (domain, conversion))
     }
 
-    fn for_casts(&self) -> Notation {
-        if self.written().is_some() { Notation::default() } else { self.shared.clone() }
-    }
-
     /// Takes a JSON string's quotes off, and drops the risks that the whole file has been seen to be free of.
     fn start_from_file(&self, written: &Written, stops: &[Domain], is_home: bool, whole: &mut Conversion) {
         let is_json = |domain: &Domain| matches!(domain, Domain::Json(_));
         let is_whole = stops.first().is_some_and(is_json) || (is_home && self.meant().as_ref().is_some_and(is_json));
         if written.is_json && !is_whole {
             whole.transforms.insert(0, Transform::Unquote);
+        }
+        if written.holds.iter().any(is_number) {
+            whole.transforms.retain(|transform| !matches!(transform, Transform::NoExponent));
         }
         // A file has a padded type's values with their padding.
         if let Some(Domain::Text(TextDomain { padded: true, max_chars: Some(width), .. })) = stops.last() {
@@ -216,9 +241,9 @@ impl Passage<'_> {
             Some(risks)
         };
         let fewest = written.holds.iter().filter_map(left).min_by_key(Vec::len).filter(|_| is_read_as_seen);
-        let has_culture = declared
-            .is_some_and(|it| it.read.culture.is_some_and(|culture| culture != Culture::default()))
-            && stops.first().is_some_and(is_number);
+        let has_culture = declared.is_some_and(|it| {
+            it.read.culture.is_some_and(|culture| culture != written.notation.culture.unwrap_or_default())
+        }) && stops.first().is_some_and(is_number);
         if let Some(left) = fewest.filter(|_| !has_culture).or(written.holds.is_empty().then(Vec::new)) {
             whole.risks.clear();
             left.into_iter().for_each(|risk| whole.add_risk(risk));

@@ -134,7 +134,8 @@ impl Dialect for Parquet {
             // Signed types come first, since more readers know them.
             Domain::Int(range) => match [8, 16, 32, 64].into_iter().find(|bits| range.fits_signed(*bits)) {
                 Some(bits) => int(bits, true),
-                None => int(64, false),
+                None if range.min >= 0 => int(64, false),
+                None => decimal(range.digits(), 0),
             },
             Domain::Decimal(number) => match number.digits.map(|digits| digits.ordinary()) {
                 Some((precision @ ..=MAX_DIGITS, scale)) => decimal(precision, scale.cast_signed()),

@@ -4,6 +4,7 @@ mod path;
 
 use std::collections::{HashMap, HashSet};
 
+use crate::convert::Passage;
 use crate::domain::{Domain, JsonForm, TextDomain};
 use crate::schema::{Column, ColumnType, Declared, Generator, Role, Table, Traits};
 use crate::{Error, Result, nearest};
@@ -102,6 +103,7 @@ impl TableMap {
         let mut mapped =
             Mapped { read: Table { key: source.key.clone(), ..empty.clone() }, table: empty, feeds: HashMap::new() };
         let (mut places, mut renamed) = (HashMap::new(), HashMap::new());
+        let mut in_place = own();
         for (position, entry) in kept.iter().chain(&self.columns).enumerate() {
             let (mut column, feed) = match &entry.from {
                 Take::Constant(value) => (
@@ -115,7 +117,7 @@ impl TableMap {
                     (added(TextDomain { nul: false, ..TextDomain::unbounded(PATH_BYTES) }), Feed::FilePath)
                 }
                 other => {
-                    let found = match own().nth(position).filter(|_| position < kept.len()) {
+                    let found = match in_place.next().filter(|_| position < kept.len()) {
                         Some(in_place) => in_place,
                         None => self.find(source, other)?,
                     };
@@ -168,11 +170,12 @@ impl TableMap {
         let mut alike = columns
             .clone()
             .filter(|column| self.declared.is_none() && column.name.to_lowercase() == name.to_lowercase());
-        let near = nearest(name, columns.clone().map(|column| column.name.as_str()));
+        let all = columns.clone();
         columns
             .find(|column| column.name == name)
             .or_else(|| alike.next().filter(|_| alike.next().is_none()))
             .ok_or_else(|| {
+                let near = nearest(name, all.map(|column| column.name.as_str()));
                 let help = near
                     .map_or("check the name against the source".to_owned(), |near| format!("did you mean `{near}`?"));
                 Error::usage(format!("the source has no column `{name}`")).with_help(help)
@@ -231,6 +234,13 @@ impl Mapped {
                 }
             };
         };
+        let no_meaning = |why| {
+            Error::usage(format!(
+                "the member {last} of {} has no meaning as the type that it is given. {why}",
+                column.name
+            ))
+        };
+        let risks = Passage::member(&column).map_err(no_meaning)?.1.risks().to_vec();
         let mut object = self.feeds.entry(column.name.clone()).or_insert_with(|| {
             let mut whole =
                 Column::new(&column.name, ColumnType::new("object", Domain::Json(JsonForm::Rendered)), false);
@@ -240,6 +250,7 @@ impl Mapped {
             Feed::Object(Vec::new())
         });
         if let Some(whole) = self.table.columns.iter_mut().find(|whole| whole.name == column.name) {
+            whole.traits.checked.extend(risks);
             whole.traits.withheld = whole.traits.withheld.or(column.traits.withheld);
         }
         for name in outer {

@@ -21,6 +21,11 @@ pub struct JsonPath {
 }
 
 impl JsonPath {
+    /// The path of an array, which people also write as that of all its elements.
+    pub fn of_array(text: &str) -> Result<Self> {
+        text.strip_suffix("[*]").unwrap_or(text).parse()
+    }
+
     /// Its members' names, if it has no index.
     pub fn members(&self) -> Option<Vec<String>> {
         self.steps.iter().map(|step| if let Step::Member(name) = step { Some(name.clone()) } else { None }).collect()

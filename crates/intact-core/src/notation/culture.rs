@@ -52,6 +52,11 @@ impl Culture {
         locale_match!(self.0 => LC_NUMERIC::THOUSANDS_SEP)
     }
 
+    /// As in India, where only the last group of digits has three.
+    pub(super) fn has_pairs(self) -> bool {
+        locale_match!(self.0 => LC_NUMERIC::GROUPING).contains(&2)
+    }
+
     pub(super) fn months(self, full: bool) -> &'static [&'static str] {
         if full { locale_match!(self.0 => LC_TIME::MON) } else { locale_match!(self.0 => LC_TIME::ABMON) }
     }

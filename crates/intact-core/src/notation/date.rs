@@ -82,7 +82,7 @@ impl DateFormat {
             () if !own.has(if is_span { "dhHms" } else { "ydMhHms" }) => {
                 Err("it has no field of a date or time".to_owned())
             }
-            () if own.has("m") && own.has("d") && own.has("y") && !own.has("MhH") => {
+            () if !is_span && own.has("m") && (!own.has("hH") || own.has("y") && !own.has("M")) => {
                 Err("mm is the minute, and MM the month".to_owned())
             }
             () => Ok(own),

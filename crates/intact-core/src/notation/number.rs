@@ -57,8 +57,7 @@ impl NumberFormat {
         let is_whole_group = |(place, group): (usize, &str)| match place {
             _ if count == 1 => true,
             0 => (1..=3).contains(&group.len()) && !group.starts_with('0'),
-            // India has groups of two before the last.
-            _ => group.len() == 3 || (group.len() == 2 && place + 1 < count),
+            _ => group.len() == 3 || (group.len() == 2 && place + 1 < count && self.culture.has_pairs()),
         };
         let digits = whole.chars().filter(|c| !self.is_group_mark(*c));
         let is_plain = digits.clone().chain(decimals.unwrap_or_default().chars()).all(|c| c.is_ascii_digit());

@@ -60,13 +60,16 @@ fn text_that_only_nearly_matches_is_turned_down() {
         ("datetime2", "yyyy-MM-dd hh:mm", "", "2025-03-03 13:00"),
         ("money", "", "de-DE", "1.5"),
         ("money", "", "de-DE", "0.123"),
+        ("money", "", "de-DE", "10.10.10.100"),
         ("money", "", "en-US", "1,5"),
         ("money", "", "en-US", "-"),
     ] {
         assert_eq!(read(ty, format, culture, text), None, "{text}");
     }
     assert!(
-        ["YYYY-MM-DD", "yyyy-mm-dd", "dd.MM.", "'yyyy", "x"].iter().all(|it| spelling("date", it, "", true).is_err())
+        ["YYYY-MM-DD", "yyyy-mm-dd", "mm/yyyy", "dd/mm/yyyy HH:mm", "dd.MM.", "'yyyy", "x"]
+            .iter()
+            .all(|it| spelling("date", it, "", true).is_err())
     );
 }
 

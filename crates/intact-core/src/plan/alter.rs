@@ -8,6 +8,7 @@ use crate::convert::{Conversion, Risk};
 use crate::domain::{Charset, Domain};
 use crate::drift::{Drift, any_text};
 use crate::schema::ColumnType;
+use crate::value::calendar::midnight;
 
 /// Whether the type keeps the domain's values as what they are. Far dates are left to the checks, since no timestamp
 /// reaches as far as every date does.
@@ -22,11 +23,10 @@ fn holds(ty: &ColumnType, values: &Domain) -> bool {
         Domain::Text(text) => {
             *risk == Risk::Nul || *risk == Risk::Length && text.max_chars.is_none() && text.max_bytes >= 1_000_000_000
         }
-        _ => {
-            *risk == Risk::Range
-                && matches!(own, Domain::Temporal(_))
-                && !matches!(own, Domain::Temporal(time) if time.min > -(1 << 62))
+        Domain::Temporal(time) => {
+            *risk == Risk::Range && time.min <= midnight(1, 1, 1) && time.max >= midnight(9999, 12, 31)
         }
+        _ => false,
     };
     is_alike && Conversion::between(values, own).is_some_and(|conversion| conversion.risks().iter().all(is_harmless))
 }
@@ -81,6 +81,8 @@ impl ColumnPlanner<'_> {
             .as_ref()
             .and_then(|written| written.holds.first())
             .filter(|_| self.own.cast.is_none() && self.source.traits.declared.is_none());
+        let held = self.source.traits.written.iter().flat_map(|written| &written.holds);
+        let float = held.filter(|_| self.own.cast.is_none()).find(|held| matches!(held, Domain::Float(_)));
         let new = match tight {
             Some(tight)
                 if discriminant(tight) == discriminant(&meant)
@@ -88,6 +90,7 @@ impl ColumnPlanner<'_> {
             {
                 tight
             }
+            _ if let Some(float) = float.filter(|_| matches!(existing.domain.claimed(), Domain::Float(_))) => float,
             _ if by_meaning => &meant,
             _ => planned.domain.claimed(),
         };
@@ -106,7 +109,7 @@ impl ColumnPlanner<'_> {
         };
         // Its collation decides how its rows compare, and so which of them are one key.
         if let (Domain::Text(old), Domain::Text(_)) = (&existing.domain, &ty.domain)
-            && (existing.attributes.charset.is_none() || old.charset == Charset::Unicode)
+            && (self.dialect.engine() != crate::dialect::Engine::Mysql || old.charset == Charset::Unicode)
         {
             ty.attributes = existing.attributes.clone();
         }

@@ -354,6 +354,7 @@ impl ColumnPlanner<'_> {
             nullable |= accepted.contains(&Rule::Null);
             conversion.accept(&accepted);
         }
+        nullable &= !(self.key && self.choices.if_exists == super::IfExists::Upsert);
         if self.source.nullable && (!nullable || self.key) {
             conversion.forbid_null();
         }
@@ -361,6 +362,11 @@ impl ColumnPlanner<'_> {
         let mut findings = self.form_findings(&domain, &conversion);
         findings
             .extend(conversion.risks().iter().map(|risk| self.risk_finding(*risk, &accepted, &ty, landing.nullable)));
+        for risk in &self.source.traits.checked {
+            let finding =
+                Finding::new(risk.code(), Fidelity::Checked, risk.reason("the type that it is read as"), Vec::new());
+            findings.extend(findings.iter().all(|own| own.reason != finding.reason).then_some(finding));
+        }
         if landing.old_rows_checked {
             let reason = format!("{}, in the rows that are there too", Risk::FloatDigits.reason(&ty.name));
             findings.push(Finding::new(

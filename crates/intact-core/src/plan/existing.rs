@@ -165,13 +165,15 @@ impl Comparison<'_> {
                 nullable,
             };
             // Old keys and new ones could be spelled otherwise, or rounded together.
+            let is_padded = |domain: &Domain| matches!(domain, Domain::Text(text) if text.padded);
             let is_plain =
                 |domain: &Domain| matches!(domain.claimed(), Domain::Text(_) | Domain::Int(_) | Domain::Uuid);
             if is_key
                 && alteration.retypes()
                 && (alteration.may_round()
                     || !self.dialect.can_index(&to)
-                    || is_plain(&to.domain) && !is_plain(&column.ty.domain))
+                    || is_plain(&to.domain) && !is_plain(&column.ty.domain)
+                    || is_padded(&column.ty.domain) && !is_padded(&to.domain))
             {
                 return self.differs(
                     format!("column {name} is {own} and in a key, and cannot become {}", to.name),

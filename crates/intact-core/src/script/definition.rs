@@ -101,6 +101,19 @@ impl<'a> Definition<'a> {
         })
     }
 
+    /// A column's constraints, with a default that is a literal made an expression.
+    pub fn with_default_in_brackets(constraints: &str, engine: Engine) -> String {
+        let sql = format!("({constraints})");
+        let parsed = Definition::new(&sql, engine);
+        let mut pairs = parsed.items.iter().flat_map(|(words, _)| words.windows(2));
+        match pairs.find(|pair| pair[0].is_one_of("default") && matches!(pair[1].kind, Kind::String | Kind::Number)) {
+            Some([_, Word { text, place, .. }]) => {
+                format!("{}({text}){}", &sql[1..place.start], &sql[place.end..sql.len() - 1])
+            }
+            _ => constraints.to_owned(),
+        }
+    }
+
     /// The whole statement, with another type for the column.
     pub fn with_column(&self, name: &str, ty: &str, allows_null: bool) -> Option<String> {
         let ((words, end), rest) = (self.column(name)?, self.constraints(name, allows_null)?);

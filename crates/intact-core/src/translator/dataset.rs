@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::expression::Values;
-use crate::Result;
+use crate::{Error, Result};
 
 /// How a dataset's delimited or JSON files are written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub(super) struct Dataset {
     pub file: FileSettings,
     /// Its legacy `format`, or its own properties.
     pub format: Value,
+    /// What it says that is not followed.
+    pub notes: Vec<String>,
 }
 
 impl Dataset {
@@ -41,8 +43,31 @@ impl Dataset {
         file.skip_lines = text(&side["formatSettings"]["skipLineCount"])
             .or(text(&format["skipLineCount"]))
             .and_then(|count| count.parse().ok());
+        let is_other = |key: &str, usual: &[&str]| text(&format[key]).is_some_and(|own| !usual.contains(&own.as_str()));
+        if is_other("quoteChar", &["\""]) || is_other("rowDelimiter", &["\n", "\r\n", "\r"]) {
+            return Err(Error::usage("a dataset has another quoteChar or rowDelimiter than CSV's")
+                .with_help("export the file with double quotes and line ends"));
+        }
+        let keys = [
+            "columnDelimiter",
+            "firstRowAsHeader",
+            "nullValue",
+            "encodingName",
+            "escapeChar",
+            "quoteChar",
+            "rowDelimiter",
+            "skipLineCount",
+        ];
+        let unknown = keys.into_iter().filter(|key| values.text(&format[key], "").is_err());
+        let mut notes: Vec<String> = unknown
+            .map(|key| format!("a dataset's {key} is an expression, and is not followed: say it with a flag"))
+            .collect();
+        notes.extend(
+            (format["quoteChar"] == "")
+                .then(|| "a dataset has no quoteChar, and here a field in double quotes loses them".to_owned()),
+        );
         let structure = values.structure(&properties["structure"], "structure")?;
-        Ok(Self { structure: structure.as_array().filter(|columns| !columns.is_empty()).cloned(), file, format })
+        Ok(Self { structure: structure.as_array().filter(|columns| !columns.is_empty()).cloned(), file, format, notes })
     }
 
     pub fn names(&self) -> Vec<&str> {

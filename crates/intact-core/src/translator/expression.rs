@@ -11,12 +11,20 @@ pub(super) struct Values<'a> {
 
 fn expression(value: &Value) -> Option<&str> {
     let text = if value["type"] == "Expression" { &value["value"] } else { value };
-    text.as_str().filter(|text| text.starts_with('@') && !text.starts_with("@@"))
+    // An ARM template's own are a function's call in brackets.
+    let is_templates = |text: &str| {
+        text.ends_with(")]") && text.strip_prefix('[').is_some_and(|call| call.starts_with(char::is_alphabetic))
+    };
+    text.as_str()
+        .filter(|text| (text.starts_with('@') || text.contains("@{") || is_templates(text)) && !text.starts_with("@@"))
 }
 
 /// A parameter's name, and then the members that are taken from it.
 fn parameter(expression: &str) -> Option<Vec<&str>> {
-    let mut rest = expression[1..].trim();
+    if let Some(name) = expression.strip_prefix("[parameters('").and_then(|rest| rest.strip_suffix("')]")) {
+        return Some(vec![name]);
+    }
+    let mut rest = expression.strip_prefix('@')?.trim();
     for (open, close) in [("{", "}"), ("json(", ")"), ("string(", ")")] {
         rest = rest.strip_prefix(open).and_then(|rest| rest.strip_suffix(close)).map_or(rest, str::trim);
     }

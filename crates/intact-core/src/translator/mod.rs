@@ -42,7 +42,7 @@ const NOT_FOLLOWED: [(&str, &str, &str); 7] = [
     ("source", "sqlReaderQuery sqlReaderStoredProcedureName oracleReaderQuery query", "give the query with --query"),
     ("source", "dateFilterColumn", "every row of the source is copied"),
     ("sink", "preCopyScript", "to empty the table first, add --if-exists replace"),
-    ("sink", "upsertSettings", "add --if-exists upsert"),
+    ("sink", "upsertSettings", "rows are updated only under --if-exists upsert"),
     ("sink", "sqlWriterStoredProcedureName", "rows go into the table"),
     ("", "enableSkipIncompatibleRow", "a row that does not fit stops the run"),
     ("", "redirectIncompatibleRowSettings", "a row that does not fit stops the run"),
@@ -72,8 +72,8 @@ struct Translator<'a> {
     datasets: [Dataset; 2],
     /// What holds for every column.
     shared: Declared,
-    /// The activity's `additionalColumns`.
-    added: Vec<(String, Take)>,
+    /// The activity's `additionalColumns`. One whose value is not known is an error only if it is used.
+    added: Vec<(String, Result<Take>)>,
     is_headerless: bool,
 }
 
@@ -124,20 +124,24 @@ pub fn translate(request: &Request<'_>) -> Result<Translation> {
         |(index, mapping)| own.column(mapping).map_err(|error| error.context(format!("mapping {}", index + 1)));
     let mut columns = mappings.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
     columns.sort_by_key(|(place, _)| place.unwrap_or(usize::MAX));
+    if let Some(gap) =
+        (1..).zip(&columns).find(|(at, (place, _))| place.is_some_and(|place| place != *at)).map(|(at, _)| at)
+    {
+        return Err(Error::usage(format!("the sink's ordinal {gap} is not mapped exactly once")));
+    }
     let mut columns: Vec<ColumnMap> = columns.into_iter().map(|(_, column)| column).collect();
-    if mappings.is_empty() {
-        columns.extend(own.added.iter().map(|(name, from)| ColumnMap {
-            from: from.clone(),
-            to: vec![name.clone()],
-            declared: None,
-        }));
+    for (name, from) in own.added.iter().filter(|_| mappings.is_empty()) {
+        columns.push(ColumnMap { from: from.clone()?, to: vec![name.clone()], declared: None });
     }
     let each = [&translator["collectionReference"], &own.datasets[0].format["jsonNodeReference"]]
         .into_iter()
         .find(|each| !each.is_null());
     let each = own.values.text(each.unwrap_or(&Value::Null), "collectionReference")?.filter(|each| !each.is_empty());
-    let records =
-        Records { drops_empty: each.is_some(), each: each.as_deref().map(str::parse).transpose()?, flatten: false };
+    let records = Records {
+        drops_empty: each.is_some(),
+        each: each.as_deref().map(JsonPath::of_array).transpose()?,
+        flatten: false,
+    };
     let expected = own.datasets[0].names().into_iter().filter(|name| {
         is_legacy && !request.are_json[0] && matches!(own.by_name(name), Ok(Take::Name(own)) if own == *name)
     });
@@ -148,8 +152,11 @@ pub fn translate(request: &Request<'_>) -> Result<Translation> {
         .structure(&properties["sink"]["upsertSettings"]["keys"], "keys")
         .ok()
         .and_then(|keys| serde_json::from_value(keys).ok());
-    let map = TableMap { columns, selects, key: key.unwrap_or_default(), records, declared, expected };
-    Ok(Translation { map, files, notes: not_followed(properties) })
+    let is_upsert = properties["sink"]["writeBehavior"].as_str().is_some_and(|way| way.eq_ignore_ascii_case("upsert"));
+    let map =
+        TableMap { columns, selects, key: key.filter(|_| is_upsert).unwrap_or_default(), records, declared, expected };
+    let notes = own.datasets.into_iter().flat_map(|dataset| dataset.notes).chain(not_followed(properties)).collect();
+    Ok(Translation { map, files, notes })
 }
 
 fn not_followed(properties: &Value) -> Vec<String> {
@@ -199,6 +206,7 @@ impl Translator<'_> {
         let read = Notation { span: write.span.clone().or(Some("c".to_owned())), ..write.clone() };
         Ok(Declared {
             types: Vec::new(),
+            has_default_culture: false,
             read,
             write,
             allows_loss: self.flag(&settings, "allowDataTruncation", true)?,
@@ -206,13 +214,15 @@ impl Translator<'_> {
         })
     }
 
-    fn additional_columns(&self, list: &Value) -> Result<Vec<(String, Take)>> {
+    fn additional_columns(&self, list: &Value) -> Result<Vec<(String, Result<Take>)>> {
         let column = |column: &Value| {
             let name =
                 self.text(column, "name")?.ok_or_else(|| Error::usage("one of the additionalColumns has no name"))?;
-            let value = self.values.text(&column["value"], &name)?.unwrap_or_default();
-            let copied = value.strip_prefix("$$COLUMN:").map(|other| Take::Name(other.to_owned()));
-            Ok((name, if value == "$$FILEPATH" { Take::FilePath } else { copied.unwrap_or(Take::Constant(value)) }))
+            let take = self.values.text(&column["value"], &name).map(Option::unwrap_or_default).map(|value| {
+                let copied = value.strip_prefix("$$COLUMN:").map(|other| Take::Name(other.to_owned()));
+                if value == "$$FILEPATH" { Take::FilePath } else { copied.unwrap_or(Take::Constant(value)) }
+            });
+            Ok((name, take))
         };
         self.values.structure(list, "additionalColumns")?.as_array().into_iter().flatten().map(column).collect()
     }
@@ -220,9 +230,9 @@ impl Translator<'_> {
     /// And whether they are `columnMappings`.
     fn mappings(&self, translator: &Value, are_json: [bool; 2]) -> Result<(Vec<Value>, bool)> {
         let given = |key| {
-            self.values
-                .of(&translator[key], key)
-                .map(|value| Some(value).filter(|value| !value.is_null() && *value != ""))
+            self.values.of(&translator[key], key).map(|value| {
+                Some(value).filter(|value| !value.is_null() && *value != "" && *value != Value::Array(Vec::new()))
+            })
         };
         let as_object = |value: Value| value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value);
         match (given("mappings")?, given("columnMappings")?, given("schemaMapping")?) {
@@ -239,7 +249,7 @@ impl Translator<'_> {
     fn by_name(&self, name: &str) -> Result<Take> {
         let [source, _] = &self.datasets;
         if let Some((_, added)) = self.added.iter().find(|(own, _)| own == name) {
-            return Ok(added.clone());
+            return added.clone();
         } else if let Some(path) = source.format["jsonPathDefinition"][name].as_str() {
             return path.parse().map(Take::Path);
         }
@@ -305,9 +315,8 @@ impl Translator<'_> {
         read.dates.extend(
             write.format.clone().filter(|_| matches!(types.last(), Some(Domain::Temporal(_) | Domain::Zoned(_)))),
         );
-        if types.iter().any(|ty| !matches!(ty, Domain::Text(_))) {
-            read.culture = read.culture.or(write.culture).or(Some(Culture::default()));
-        }
-        Ok(Declared { types, read, write, ..self.shared.clone() })
+        read.culture = read.culture.or(write.culture);
+        let has_default_culture = types.iter().any(|ty| !matches!(ty, Domain::Text(_)));
+        Ok(Declared { types, read, write, has_default_culture, ..self.shared.clone() })
     }
 }

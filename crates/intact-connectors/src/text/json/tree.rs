@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use intact_core::mapping::{JsonPath, Step, TableMap};
+use intact_core::mapping::{Step, TableMap};
 use serde::Deserialize;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -39,6 +39,7 @@ pub(in crate::text) struct Tree {
     nodes: Vec<Node>,
     /// The array that is applied.
     each: Option<usize>,
+    pub has_met_each: bool,
     pub drops_empty: bool,
     flatten: bool,
     objects: u64,
@@ -100,14 +101,21 @@ impl Tree {
         let mut tree = Self {
             nodes,
             each: None,
+            has_met_each: false,
             drops_empty: map.records.drops_empty,
             flatten: map.records.flatten,
             objects: 0,
             paths: Vec::new(),
         };
-        tree.each = map.records.each.as_ref().map(|each| tree.reach(RECORD, each));
+        for step in map.records.each.iter().flat_map(|each| &each.steps) {
+            // An object around the array would repeat all of that in each row.
+            let outer = tree.each.unwrap_or(RECORD);
+            tree.nodes[outer].opens = tree.nodes[outer].is_own && matches!(step, Step::Member(_));
+            tree.each = Some(tree.reach(outer, std::slice::from_ref(step)));
+        }
+        tree.each = tree.each.or(map.records.each.as_ref().map(|_| RECORD));
         for path in map.paths() {
-            let node = tree.reach(if path.is_rooted || tree.each.is_none() { RECORD } else { ELEMENT }, path);
+            let node = tree.reach(if path.is_rooted || tree.each.is_none() { RECORD } else { ELEMENT }, &path.steps);
             tree.nodes[node].is_asked = true;
             tree.paths.push((path.to_string(), 2 * node + 1));
         }
@@ -120,8 +128,8 @@ impl Tree {
         2 * self.nodes.len()
     }
 
-    fn reach(&mut self, root: usize, path: &JsonPath) -> usize {
-        path.steps.iter().fold(root, |node, step| match step {
+    fn reach(&mut self, root: usize, steps: &[Step]) -> usize {
+        steps.iter().fold(root, |node, step| match step {
             Step::Member(name) => self.nodes[node].members.get(name).copied().unwrap_or_else(|| self.grow(node, name)),
             Step::Index(index) => {
                 self.nodes[node].items.iter().find(|(own, _)| own == index).map(|(_, item)| *item).unwrap_or_else(
@@ -172,6 +180,7 @@ impl Tree {
             parse::<&RawValue>(text)?;
         }
         found.values.extend((is_value && !is_each).then_some((2 * node, text)));
+        self.has_met_each |= is_each;
         found.each = found.each.or(is_each.then_some(text));
         Ok(())
     }
