@@ -124,6 +124,10 @@ class Bench:
             sys.exit(f"no right result from {command}")
         return measure
 
+    def verify(self, route: str) -> Measure:
+        start, end = route.split("-")
+        return timed(words(INTACT, "verify", self.url(start, "source"), self.url(end, "target")), self.scratch)
+
 
 def timed(command: str, scratch: Path) -> Measure:
     usage = scratch / "usage"
@@ -174,6 +178,8 @@ def main() -> None:
             for _ in range(options.runs):
                 for name, command in commands.items():
                     results[name].append(bench.measure(command, route.split("-")[1], expected))
+                    if name == "intact":
+                        results.setdefault("intact verify", []).append(bench.verify(route))
             report(route, results)
 
 

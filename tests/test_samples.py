@@ -30,6 +30,7 @@ def script(*names):
 
 def assert_all_arrived(source, target, count):
     assert len(target.tables()) == count
+    intact("verify", source, target)
     for table in target.tables():
         assert_same(source, target, table)
         assert target.key(table) == source.key(table)
@@ -194,5 +195,7 @@ def test_each_hard_table_that_arrives_in_postgres_also_does_through_files(new, t
         intact("prepare", source, target, *selection)
         intact("copy", source, f"{kind}:{tmp_path / kind}", *selection)
         intact("copy", f"{kind}:{tmp_path / kind}", target)
+        for copy in [direct, target, f"{kind}:{tmp_path / kind}"]:
+            intact("verify", source, copy, *selection)
         for table in direct.tables():
             assert target.read(table) == direct.read(table), table

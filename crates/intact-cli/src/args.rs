@@ -13,7 +13,9 @@ const DEFAULT_FILE: &str = "intact.toml";
 /// Copies tables between database engines with every value intact.
 #[derive(Parser)]
 #[command(name = "intact", version)]
-#[command(after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused with nothing created.")]
+#[command(
+    after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused with nothing created, 4 differences found."
+)]
 pub enum Command {
     /// Show what would happen, and change nothing
     #[command(after_help = "Example:\n  intact plan schema.sql postgres --dialect sqlserver")]
@@ -24,6 +26,9 @@ pub enum Command {
     /// Plan, create the missing tables, and load
     #[command(after_help = "Example:\n  intact copy postgres://db/shop parquet:out --table 'sales.*'")]
     Copy(Options),
+    /// Prove that the targets hold the source's rows
+    #[command(after_help = "Example:\n  intact verify mysql://db/shop postgres://dw/shop --repair")]
+    Verify(Options),
     /// Show what one type is on another system, or on every other
     #[command(after_help = "Example:\n  intact types 'datetime2(7)' --from sqlserver --to postgres")]
     Types(crate::types::Options),
@@ -51,6 +56,19 @@ pub struct Options {
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
+
+    /// For `plan`: try the checks and losses on the real values
+    #[arg(long, help_heading = "Proof")]
+    pub scan: bool,
+    /// For `copy`: verify afterwards
+    #[arg(long, help_heading = "Proof")]
+    pub verify: bool,
+    /// For `verify`: put right the rows that differ
+    #[arg(long, help_heading = "Proof")]
+    pub repair: bool,
+    /// The most differing rows to list for each table [default: 100]
+    #[arg(long, value_name = "N", help_heading = "Proof")]
+    pub limit: Option<usize>,
 
     /// Copy only these tables: TABLE or SCHEMA.TABLE, with * and ?
     #[arg(long, value_name = "GLOB", help_heading = "Selection")]

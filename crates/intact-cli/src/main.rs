@@ -6,17 +6,22 @@ mod plan_text;
 mod progress;
 mod summary_text;
 mod types;
+mod verify_text;
 
 use std::process::ExitCode;
 
 use args::{Command, Format, Options};
 use clap::Parser;
-use intact::{Cancel, Error, ErrorKind, Fidelity, Result, Run};
+use intact::{
+    Cancel, Error, ErrorKind, Extra, Fidelity, IfExists, Pipeline, Plan, Result, Run, Summary, Verification, Verifier,
+    VerifyOptions,
+};
 use output::{print, print_json, say};
 
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
 const REFUSED: u8 = 3;
+const DIFFERS: u8 = 4;
 
 fn main() -> ExitCode {
     let command = match Command::try_parse() {
@@ -50,43 +55,116 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: &Command) -> Result<ExitCode> {
-    let options = match command {
-        Command::Plan(options) | Command::Prepare(options) | Command::Copy(options) => options,
+    let (name, options) = match command {
+        Command::Plan(options) => ("plan", options),
+        Command::Prepare(options) => ("prepare", options),
+        Command::Copy(options) => ("copy", options),
+        Command::Verify(options) => ("verify", options),
         Command::Types(options) => return translate(options),
     };
-    let mut pipeline = options.pipeline()?;
-    match (command, options.format, options.capture) {
-        (Command::Plan(_), ..) => {}
-        (_, Format::Sql, _) => return Err(Error::usage("--format sql is for `plan`")),
-        (Command::Copy(_), _, Some(_)) => return Err(Error::usage("a copy is made once, so it takes no --capture")),
-        (Command::Copy(_), ..) => pipeline.capture = None,
-        _ => {}
+    let own_flags = [
+        (matches!(options.format, Format::Sql), "--format sql", "plan"),
+        (options.scan, "--scan", "plan"),
+        (options.verify, "--verify", "copy"),
+        (options.repair, "--repair", "verify"),
+    ];
+    if let Some((_, flag, own)) = own_flags.iter().find(|(is_given, _, own)| *is_given && *own != name) {
+        return Err(Error::usage(format!("{flag} is for `{own}`")));
     }
-    let run = Run::open(&pipeline, &cancel_on_signal()?)?;
-    let (plan, as_toml) = (run.plan(), options.pipeline_file().is_some());
-    let stops = !plan.is_runnable() || matches!(command, Command::Copy(_)) && plan.tables().any(|table| table.occupied);
-    if let Format::Sql = options.format {
-        print(&plan.to_sql()?)?;
-    } else if stops || matches!(command, Command::Plan(_)) {
-        report(options, plan, || plan_text::render(plan, as_toml))?;
-    } else {
-        plan_text::warnings(plan).iter().for_each(|warning| say(warning));
-    }
-    let (summary, verb) = match command {
-        Command::Plan(_) | Command::Types(_) => {
-            // Freeing a large plan takes a tenth of the time, and a script has no connection to close.
-            if pipeline.dialect.is_some() {
-                std::mem::forget(run);
+    let (mut pipeline, cancel) = (options.pipeline()?, cancel_on_signal()?);
+    match command {
+        Command::Plan(_) => plan(options, &pipeline, &cancel),
+        Command::Prepare(_) => {
+            let summary = open(options, &pipeline, &cancel, false)?.prepare()?;
+            report(options, &summary, || summary_text::prepared(&summary)).map(|()| ExitCode::SUCCESS)
+        }
+        _ if options.capture.is_some() => Err(Error::usage("a copy is made once, so it takes no --capture")),
+        _ => {
+            pipeline.capture = None;
+            if name == "copy" {
+                return copy(options, &pipeline, &cancel);
             }
-            return Ok(if stops { REFUSED.into() } else { ExitCode::SUCCESS });
+            let found = verify(options, &pipeline, &cancel, Extra::Damage)?;
+            report(options, &found, || verify_text::render(&found)).map(|()| exit_code(&found))
         }
-        Command::Prepare(_) => (run.prepare()?, summary_text::prepared as fn(&_) -> _),
-        Command::Copy(_) => {
-            let display = progress::Display::default();
-            (run.copy(&|event| display.show(event))?, summary_text::copied as _)
+    }
+}
+
+fn report_plan(options: &Options, plan: &Plan) -> Result<()> {
+    report(options, plan, || plan_text::render(plan, options.pipeline_file().is_some()))
+}
+
+fn plan(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitCode> {
+    let run = Run::open(pipeline, cancel)?;
+    let show = |plan: &Plan| {
+        if let Format::Sql = options.format {
+            print(&plan.to_sql()?)?
+        } else {
+            report_plan(options, plan)?
         }
+        Ok(if plan.is_runnable() { ExitCode::SUCCESS } else { REFUSED.into() })
     };
-    report(options, &summary, || verb(&summary)).map(|()| ExitCode::SUCCESS)
+    if options.scan {
+        return show(&run.scan()?);
+    }
+    let code = show(run.plan());
+    // Freeing a large plan takes a tenth of the time, and a script has no connection to close.
+    if pipeline.dialect.is_some() {
+        std::mem::forget(run);
+    }
+    code
+}
+
+/// Plans, and prints the plan if it would stop the run, and otherwise what the user should know of it.
+fn open(options: &Options, pipeline: &Pipeline, cancel: &Cancel, loads_rows: bool) -> Result<Run> {
+    let run = Run::open(pipeline, cancel)?;
+    if !run.plan().is_runnable() || loads_rows && run.plan().tables().any(|table| table.occupied) {
+        report_plan(options, run.plan())?;
+    } else {
+        plan_text::warnings(run.plan()).iter().for_each(|warning| say(warning));
+    }
+    Ok(run)
+}
+
+/// A copy's summary, with its verification if it has one.
+#[derive(serde::Serialize)]
+struct Copied<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verification: Option<&'a Verification>,
+}
+
+fn copy(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitCode> {
+    if options.verify && pipeline.source.ends_with(":-") {
+        return Err(Error::usage("standard input cannot be read again to verify it").with_help("save it to a file"));
+    }
+    let display = progress::Display::default();
+    let summary = open(options, pipeline, cancel, true)?.copy(&|event| display.show(event))?;
+    drop(display);
+    let adds = pipeline
+        .targets
+        .iter()
+        .any(|target| matches!(target.settings.if_exists, Some(IfExists::Append | IfExists::Upsert)));
+    let found =
+        options.verify.then(|| verify(options, pipeline, cancel, if adds { Extra::Expected } else { Extra::Damage }));
+    let found = found.transpose().map_err(|error| error.context("the rows are copied, but could not be verified"))?;
+    let text = || summary_text::copied(&summary) + &found.as_ref().map(verify_text::render).unwrap_or_default();
+    report(options, &Copied { summary: &summary, verification: found.as_ref() }, text)?;
+    Ok(found.as_ref().map_or(ExitCode::SUCCESS, exit_code))
+}
+
+fn verify(options: &Options, pipeline: &Pipeline, cancel: &Cancel, extra: Extra) -> Result<Verification> {
+    let (verifier, mut how) = (Verifier::open(pipeline, cancel)?, VerifyOptions::default());
+    if !verifier.plan().is_runnable() {
+        report_plan(options, verifier.plan())?;
+    }
+    (how.repair, how.limit, how.extra) = (options.repair, options.limit.unwrap_or(how.limit), extra);
+    verifier.run(&how)
+}
+
+fn exit_code(verification: &Verification) -> ExitCode {
+    if verification.is_same() { ExitCode::SUCCESS } else { DIFFERS.into() }
 }
 
 fn report(options: &Options, result: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<()> {

@@ -72,6 +72,9 @@ impl Page {
             .collect();
         let decisions = refused.len() + refused_tables.len() + blocked.len();
         let verdict = match (decisions, refused.len() + refused_tables.len()) {
+            (0, _) if columns.iter().any(|(_, column)| column.scan.as_ref().is_some_and(|scan| scan.unfit > 0)) => {
+                "a copy would stop".to_owned()
+            }
             (0, _) => "ready".to_owned(),
             (_, 0) => format!("{} to make", counted(decisions, "decision")),
             (_, refusals) => format!("{} to make, {refusals} refused", counted(decisions, "decision")),
@@ -105,6 +108,7 @@ impl Page {
             }
         }
 
+        self.scans(&columns);
         let lossy = having(Fidelity::Lossy);
         let effect =
             if target.strict { "A value that would change stops the run" } else { "Changed values are counted" };
@@ -137,6 +141,46 @@ impl Page {
             }
         }
         self.lines.push(String::new());
+    }
+
+    /// What trying the columns on their values found.
+    fn scans(&mut self, columns: &[Placed<'_>]) {
+        let scans = || columns.iter().filter_map(|placed| Some((*placed, placed.1.scan.as_ref()?)));
+        let clean = scans().filter(|(_, scan)| scan.unfit + scan.changed == 0).count();
+        self.heading(
+            scans().count() > 0,
+            &format!(
+                "Scanned: {}, of which {clean} have no value that fails or changes.",
+                counted(scans().count(), "column")
+            ),
+        );
+        for (placed, scan) in scans().filter(|(_, scan)| scan.unfit + scan.changed > 0) {
+            let counts = [(scan.unfit, "would stop the run"), (scan.changed, "would be changed")]
+                .into_iter()
+                .filter(|(count, _)| *count > 0);
+            let counts: Vec<String> =
+                counts.map(|(count, what)| format!("{} {what}", counted(count, "value"))).collect();
+            self.lines.push(format!(
+                "  {}  {}: in {}, {}",
+                self.column_name(placed),
+                types(placed.1),
+                counted(scan.rows, "row"),
+                counts.join(" and ")
+            ));
+            let code = |code: Option<&str>| code.map(|code| format!("  [{code}]")).unwrap_or_default();
+            self.lines.extend(
+                scan.examples
+                    .iter()
+                    .map(|example| format!("    {}: {}{}", example.key, example.value, code(example.code))),
+            );
+            self.remedies(&scan.cast);
+        }
+        let untried: Vec<String> =
+            scans().filter(|(_, scan)| !scan.untried.is_empty()).map(|(placed, _)| self.column_name(placed)).collect();
+        if !untried.is_empty() {
+            self.lines.push("  These also have checks that only the target can make:".to_owned());
+            self.list(6, untried);
+        }
     }
 
     fn heading(&mut self, needed: bool, text: &str) {

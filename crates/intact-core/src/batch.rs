@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::convert::Risk;
 use crate::domain::Domain;
-use crate::schema::Table;
+use crate::schema::{Column, Table};
 use crate::value::Cell;
 
 /// How a domain's values are held.
@@ -231,14 +231,28 @@ impl Batch {
         self.size = 0;
     }
 
-    /// For a message: a row's key, or its first value if the batch, which has the table's columns, has no key.
+    /// For a message: a value as the source has it. The batch has the table's columns.
+    pub fn show(&self, table: &Table, column: usize, row: usize) -> String {
+        let (values, Column { ty, traits, .. }) = (&self.columns[column], &table.columns[column]);
+        match (values.flaws().iter().find(|flaw| flaw.row == row), values.get(row)) {
+            (Some(flaw), _) => flaw.shown.clone(),
+            // A file's text needs quotes only if it is taken for text, and JSON's has its own.
+            (_, Some(Cell::Bytes(text)))
+                if traits.written.as_ref().is_some_and(|it| it.is_json || ty.name != "text") =>
+            {
+                crate::value::show_text(text)
+            }
+            (_, cell) => crate::value::show(&ty.domain, cell),
+        }
+    }
+
+    /// For a message: a row's key, or its first value if the table has no key.
     pub fn show_key(&self, table: &Table, row: usize) -> String {
-        let columns = table.columns.iter().zip(&self.columns);
-        let mut key: Vec<_> = columns.clone().filter(|(column, _)| table.key.contains(&column.name)).collect();
-        key.extend(columns.take(usize::from(key.is_empty())));
-        let pairs = key.iter().map(|(column, values)| {
-            format!("{} = {}", column.name, crate::value::show(&column.ty.domain, values.get(row)))
-        });
+        let mut key: Vec<usize> =
+            table.key.iter().filter_map(|name| table.columns.iter().position(|column| column.name == *name)).collect();
+        key.extend(key.is_empty().then_some(0));
+        let pairs =
+            key.into_iter().map(|column| format!("{} = {}", table.columns[column].name, self.show(table, column, row)));
         pairs.collect::<Vec<_>>().join(", ")
     }
 

@@ -7,9 +7,8 @@ use intact_connectors::target::{Inlet, Rows, Session, WriteError};
 use intact_core::batch::Batch;
 use intact_core::convert::{Converter, Misfit};
 use intact_core::plan::{Load, LoadColumn};
-use intact_core::schema::{Column, Table};
-use intact_core::value::Cell;
-use intact_core::{Error, Result, value};
+use intact_core::schema::Table;
+use intact_core::{Error, Result};
 
 use crate::copy::Destination;
 
@@ -84,23 +83,9 @@ impl<'a> Feed<'a> {
 
     /// A value as the source has it.
     fn shown(&self, row: usize, column: usize) -> String {
-        let Some(values) =
-            self.latest.as_ref().and_then(|batch| batch.columns.get(column)).filter(|values| row < values.len())
-        else {
-            return "?".to_owned();
-        };
-        let flaw = values.flaws().iter().find(|flaw| flaw.row == row);
-        let Column { ty, traits, .. } = &self.table.columns[column];
-        match (flaw, values.get(row)) {
-            (Some(flaw), _) => flaw.shown.clone(),
-            // A file's text needs quotes only if it is taken for text, and JSON's has its own.
-            (_, Some(Cell::Bytes(text)))
-                if traits.written.as_ref().is_some_and(|it| it.is_json || ty.name != "text") =>
-            {
-                value::show_text(text)
-            }
-            (_, cell) => value::show(&ty.domain, cell),
-        }
+        let batch =
+            self.latest.as_ref().filter(|batch| batch.columns.get(column).is_some_and(|values| row < values.len()));
+        batch.map_or("?".to_owned(), |batch| batch.show(self.table, column, row))
     }
 
     fn about_value(&self, row: usize, column: Option<usize>, reason: &str, destination: &Destination<'_>) -> Error {

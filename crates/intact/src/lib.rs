@@ -26,9 +26,12 @@ mod feed;
 mod file;
 mod mapping;
 mod pipeline;
+mod reading;
 mod run;
+mod scan;
 mod summary;
 mod survey;
+mod verify;
 
 pub use intact_connectors::source::Consistency;
 pub use intact_connectors::{Cancel, Compression, DataFormat, EmptyRows, TextFormat};
@@ -36,8 +39,8 @@ pub use intact_core::convert::Rule;
 pub use intact_core::dialect::Engine;
 pub use intact_core::drift::{Drift, conflict};
 pub use intact_core::plan::{
-    Apply, Capture, Change, ChangeKind, ColumnPlan, Fidelity, Finding, Identity, IfExists, Mapping, Names, Plan,
-    Remedy, SourcePlan, TablePlan, TableState, TargetPlan,
+    Apply, Capture, Change, ChangeKind, ColumnPlan, Example, Fidelity, Finding, Identity, IfExists, Mapping, Names,
+    Plan, Remedy, Scan, SourcePlan, TablePlan, TableState, TargetPlan,
 };
 pub use intact_core::schema::TableName;
 pub use intact_core::systems::{Provider, Translation, TypeQuery};
@@ -46,3 +49,7 @@ pub use mapping::{ColumnMapping, Origin, TableMapping, Translator};
 pub use pipeline::{Pipeline, Query, Settings, Target, parse_size};
 pub use run::Run;
 pub use summary::{Changed, Progress, Summary, TableSummary, TargetSummary};
+pub use verify::{
+    ColumnDifference, Difference, DifferenceKind, Extra, KeyPart, TableVerification, TargetVerification, Verification,
+    Verifier, VerifyOptions,
+};

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::copy::{self, Copied, Destination};
 use crate::pipeline::Limits;
-use crate::survey::{Survey, check_unchanged, in_context};
+use crate::survey::{Purpose, Survey, check_unchanged, in_context};
 use crate::{Pipeline, Progress, Summary};
 
 /// A pipeline that has been planned against its source and targets, with nothing changed yet.
@@ -44,13 +44,23 @@ impl Run {
     /// If a setting is wrong, or an endpoint cannot be read. A plan with refusals is no error: see [`Plan::is_runnable`].
     pub fn open(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
         let (limits, stop) = (pipeline.limits()?, Stop { asked: cancel.clone(), own: cancel.child() });
-        let survey = Survey::take(pipeline, &stop.own).map_err(|error| stop.conclude(error))?;
+        let survey = Survey::take(pipeline, Purpose::Loading, &stop.own).map_err(|error| stop.conclude(error))?;
         Ok(Self { survey, consistency: pipeline.consistency, limits, stop })
     }
 
     /// What the run would do.
     pub fn plan(&self) -> &Plan {
         self.survey.planned.plan()
+    }
+
+    /// Tries every `checked` and `lossy` column on the real values, and gives the plan with what that found.
+    ///
+    /// # Errors
+    /// If the source cannot be read. Values that do not fit are no error.
+    pub fn scan(mut self) -> Result<Plan> {
+        let scanned = crate::scan::run(&mut self.survey, self.consistency, self.limits.jobs, &self.stop.own);
+        scanned.map_err(|error| self.stop.conclude(in_context(error, "read", &self.plan().source.endpoint)))?;
+        Ok(self.plan().clone())
     }
 
     /// Creates the missing tables, empty, and makes the changes that `drift` asks for.
@@ -98,7 +108,7 @@ impl Run {
     /// Of the kind [`Refused`](ErrorKind::Refused), with nothing created, unless the plan is runnable and no table is
     /// [occupied](crate::TablePlan::occupied). Of the kind [`Failed`](ErrorKind::Failed) for a value that does not fit.
     pub fn copy(self, progress: &(dyn Fn(Progress<'_>) + Sync)) -> Result<Summary> {
-        let Self { survey: Survey { mut source, tables, targets, planned }, consistency, limits, stop } = self;
+        let Self { survey: Survey { mut source, tables, targets, planned, .. }, consistency, limits, stop } = self;
         let (started, destinations) = (Instant::now(), approved(&planned, &targets)?);
         if let Some(table) = planned.plan().tables().find(|table| table.occupied) {
             let error = Error::new(

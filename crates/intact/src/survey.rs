@@ -11,6 +11,8 @@ use intact_core::plan::{Planned, Run, Selection, SourceTables, TargetPlanner};
 use intact_core::schema::{Entry, EntryKind, Table, TableName};
 use intact_core::{Error, ErrorKind, Result};
 
+pub(crate) use intact_core::plan::Purpose;
+
 use crate::{Pipeline, Query, mapping};
 
 pub(crate) struct Survey {
@@ -18,6 +20,8 @@ pub(crate) struct Survey {
     pub tables: SourceTables,
     /// Leaves out a target that names no server.
     pub targets: Vec<Box<dyn Target>>,
+    /// For each target, its dialect if it names no server.
+    pub offline: Vec<Option<Box<dyn Dialect>>>,
     pub planned: Planned,
 }
 
@@ -43,7 +47,7 @@ impl Place {
 }
 
 impl Survey {
-    pub fn take(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
+    pub fn take(pipeline: &Pipeline, purpose: Purpose, cancel: &Cancel) -> Result<Self> {
         // Whatever can be wrong without a server is found before any is asked.
         let mut selection = pipeline.selection()?;
         let translation = pipeline.translator.as_ref().map(|translator| translator.read(pipeline)).transpose()?;
@@ -78,7 +82,7 @@ impl Survey {
         let mut touched = Touched::by_source(&mut *source, &tables)?;
         let engines = places.iter().map(|(place, _)| place.engine()).collect();
         let (mut targets, run) =
-            (Vec::new(), Run { targets: engines, capture: pipeline.capture, apply: pipeline.apply });
+            (Vec::new(), Run { targets: engines, capture: pipeline.capture, apply: pipeline.apply, purpose });
         for (index, ((place, choices), given)) in places.iter().zip(&pipeline.targets).enumerate() {
             match place {
                 Place::Offline(dialect) => {
@@ -98,7 +102,9 @@ impl Survey {
                 }
             }
         }
-        Ok(Self { source, tables, targets, planned })
+        let offline =
+            places.into_iter().map(|(place, _)| if let Place::Offline(dialect) = place { Some(dialect) } else { None });
+        Ok(Self { source, tables, targets, offline: offline.collect(), planned })
     }
 }
 

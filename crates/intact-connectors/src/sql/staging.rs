@@ -300,9 +300,18 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
                 swap.matches = swap.count_matches(&self.engine, &mut connection).map_err(|error| swap.failed(error))?;
                 swap.rows = rows.saturating_sub(swap.matches);
             }
+            if load.mode == Mode::Delete {
+                connection
+                    .execute(&swap.removal())
+                    .and_then(|gone| expect_rows(rows, gone.min(rows)))
+                    .map_err(|error| swap.failed(error))?;
+                continue;
+            }
             swaps.push(swap);
         }
-        self.engine.swap(&mut connection, &swaps)?;
+        if !swaps.is_empty() {
+            self.engine.swap(&mut connection, &swaps)?;
+        }
         connection.execute("COMMIT").map(drop)
     }
 

@@ -21,6 +21,13 @@ impl Swap<'_> {
         values.map(|name| format!("{prefix}{name} = s.{name}")).reduce(|all, one| format!("{all}, {one}"))
     }
 
+    /// Deletes the rows whose keys are staged. No form of `DELETE` with an alias suits every engine.
+    pub(super) fn removal(&self) -> String {
+        let same_key =
+            self.key.iter().map(|key| format!("{}.{key} = s.{key}", self.table)).collect::<Vec<_>>().join(" AND ");
+        format!("DELETE FROM {} WHERE EXISTS (SELECT 1 FROM {} s WHERE {same_key})", self.own_rows, self.stage)
+    }
+
     /// A query for the rows that are to be inserted.
     pub fn new_rows(&self) -> String {
         let columns = self.names.iter().map(|name| format!("s.{name}")).collect::<Vec<_>>().join(", ");

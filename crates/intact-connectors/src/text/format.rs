@@ -116,6 +116,13 @@ impl TextFormat {
         Ok(Notation { culture, dates: self.date_formats.clone(), ..Notation::default() })
     }
 
+    /// How to read the files that were written with these settings. Formatted values stay the text that they are.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn as_written(&self) -> Self {
+        Self { culture: None, date_formats: Vec::new(), empty_rows: Some(EmptyRows::Keep), ..self.clone() }
+    }
+
     /// For a CSV or JSON file that no script describes.
     pub(super) fn for_file(&self, path: &Path) -> Result<Format> {
         if self.format == Some(DataFormat::Bcp) || self.file.is_some() {

@@ -6,7 +6,7 @@ use intact_core::domain::{
 };
 use intact_core::notation::{Notation, Spelling};
 use intact_core::schema::{Column, ColumnType, Written};
-use intact_core::value::calendar::{self, DAY, MINUTE, SECOND};
+use intact_core::value::calendar::{self, DAY, MINUTE, precision};
 use intact_core::value::number::{self, Number};
 use intact_core::value::{self, json};
 
@@ -205,12 +205,6 @@ impl Numbers {
         }
         domains
     }
-}
-
-/// The digits of a second's fraction that are needed.
-fn precision(nanos: i128) -> u32 {
-    let fraction = i64::try_from(nanos - calendar::whole(nanos, SECOND) * SECOND).unwrap_or(0);
-    (0..9).find(|digits| fraction % 10i64.pow(9 - digits) == 0).unwrap_or(9)
 }
 
 impl Moments {

@@ -46,6 +46,9 @@ pub struct Misfit {
     pub risk: Risk,
 }
 
+/// A row, with the risk that makes its value unfit; or with none, if an accepted loss changed it.
+pub type Event = (usize, Option<Risk>);
+
 /// One value on its way through the steps. Which field holds it depends on the step.
 #[derive(Debug, Default)]
 struct Slot {
@@ -208,11 +211,19 @@ pub struct Converter<'a> {
     slot: Slot,
     output: Vector,
     changed: u64,
+    /// The rows of the latest batch that did not arrive as they were.
+    events: Vec<Event>,
 }
 
 impl<'a> Converter<'a> {
     pub fn new(conversion: &'a Conversion) -> Self {
-        Self { conversion, slot: Slot::default(), output: Vector::new(conversion.layout), changed: 0 }
+        Self {
+            conversion,
+            slot: Slot::default(),
+            output: Vector::new(conversion.layout),
+            changed: 0,
+            events: Vec::new(),
+        }
     }
 
     /// The values that accepted losses have changed so far.
@@ -229,17 +240,23 @@ impl<'a> Converter<'a> {
 
     /// The column as the target needs it, which is `input` itself if every value already fits.
     pub fn convert<'v>(&'v mut self, input: &'v Vector) -> Result<&'v Vector, Misfit> {
+        let (output, events) = self.try_all(input);
+        events.iter().find_map(|&(row, risk)| Some(Misfit { row, risk: risk? })).map_or(Ok(output), Err)
+    }
+
+    /// The same, but it goes on past a value that does not fit, and gives NULL for it.
+    pub fn try_all<'v>(&'v mut self, input: &'v Vector) -> (&'v Vector, &'v [Event]) {
         let conversion = self.conversion;
-        if !conversion.nullable
-            && let Some(row) = input.valid().iter().position(|valid| !valid)
-        {
-            return Err(Misfit { row, risk: Risk::Null });
+        self.events.clear();
+        if !conversion.nullable {
+            let nulls = input.valid().iter().enumerate().filter(|(_, valid)| !**valid);
+            self.events.extend(nulls.map(|(row, _)| (row, Some(Risk::Null))));
         }
         if conversion.transforms.is_empty()
             && input.flaws().is_empty()
             && conversion.checks.iter().all(|check| check.passes(input))
         {
-            return Ok(input);
+            return (input, &self.events);
         }
         self.output.clear();
         if conversion
@@ -247,7 +264,7 @@ impl<'a> Converter<'a> {
             .is_some_and(|quick| input.flaws().is_empty() && quick.read_all(input, &mut self.output).is_some())
             && conversion.checks.iter().all(|check| check.passes(&self.output))
         {
-            return Ok(&self.output);
+            return (&self.output, &self.events);
         }
         self.output.clear();
         let accepted = &conversion.accepted;
@@ -275,10 +292,15 @@ impl<'a> Converter<'a> {
                     self.slot.changed = true;
                     self.output.push_null();
                 }
-                Err(risk) => return Err(Misfit { row, risk }),
+                Err(risk) => {
+                    self.slot.changed = false;
+                    self.output.push_null();
+                    self.events.push((row, Some(risk)));
+                }
             }
+            self.events.extend(self.slot.changed.then_some((row, None)));
             self.changed += u64::from(self.slot.changed);
         }
-        Ok(&self.output)
+        (&self.output, &self.events)
     }
 }

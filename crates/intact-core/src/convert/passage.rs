@@ -198,6 +198,21 @@ impl Passage<'_> {
         Passage { column, own: plain, shared: plain, is_cast: false }.to_member()
     }
 
+    /// How a column's values are read back as the domain in which they were written to it.
+    pub fn back(column: &Column, written_as: &Domain) -> Option<Conversion> {
+        let plain = &Notation::default();
+        let is_own = column.traits.written.is_none()
+            && std::mem::discriminant(&column.ty.domain) == std::mem::discriminant(written_as);
+        match (column.ty.domain.scaled().map(|own| own.scale), written_as.scaled().map(|own| own.scale)) {
+            (own, given) if is_own && own == given && !matches!(written_as, Domain::List(_)) => {
+                Some(Conversion::none(written_as.layout()))
+            }
+            _ => Passage { column, own: plain, shared: plain, is_cast: false }
+                .to(written_as, matches!(written_as, Domain::Json(_)))
+                .ok(),
+        }
+    }
+
     fn to_member(&self) -> Result<(Domain, Conversion), String> {
         let (json, values) =
             (TextFile::new(Engine::Json), self.meant().unwrap_or_else(|| self.column.ty.domain.clone()));

@@ -98,6 +98,15 @@ pub struct Run {
     /// `None` for a one-off copy.
     pub capture: Option<Capture>,
     pub apply: Apply,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Loading,
+    /// The targets' tables are only read, so whatever has the columns will do.
+    Verifying,
 }
 
 impl Run {

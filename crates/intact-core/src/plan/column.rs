@@ -4,7 +4,7 @@ use super::generator::Surroundings;
 use super::refusal::{Refusal, WayOn};
 use super::remedy::Remedies;
 use super::route::{Route, variant_refusal};
-use super::{Choices, Clause, ColumnPlan, Fidelity, Finding, LoadColumn, Mapping, Run};
+use super::{Choices, Clause, ColumnPlan, Fidelity, Finding, LoadColumn, Mapping, Purpose, Run};
 use crate::convert::{Conversion, Passage, Risk, Rule, ServerRisk};
 use crate::dialect::{self, Dialect, Engine, Kind};
 use crate::domain::{DecimalDomain, Domain, JsonForm, TemporalKind, TextDomain};
@@ -154,7 +154,9 @@ impl ColumnPlanner<'_> {
     pub fn takes_as_it_is(&self, existing: &ColumnType, planned: &ColumnType) -> bool {
         let traits = &self.source.traits;
         let adapts = self.own.cast.is_none() && (traits.written.is_some() || traits.declared.is_some());
-        adapts || self.dialect.accepts_existing(existing, planned, self.source_engine)
+        adapts
+            || self.run.purpose == Purpose::Verifying
+            || self.dialect.accepts_existing(existing, planned, self.source_engine)
     }
 
     /// Whether the column keeps its type, on its own engine.
@@ -270,6 +272,7 @@ impl ColumnPlanner<'_> {
             key: self.key,
             fidelity: Fidelity::Refused,
             findings: Vec::new(),
+            scan: None,
         };
         if let (Some(finding), Ok(ty)) = (&landing.left_to_server, &landing.ty) {
             let (target_type, findings) = (Some(ty.name.clone()), vec![finding.clone()]);

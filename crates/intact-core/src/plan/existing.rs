@@ -97,7 +97,8 @@ impl Comparison<'_> {
             planners.iter().zip(landings.iter()).filter(|(p, _)| p.key).map(|(_, l)| l.name.as_str()).collect();
         let is_the_key =
             |unique: &Vec<String>| unique.len() == key.len() && unique.iter().all(|name| key.contains(&name.as_str()));
-        let needs_key = dialect.requires_key() || self.choices.if_exists == IfExists::Upsert;
+        let is_loaded = planners.iter().all(|planner| planner.run.purpose == super::Purpose::Loading);
+        let needs_key = is_loaded && dialect.requires_key() || self.choices.if_exists == IfExists::Upsert;
         if needs_key && !key.is_empty() && !existing.unique_keys.iter().any(is_the_key) {
             self.differs(format!("it has no primary key or unique index on ({})", key.join(", ")), None, false);
         }

@@ -11,15 +11,17 @@ mod refusal;
 mod remedy;
 mod report;
 mod route;
+mod scan;
 mod selection;
 mod table;
 #[cfg(test)]
 mod tests;
 
-pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Run};
+pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Purpose, Run};
 pub use report::{
     Change, ChangeKind, ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan,
 };
+pub use scan::{Example, Reach, Scan};
 pub use selection::{Selection, SourceTables, matching_tables};
 pub use table::TargetPlanner;
 
@@ -63,6 +65,8 @@ pub enum Mode {
     Append,
     Replace,
     Upsert,
+    /// The rows are the keys of those to remove.
+    Delete,
 }
 
 #[derive(Clone, Debug)]
@@ -135,6 +139,24 @@ impl Load {
         let key =
             existing.key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
         Self { columns, key, ..self.clone() }
+    }
+
+    /// A load into the table that exists of just these columns, which have all of the key.
+    #[must_use]
+    pub fn with_only(&self, columns: &[usize], mode: Mode) -> Self {
+        let key = self.key.iter().filter_map(|key| columns.iter().position(|column| column == key)).collect();
+        let column = |index: &usize| LoadColumn {
+            nullable: self.columns[*index].nullable && !self.key.contains(index),
+            ..self.columns[*index].clone()
+        };
+        Self {
+            name: self.name.clone(),
+            mode,
+            columns: columns.iter().map(column).collect(),
+            derived: Vec::new(),
+            key,
+            alterations: Vec::new(),
+        }
     }
 
     pub fn key_names(&self) -> impl Iterator<Item = &str> {

@@ -21,6 +21,14 @@ impl Remedies {
         Self { table_key: toml_string(&table), table, several_targets }
     }
 
+    pub fn of(source: &super::SourceTables, table: usize, several_targets: bool) -> Self {
+        // The schema is spelled out wherever another could have a table of the same name.
+        let several_schemas =
+            source.entries.first().map(|e| &e.name.schema) != source.entries.last().map(|e| &e.name.schema);
+        let name = &source.tables[table].name;
+        Self::new(name.schema.as_deref().filter(|_| several_schemas), &name.name, several_targets)
+    }
+
     pub fn cast(&self, column: &str, ty: &str, summary: String) -> Remedy {
         self.setting(summary, "cast", column, ty)
     }

@@ -162,6 +162,9 @@ pub struct ColumnPlan {
     pub fidelity: Fidelity,
     /// Everything that there is to say about it.
     pub findings: Vec<Finding>,
+    /// What its values did, if they were tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scan: Option<super::Scan>,
 }
 
 /// How faithfully values arrive, from best to worst.

@@ -9,8 +9,8 @@ use super::names::{self, Wish};
 use super::remedy::{self, Remedies};
 use super::route::Route;
 use super::{
-    Alteration, Choices, Derived, Fidelity, Finding, IfExists, Load, Mode, Planned, Run, SourceTables, TablePlan,
-    TableState, TargetPlan, ddl, refusal,
+    Alteration, Choices, Derived, Fidelity, Finding, IfExists, Load, Mode, Planned, Purpose, Run, SourceTables,
+    TablePlan, TableState, TargetPlan, ddl, refusal,
 };
 use crate::dialect::{Candidate, Dialect, Engine, NameKind};
 use crate::drift::Drift;
@@ -33,6 +33,14 @@ pub struct TargetPlanner<'a> {
     /// By table index and column name.
     columns: HashMap<(usize, &'a str), ColumnChoices>,
     refusals: HashMap<usize, Finding>,
+}
+
+/// The table without what only a load would mind.
+fn as_readable(existing: &Existing) -> Existing {
+    let mut readable = Existing { obstacle: None, ..existing.clone() };
+    readable.table.notes.clear();
+    readable.table.columns.iter_mut().for_each(|column| (column.nullable, column.filled) = (true, Filled::ByDefault));
+    readable
 }
 
 /// A JSON file without records has no columns, and is taken to have those of the table that it goes to.
@@ -157,8 +165,7 @@ impl<'a> TargetPlanner<'a> {
             }
             ddl.iter_mut().for_each(|ddl| ddl.add(&table, &load));
             tables.push(table);
-            // Without a server nothing is loaded.
-            loads.extend(existing.map(|_| load));
+            loads.push(load);
         }
         planned.plan.targets.push(TargetPlan {
             ddl: ddl.map(ddl::Script::finish),
@@ -172,14 +179,12 @@ impl<'a> TargetPlanner<'a> {
     }
 
     fn remedies(&self, index: usize) -> Remedies {
-        let name = &self.source.tables[index].name;
-        // The schema is spelled out wherever another could have a table of the same name.
-        let several_schemas =
-            self.source.entries.first().map(|e| &e.name.schema) != self.source.entries.last().map(|e| &e.name.schema);
-        Remedies::new(name.schema.as_deref().filter(|_| several_schemas), &name.name, self.run.targets.len() > 1)
+        Remedies::of(self.source, index, self.run.targets.len() > 1)
     }
 
     fn table(&self, index: usize, existing: Option<&Existing>) -> Result<(TablePlan, Load)> {
+        let readable = existing.filter(|_| self.run.purpose == Purpose::Verifying).map(as_readable);
+        let existing = readable.as_ref().or(existing);
         let stand_in = existing.and_then(|existing| without_records(&self.source.tables[index], existing));
         let source = stand_in.as_ref().unwrap_or(&self.source.tables[index]);
         let (remedies, no_choices) = (self.remedies(index), ColumnChoices::default());
@@ -276,8 +281,10 @@ impl<'a> TargetPlanner<'a> {
 
     /// The source's key. An upsert from a source that has none goes by the target's.
     fn key(&self, index: usize, source: &Table, existing: Option<&Existing>) -> Vec<String> {
-        let Some(existing) = existing.filter(|_| source.key.is_empty() && self.choices.if_exists == IfExists::Upsert)
-        else {
+        let Some(existing) = existing.filter(|_| {
+            source.key.is_empty()
+                && (self.choices.if_exists == IfExists::Upsert || self.run.purpose == Purpose::Verifying)
+        }) else {
             return source.key.clone();
         };
         let name_key = |name: &str| self.dialect.name_key(name, NameKind::Column);

@@ -74,6 +74,12 @@ pub fn lenient_midnight(year: i64, month: i64, day: i64) -> i128 {
     }
 }
 
+/// The digits of a second's fraction that are needed.
+pub fn precision(nanos: i128) -> u32 {
+    let fraction = i64::try_from(nanos - whole(nanos, SECOND) * SECOND).unwrap_or(0);
+    (0..9).find(|digits| fraction % 10i64.pow(9 - digits) == 0).unwrap_or(9)
+}
+
 #[inline]
 pub fn is_irregular(value: i128) -> bool {
     (IRREGULAR..INFINITY).contains(&value)

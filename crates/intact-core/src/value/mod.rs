@@ -3,6 +3,7 @@
 pub mod array;
 pub mod calendar;
 pub mod hierarchy;
+pub mod identity;
 pub mod interval;
 pub mod json;
 pub mod number;
@@ -87,6 +88,26 @@ pub fn show(domain: &Domain, cell: Option<Cell<'_>>) -> String {
     match text.chars().count() {
         length if length > SHOWN_CHARS => format!("{shown}... ({length} characters)"),
         _ => shown,
+    }
+}
+
+/// As [`show`], but a long value from about this byte on.
+pub fn show_from(domain: &Domain, cell: Option<Cell<'_>>, start: usize) -> String {
+    match (domain, cell) {
+        (
+            Domain::Text(_)
+            | Domain::Binary(_)
+            | Domain::Json(_)
+            | Domain::Array(_)
+            | Domain::Decimal(_)
+            | Domain::Opaque(_),
+            Some(Cell::Bytes(bytes)),
+        ) if start > 0 => {
+            let inside = bytes.iter().skip(start).take(3).take_while(|byte| **byte & 0xc0 == 0x80).count();
+            let start = (start + if matches!(domain, Domain::Binary(_)) { 0 } else { inside }).min(bytes.len());
+            format!("(from byte {start}) {}", show(domain, Some(Cell::Bytes(&bytes[start..]))))
+        }
+        _ => show(domain, cell),
     }
 }
 

@@ -64,7 +64,7 @@ fn a_computed_column_holds_its_values_if_asked_or_if_what_it_reads_is_cast() {
 #[test]
 fn a_variant_is_carried_only_where_it_keeps_its_base_type() {
     let carried = |script, capture, apply, other: &[Engine]| {
-        let run = Run { targets: other.to_vec(), capture, apply };
+        let run = Run { purpose: crate::plan::Purpose::Loading, targets: other.to_vec(), capture, apply };
         columns(&plan("sqlserver", script, "sqlserver", &Choices::default(), run))[0] == "sql_variant"
     };
     let (plain, log) = ("CREATE TABLE t (v sql_variant)", Some(Capture::DirectLog));

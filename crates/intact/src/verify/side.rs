@@ -1,0 +1,122 @@
+//! One side of a comparison: its rows in the target's domains, and their hashes.
+
+use std::collections::HashMap;
+
+use intact_core::batch::{Batch, Vector};
+use intact_core::convert::{Conversion, Converter, Passage};
+use intact_core::domain::Domain;
+use intact_core::plan::Load;
+use intact_core::schema::Table;
+use intact_core::value::{Cell, identity};
+use intact_core::{Error, Result};
+use xxhash_rust::xxh3::xxh3_128;
+
+/// A table, and how each column of a load comes from it.
+pub(super) struct Side {
+    pub table: Table,
+    /// For each of the load's columns, its index in the table.
+    columns: Vec<(usize, Conversion)>,
+}
+
+/// A row's hashes. Without a key, the two are the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Hashes {
+    pub key: u128,
+    pub row: u128,
+}
+
+/// A value in its column's domain, or how to show one that has no place there.
+pub(super) type Value<'a> = Result<Option<Cell<'a>>, &'a str>;
+
+impl Side {
+    pub fn of_source(table: &Table, load: &Load) -> Self {
+        Self {
+            table: table.clone(),
+            columns: load.columns.iter().map(|column| (column.source, column.conversion.clone())).collect(),
+        }
+    }
+
+    /// `table` is the target's, as a source describes it.
+    pub fn of_target(mut table: Table, load: &Load) -> Result<Self> {
+        // A reader splits a table by its key, so that is read whether it is compared or not.
+        table.columns.retain(|own| table.key.contains(&own.name) || load.column_names().any(|name| name == own.name));
+        let column = |planned: &intact_core::plan::LoadColumn| {
+            let place = table.columns.iter().position(|own| own.name == planned.name);
+            let own = place
+                .map(|place| &table.columns[place])
+                .ok_or_else(|| Error::failed(format!("{} has no column {}", load.name, planned.name)))?;
+            let conversion = Passage::back(own, &planned.domain)
+                .ok_or_else(|| Error::failed(format!("{} cannot be read back from {}", planned.name, load.name)))?;
+            Ok((place.unwrap_or_default(), conversion))
+        };
+        // A JSON file without records has no columns.
+        let columns = load.columns.iter().filter(|_| !table.columns.is_empty()).map(column).collect::<Result<_>>()?;
+        Ok(Self { table, columns })
+    }
+}
+
+/// One thread's work on a side.
+pub(super) struct Hasher<'a> {
+    side: &'a Side,
+    load: &'a Load,
+    converters: Vec<Converter<'a>>,
+    bytes: Vec<u8>,
+}
+
+pub(super) fn write_identity(domain: &Domain, value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Ok(cell) => identity::write(domain, cell, out),
+        Err(shown) => out.extend([u8::MAX].into_iter().chain(shown.bytes()).chain([u8::MAX])),
+    }
+}
+
+impl<'a> Hasher<'a> {
+    pub fn new(side: &'a Side, load: &'a Load) -> Self {
+        Self {
+            side,
+            load,
+            converters: side.columns.iter().map(|(_, conversion)| Converter::new(conversion)).collect(),
+            bytes: Vec::new(),
+        }
+    }
+
+    /// The values that accepted losses have changed so far.
+    pub fn accepted(&self) -> u64 {
+        self.converters.iter().map(Converter::changed).sum()
+    }
+
+    /// Gives each row's hashes, and a way to its values by the load's columns.
+    pub fn rows(
+        &mut self,
+        batch: &Batch,
+        mut take: impl for<'v> FnMut(Hashes, &'v dyn Fn(usize) -> Value<'v>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut columns, mut unfit) = (Vec::<&Vector>::new(), HashMap::new());
+        for (index, (converter, (place, _))) in self.converters.iter_mut().zip(&self.side.columns).enumerate() {
+            let (values, events) = converter.try_all(&batch.columns[*place]);
+            let failed = events.iter().filter(|(_, risk)| risk.is_some());
+            unfit.extend(failed.map(|(row, _)| ((*row, index), batch.show(&self.side.table, *place, *row))));
+            columns.push(values);
+        }
+        for row in 0..batch.rows {
+            let value = |index: usize| match columns[index].get(row) {
+                None if !unfit.is_empty()
+                    && let Some(shown) = unfit.get(&(row, index)) =>
+                {
+                    Err(shown.as_str())
+                }
+                cell => Ok(cell),
+            };
+            let mut hash = |indexes: &mut dyn Iterator<Item = usize>| {
+                self.bytes.clear();
+                indexes
+                    .for_each(|index| write_identity(&self.load.columns[index].domain, value(index), &mut self.bytes));
+                xxh3_128(&self.bytes)
+            };
+            let whole = hash(&mut (0..columns.len()));
+            let key = if self.load.key.is_empty() { whole } else { hash(&mut self.load.key.iter().copied()) };
+            take(Hashes { key, row: whole }, &value)?;
+        }
+        Ok(())
+    }
+}
