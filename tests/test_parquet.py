@@ -121,7 +121,9 @@ def test_files_of_one_table_must_agree_and_can_be_added_to(files, new):
     intact("copy", files, target)
     assert target.rows() == [(1, Decimal("1.5")), (2, Decimal("2.5")), (3, Decimal("-3.5"))]
     pq.write_table(pa.table({"a": [4], "b": ["text"]}), files.folder / "t/wrong.parquet")
-    assert "wrong.parquet" in intact("plan", files, "postgres", code=1).stderr
+    for to in ["postgres", new("postgres")]:
+        assert "wrong.parquet" in intact("plan", files, to, code=3).stdout
+        assert "CREATE TABLE" not in intact("plan", files, to, "--format", "sql", code=3).stdout
 
 
 def test_a_value_outside_its_own_annotation_is_named(files, new):

@@ -48,7 +48,7 @@ impl<'a> Script<'a> {
     pub fn add(&mut self, table: &TablePlan, load: &Load) {
         self.text.push('\n');
         self.findings(table);
-        if load.mode != Mode::Create || table.is_refused() {
+        if load.mode != Mode::Create || table.is_refused() || table.state == TableState::Differs {
             return;
         }
         self.need_schema(load.name.schema.as_deref());
@@ -87,7 +87,7 @@ impl<'a> Script<'a> {
         let state = match table.state {
             _ if table.is_refused() => " is not created, since it has refusals",
             TableState::Matches => " exists",
-            TableState::Differs => " exists, and does not match",
+            TableState::Differs => " does not match",
             _ => "",
         };
         self.text += &comment(&format!("{}{state}", table.source));

@@ -124,7 +124,7 @@ pub enum TableState {
     Missing,
     /// It exists, and can take the rows.
     Matches,
-    /// It exists, and cannot.
+    /// It exists and cannot, or the source's files disagree.
     Differs,
     /// There is no server to ask.
     Unknown,

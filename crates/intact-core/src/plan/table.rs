@@ -156,7 +156,8 @@ impl<'a> TargetPlanner<'a> {
         let (mut tables, mut loads, mut ddl) = (Vec::new(), Vec::new(), ddl::Script::new(self.dialect));
         for index in 0..self.names.len() {
             let (mut table, load) = self.table(index, existing.and_then(|tables| tables.get(index)?.as_ref()))?;
-            if existing.is_none() {
+            // A source's files can disagree among themselves, whatever the target has.
+            if existing.is_none() && table.state != TableState::Differs {
                 table.state = TableState::Unknown;
             }
             if let Some(refusal) = self.refusals.remove(&index) {
