@@ -24,7 +24,7 @@ class Bench:
 
     def fingerprint(self) -> list[str]:
         with self.postgres.connect() as connection:
-            return list(map(str, connection.execute(FINGERPRINT.format("lineitem")).fetchone()))
+            return list(map(str, connection.execute(FINGERPRINT.format("lineitem")).fetchall()[0]))
 
     def export(self, rows: int, path: Path) -> list[str]:
         """Writes the table as CSV, and gives its fingerprint."""
