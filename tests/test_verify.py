@@ -112,6 +112,13 @@ def test_duplicates_count_in_a_table_without_a_key(new):
     assert "no key" in intact("verify", source, target, "--repair", code=1).stderr
 
 
+def test_a_repair_keeps_a_good_row_that_shares_its_key_with_an_extra_one(new):
+    source = new("postgres").create("t", {"id": "int", "v": "text"}, [(1, "a")], key=["id"])
+    target = new("postgres").create("t", {"id": "int", "v": "text"}, [(1, "a"), (1, "b")])
+    assert "none is removed" in intact("verify", source, target, "--repair", code=1).stderr
+    assert sorted(target.rows()) == [(1, "a"), (1, "b")] and target.tables() == ["t"]
+
+
 def test_an_accepted_loss_is_counted_apart_from_damage(new):
     source = new("postgres").create("t", {"id": "int", "v": "numeric"}, [(1, "1.25"), (2, "2")], key=["id"])
     words = [source, target := new("postgres"), "--cast", "t.v=numeric(3,1)"]

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use args::{Command, Format, Options};
 use clap::Parser;
 use intact::{
-    Cancel, Error, ErrorKind, Extra, Fidelity, IfExists, Pipeline, Plan, Result, Run, Summary, Verification, Verifier,
+    Cancel, Error, ErrorKind, Extra, Fidelity, Pipeline, Plan, Result, Run, Summary, Verification, Verifier,
     VerifyOptions,
 };
 use output::{print, print_json, say};
@@ -142,12 +142,7 @@ fn copy(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitC
     let display = progress::Display::default();
     let summary = open(options, pipeline, cancel, true)?.copy(&|event| display.show(event))?;
     drop(display);
-    let adds = pipeline
-        .targets
-        .iter()
-        .any(|target| matches!(target.settings.if_exists, Some(IfExists::Append | IfExists::Upsert)));
-    let found =
-        options.verify.then(|| verify(options, pipeline, cancel, if adds { Extra::Expected } else { Extra::Damage }));
+    let found = options.verify.then(|| verify(options, pipeline, cancel, Extra::Expected));
     let found = found.transpose().map_err(|error| error.context("the rows are copied, but could not be verified"))?;
     let text = || summary_text::copied(&summary) + &found.as_ref().map(verify_text::render).unwrap_or_default();
     report(options, &Copied { summary: &summary, verification: found.as_ref() }, text)?;

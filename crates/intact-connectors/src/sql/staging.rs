@@ -301,10 +301,15 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
                 swap.rows = rows.saturating_sub(swap.matches);
             }
             if load.mode == Mode::Delete {
-                connection
-                    .execute(&swap.removal())
-                    .and_then(|gone| expect_rows(rows, gone.min(rows)))
-                    .map_err(|error| swap.failed(error))?;
+                let matched = connection.execute(&swap.removal()).map_err(|error| swap.failed(error))?;
+                if matched != rows {
+                    let error = Error::failed(format!(
+                        "the keys of its {rows} extra rows pick {matched} rows, so none is removed"
+                    ));
+                    return Err(swap
+                        .failed(error)
+                        .with_help("make the key unique, or copy the table again with --if-exists replace"));
+                }
                 continue;
             }
             swaps.push(swap);

@@ -42,7 +42,7 @@ pub struct VerifyOptions {
 pub enum Extra {
     /// Differences.
     Damage,
-    /// Its own, as after an `append` or an `upsert`.
+    /// Its own, if its setting is to `append` or `upsert`.
     Expected,
 }
 
@@ -65,13 +65,17 @@ impl Verifier {
     /// # Errors
     /// As [`Run::open`](crate::Run::open).
     pub fn open(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
-        let mut pipeline = pipeline.clone();
+        let mut as_read = pipeline.clone();
         pipeline.limits()?;
-        for target in &mut pipeline.targets {
+        for target in &mut as_read.targets {
             // A strict plan has no losses to count, and a table that is replaced is not looked at.
             (target.settings.if_exists, target.settings.strict) = (Some(IfExists::Append), Some(false));
         }
-        Ok(Self { survey: Survey::take(&pipeline, Purpose::Verifying, cancel)?, pipeline, cancel: cancel.clone() })
+        Ok(Self {
+            survey: Survey::take(&as_read, Purpose::Verifying, cancel)?,
+            pipeline: pipeline.clone(),
+            cancel: cancel.clone(),
+        })
     }
 
     /// What the values are compared through.
@@ -134,6 +138,8 @@ impl Verifier {
             let endpoint = Endpoint::parse(&given.url, &given.settings.text_format.as_written(), Vec::new())?;
             let mut found: Vec<TableVerification> =
                 target.tables.iter().zip(loads).map(|(table, load)| nothing_yet(table, load)).collect();
+            let adds = matches!(given.settings.if_exists, Some(IfExists::Append | IfExists::Upsert));
+            let options = &VerifyOptions { extra: if adds { options.extra } else { Extra::Damage }, ..options.clone() };
             let mut compare = || {
                 let Some((_kept_open, mut theirs, sides)) =
                     read_back(&endpoint, loads, pipeline.consistency, jobs, &cancel)?
