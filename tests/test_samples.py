@@ -43,8 +43,14 @@ def test_sakila_goes_from_mysql_to_postgres(new, tmp_path):
     )
     run_script(source, text)
     assert_dump_plans_alike(source, tmp_path / "sakila.sql")
-    intact("copy", source.run(f"USE {source.name}"), target)
+    intact("copy", source.run(f"USE {source.name}"), target, "--with", "all")
     assert_all_arrived(source, target, 16)
+    keys = "SELECT constraint_name, update_rule FROM information_schema.referential_constraints"
+    assert sorted(target.query(keys)) == sorted(source.query(keys + " WHERE constraint_schema = DATABASE()"))
+    indexes = """SELECT count(DISTINCT table_name, index_name) FROM information_schema.statistics
+        WHERE table_schema = DATABASE() AND index_type = 'BTREE'"""
+    assert target.query("SELECT count(*) FROM pg_indexes WHERE schemaname = 'public'") == source.query(indexes)
+    assert target.query("INSERT INTO actor (first_name, last_name) VALUES ('A', 'B') RETURNING actor_id") == [(201,)]
     assert len(target.rows("rental")) == 16_044
 
 
@@ -56,7 +62,7 @@ def test_pagila_goes_to_every_other_engine_and_comes_back_from_parquet(new, tmp_
     )
     assert_dump_plans_alike(source, tmp_path / "pagila.sql")
     for target in [new("mysql"), new("sqlite"), new("parquet")]:
-        intact("copy", source, target)
+        intact("copy", source, target, *([] if target.url.startswith("parquet") else ["--with", "all"]))
         assert_all_arrived(source, target, 15)
     intact("copy", target, back)
     assert_all_arrived(source, back, 15)

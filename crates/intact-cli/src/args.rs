@@ -204,6 +204,9 @@ pub struct Options {
     /// What an identity column of an existing SQL Server table gets [default: keep]
     #[arg(long, value_name = "keep|server", help_heading = "Target")]
     identity: Option<Identity>,
+    /// Give new tables these too: indexes, foreign-keys, identity, defaults, or all
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    with: Vec<intact::With>,
 
     /// For `plan`: plan for following changes that are found this way
     #[arg(long, value_name = "polling|native-cdc|direct-log|reconstruction", help_heading = "Changes")]
@@ -308,6 +311,7 @@ impl Options {
         settings.state_schema.clone_from(&self.state_schema);
         settings.if_exists = self.if_exists;
         settings.identity = self.identity;
+        settings.with.clone_from(&self.with);
         settings.drift = self.drift;
         settings.formats.clone_from(&self.cast_format);
         settings.cultures.clone_from(&self.cast_culture);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use intact::{ColumnPlan, Fidelity, Finding, Plan, Remedy, TablePlan, TableState, TargetPlan};
+use intact::{ColumnPlan, Fidelity, Finding, Plan, Remedy, TablePlan, TableState, TargetPlan, With};
 
 use crate::output::counted;
 
@@ -119,6 +119,17 @@ impl Page {
         self.legend(&checked);
         self.grouped(&having(Fidelity::Text), "As text", "Every value is kept");
         self.notes(target, &columns);
+
+        self.heading(target.tables.iter().any(|table| !table.with.is_empty()), "Added after the load:");
+        for (kind, title) in [
+            (With::Defaults, "Defaults"),
+            (With::Identity, "Numbered columns"),
+            (With::Indexes, "Indexes"),
+            (With::ForeignKeys, "Foreign keys"),
+        ] {
+            let count = target.tables.iter().flat_map(|table| &table.with).filter(|added| added.kind == kind).count();
+            self.lines.extend((count > 0).then(|| format!("  {title}: {count}")));
+        }
 
         let exact = having(Fidelity::Exact).len();
         self.lines.push(format!("\nExact: {exact} of {}.", counted(columns.len(), "column")));

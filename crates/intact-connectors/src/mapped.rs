@@ -9,6 +9,7 @@ use intact_core::dialect::Engine;
 use intact_core::domain::Domain;
 use intact_core::mapping::{Feed, Mapped, TableMap, Take};
 use intact_core::schema::{Column, Entry, EntryKind, Table, TableName};
+use intact_core::structure::{Detail, Structure};
 use intact_core::value::{self, json};
 use intact_core::{Error, Result};
 
@@ -110,6 +111,21 @@ impl Source for MappedSource {
 
     fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
         self.inner.describe_query(query, name).and_then(|table| self.map(table))
+    }
+
+    fn structure(&mut self) -> Result<Structure> {
+        let mut structure = self.inner.structure()?;
+        for item in &mut structure.items {
+            let is_mapped = |table| self.maps.tables.contains_key(table) || self.maps.alias.is_some();
+            if is_mapped(&item.table) || matches!(&item.detail, Detail::ForeignKey { parent, .. } if is_mapped(parent))
+            {
+                item.obstacle = Some("a table of it has a column mapping, --key or --as".to_owned());
+            }
+            if let Some((_, alias)) = self.maps.alias.as_ref().filter(|(own, _)| *own == item.table) {
+                item.table = alias.clone();
+            }
+        }
+        Ok(structure)
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {

@@ -7,6 +7,7 @@ use intact_core::dialect::Engine;
 use intact_core::drift::Drift;
 use intact_core::mapping::{Records, TableMap};
 use intact_core::schema::{Entry, Table, TableName};
+use intact_core::structure::Structure;
 use intact_core::{Error, Result};
 use serde::Deserialize;
 
@@ -69,6 +70,11 @@ pub trait Source: Send {
     fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>>;
 
     fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table>;
+
+    /// The indexes, foreign keys, numbering and defaults of all its tables.
+    fn structure(&mut self) -> Result<Structure> {
+        Err(Error::usage("--with needs a live PostgreSQL, MySQL or SQLite as the source"))
+    }
 
     /// For the plan: what the choice means here, with the locks and grants that it needs.
     fn explain(&self, consistency: Consistency) -> &'static str;

@@ -75,6 +75,11 @@ pub trait Session: Send {
 
     /// Checks that the table is whole. A new table then gets its key and its name.
     fn finish(&mut self, staged: Staged<'_>) -> Result<()>;
+
+    /// Runs a statement that the plan holds.
+    fn execute(&mut self, _sql: &str) -> Result<()> {
+        Err(Error::failed("it takes no SQL"))
+    }
 }
 
 /// Where a writer gets rows.

@@ -14,6 +14,7 @@ pub mod plan;
 pub mod schema;
 pub mod script;
 pub mod selector;
+pub mod structure;
 pub mod systems;
 pub mod translator;
 pub mod value;

@@ -21,6 +21,7 @@
 
 #![warn(missing_docs)]
 
+mod additions;
 mod copy;
 mod feed;
 mod file;
@@ -39,10 +40,11 @@ pub use intact_core::convert::Rule;
 pub use intact_core::dialect::Engine;
 pub use intact_core::drift::{Drift, conflict};
 pub use intact_core::plan::{
-    Apply, Capture, Change, ChangeKind, ColumnPlan, Example, Fidelity, Finding, Identity, IfExists, Mapping, Names,
-    Plan, Remedy, Scan, SourcePlan, TablePlan, TableState, TargetPlan,
+    Addition, Apply, Capture, Change, ChangeKind, ColumnPlan, Example, Fidelity, Finding, Identity, IfExists, Mapping,
+    Names, Plan, Remedy, Scan, SourcePlan, TablePlan, TableState, TargetPlan,
 };
 pub use intact_core::schema::TableName;
+pub use intact_core::structure::With;
 pub use intact_core::systems::{Provider, Translation, TypeQuery};
 pub use intact_core::{Error, ErrorKind, Result};
 pub use mapping::{ColumnMapping, Origin, TableMapping, Translator};

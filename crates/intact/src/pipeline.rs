@@ -105,6 +105,8 @@ pub struct Settings {
     pub identity: Option<Identity>,
     /// What happens to a table whose source has changed.
     pub drift: Option<Drift>,
+    /// What new tables get beside their columns and key.
+    pub with: Vec<crate::With>,
     /// How its CSV or JSON files are written. The culture and date formats are also for every cast from or to text.
     pub text_format: TextFormat,
     /// Column selectors, each with the format of its text, or the unit of its Unix time.
@@ -243,6 +245,7 @@ impl Settings {
         self.identity = other.identity.or(self.identity);
         self.drift = other.drift.or(self.drift);
         self.text_format.merge(other.text_format);
+        self.with.extend(other.with);
         self.formats.extend(other.formats);
         self.cultures.extend(other.cultures);
         self.casts.extend(other.casts);
@@ -274,6 +277,7 @@ impl Settings {
             if_exists: self.if_exists.unwrap_or_default(),
             identity: self.identity.unwrap_or_default(),
             drift: self.drift.unwrap_or_default(),
+            with: self.with.clone(),
             notation: self.text_format.notation()?,
             formats: selected(&self.formats, Selector::column)?,
             cultures: self

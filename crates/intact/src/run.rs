@@ -96,6 +96,7 @@ impl Run {
         };
         let created = destinations.iter().try_for_each(create);
         end(&destinations, &self.stop, created)?;
+        add_to_tables(&destinations, self.plan(), self.limits.jobs, &self.stop)?;
         let nothing: Vec<Copied> = self.survey.tables.tables.iter().map(|_| Copied::default()).collect();
         Ok(Summary::new(self.plan(), &destinations, &nothing, started))
     }
@@ -155,8 +156,17 @@ impl Run {
             Ok(copied)
         };
         let copied = end(&destinations, &stop, load()).map_err(|error| with_what_stays(&error, &in_place.lock()))?;
+        add_to_tables(&destinations, planned.plan(), limits.jobs, &stop)?;
         Ok(Summary::new(planned.plan(), &destinations, &copied, started))
     }
+}
+
+fn add_to_tables(destinations: &[Destination<'_>], plan: &Plan, jobs: usize, stop: &Stop) -> Result<()> {
+    let made = destinations
+        .iter()
+        .zip(&plan.targets)
+        .map(|(to, target)| crate::additions::make(to, &target.tables, jobs, &stop.own));
+    made.fold(Ok(()), Result::and).map_err(|error| stop.conclude(error))
 }
 
 /// A second run must not add the finished tables' rows again.

@@ -73,11 +73,16 @@ impl Survey {
         let mut source = mapping::apply(pipeline, translated, source, &mut selection)
             .map_err(|error| in_context(error, "read", &endpoint.label()))?;
         let tables = read_catalog(&mut *source, pipeline.query.as_ref(), &selection);
-        let tables = tables.map_err(|error| in_context(error, "read", &endpoint.label()))?;
+        let mut tables = tables.map_err(|error| in_context(error, "read", &endpoint.label()))?;
+        if purpose == Purpose::Loading && places.iter().any(|(_, choices)| !choices.with.is_empty()) {
+            tables.structure = source.structure().map_err(|error| in_context(error, "read", &endpoint.label()))?;
+        }
         let consistency = source.explain(pipeline.consistency).to_owned();
         let mut report = tables.report(endpoint.label(), consistency, &selection);
         report.notes = source.notes();
         report.notes.extend(translation.iter().flat_map(|translation| translation.notes.clone()));
+        let code = &tables.structure.code;
+        report.notes.extend((!code.is_empty()).then(|| format!("these stay behind: {}", code.join(", "))));
         let mut planned = Planned::new(report);
         let mut touched = Touched::by_source(&mut *source, &tables)?;
         let engines = places.iter().map(|(place, _)| place.engine()).collect();

@@ -7,6 +7,7 @@ mod load;
 mod probe;
 mod settings;
 mod source;
+mod structure;
 mod target;
 
 use intact_core::Result;

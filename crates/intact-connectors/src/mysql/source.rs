@@ -9,6 +9,7 @@ use intact_core::dialect::mysql::{MySql, charset_name};
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::domain::{Domain, IntForm};
 use intact_core::schema::{Column, Entry, Table, TableName};
+use intact_core::structure::Structure;
 use intact_core::value::calendar::{self, MICROSECOND, SECOND};
 use intact_core::value::number::{self, Number};
 use intact_core::value::{self, show_bytes};
@@ -85,6 +86,10 @@ impl Source for MySqlSource {
         let columns =
             statement.columns().iter().map(|column| self.server.query_column(column)).collect::<Result<_>>()?;
         sql::query_table(query, name, columns)
+    }
+
+    fn structure(&mut self) -> Result<Structure> {
+        super::structure::read(&mut self.client, self.server.dialect.mariadb)
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {

@@ -9,6 +9,7 @@ use intact_core::dialect::postgres::heirs_note;
 use intact_core::dialect::postgres::{Postgres, has_portable_binary, literal};
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::schema::{Column, Entry, Table, TableName};
+use intact_core::structure::Structure;
 use intact_core::{Error, Result};
 
 use super::catalog::{Facts, Server};
@@ -89,6 +90,10 @@ impl Source for PostgresSource {
             name,
             columns.map(|(column, ty)| Column::new(column.name(), self.server.dialect.column_type(ty), true)).collect(),
         )
+    }
+
+    fn structure(&mut self) -> Result<Structure> {
+        super::structure::QUERIES.read(&mut self.client)
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {

@@ -2,6 +2,8 @@
 
 mod drift;
 mod staging;
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
+mod structure;
 mod upsert;
 
 use std::collections::HashSet;
@@ -10,6 +12,8 @@ pub(crate) use drift::check_old_rows;
 use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
 pub(crate) use staging::{SqlEngine, SqlTarget, Swap};
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
+pub(crate) use structure::StructureQueries;
 
 /// A result's row as text, with NULL as the empty string.
 pub(crate) type Row = Vec<String>;

@@ -366,6 +366,10 @@ impl<E: SqlEngine> Session for SqlSession<'_, E> {
         Ok(rows)
     }
 
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        self.connection.execute(sql).map(drop)
+    }
+
     fn finish(&mut self, Staged { load, rows }: Staged<'_>) -> Result<()> {
         let (number, stage) = self.target.stage(load)?;
         let progress = self.target.sql(&self.target.progress());

@@ -3,6 +3,7 @@
 mod alter;
 mod catalog;
 mod source;
+mod structure;
 mod target;
 
 use std::path::PathBuf;

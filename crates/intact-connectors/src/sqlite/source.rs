@@ -6,6 +6,7 @@ use intact_core::dialect::sqlite::{Sqlite, column_type};
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::domain::Domain;
 use intact_core::schema::{Column, Entry, Table, TableName};
+use intact_core::structure::Structure;
 use intact_core::value::packed::Stored;
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
@@ -90,6 +91,10 @@ impl Source for SqliteSource {
         };
         let columns = client.driver.prepare(query).map_err(failure)?.columns().map(column).collect();
         claim_by_content(client, sql::query_table(query, name, columns)?)
+    }
+
+    fn structure(&mut self) -> Result<Structure> {
+        super::structure::QUERIES.read(&mut *self.client.lock())
     }
 
     fn explain(&self, _consistency: Consistency) -> &'static str {

@@ -143,6 +143,7 @@ pub struct Choices {
     pub if_exists: IfExists,
     pub identity: Identity,
     pub drift: Drift,
+    pub with: Vec<crate::structure::With>,
     /// For every cast from or to text, and for a text file's values.
     pub notation: Notation,
     pub formats: Vec<(Selector, String)>,

@@ -19,6 +19,8 @@ pub(super) struct Script<'a> {
     /// The names of what those create, or need not.
     seen: [HashSet<String>; 3],
     text: String,
+    /// They come after every table.
+    foreign_keys: String,
 }
 
 /// One line, whatever the names in it hold.
@@ -37,8 +39,13 @@ fn comment(text: &str) -> String {
 impl<'a> Script<'a> {
     /// `None` for a target that has no SQL.
     pub fn new(dialect: &'a dyn Dialect) -> Option<Self> {
-        let mut script =
-            Self { sql: dialect.sql()?, setup: Default::default(), seen: Default::default(), text: String::new() };
+        let mut script = Self {
+            sql: dialect.sql()?,
+            setup: Default::default(),
+            seen: Default::default(),
+            text: String::new(),
+            foreign_keys: String::new(),
+        };
         if let Schemas::Many(Some(default)) = dialect.schemas() {
             script.seen[SCHEMAS].insert(default.to_owned());
         }
@@ -65,10 +72,18 @@ impl<'a> Script<'a> {
         let (name, items) = (self.sql.qualified(&load.name), self.sql.table_items(load, true).join(",\n    "));
         let statement = format!("CREATE TABLE {name} (\n    {items}\n){}", self.sql.table_options());
         self.text.extend([&statement, self.sql.terminator(&statement), "\n"]);
+        for addition in &table.with {
+            let text = if addition.kind == crate::structure::With::ForeignKeys {
+                &mut self.foreign_keys
+            } else {
+                &mut self.text
+            };
+            text.extend(addition.sql.iter().flat_map(|sql| [sql, self.sql.terminator(sql), "\n"]));
+        }
     }
 
     pub fn finish(self) -> String {
-        self.setup.concat() + &self.text
+        self.setup.concat() + &self.text + &self.foreign_keys
     }
 
     fn need_schema(&mut self, schema: Option<&str>) {

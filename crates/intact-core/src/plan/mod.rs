@@ -13,6 +13,7 @@ mod report;
 mod route;
 mod scan;
 mod selection;
+mod structure;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ pub use report::{
 };
 pub use scan::{Example, Reach, Scan};
 pub use selection::{Selection, SourceTables, matching_tables};
+pub use structure::Addition;
 pub use table::TargetPlanner;
 
 use crate::convert::{Conversion, Risk};

@@ -67,6 +67,8 @@ pub struct TablePlan {
     pub differences: Vec<String>,
     /// What `drift` alters in the table that exists.
     pub changes: Vec<Change>,
+    /// What a new table gets once the rows are in.
+    pub with: Vec<super::Addition>,
     /// The ways on, if the table differs or is occupied.
     pub remedies: Vec<Remedy>,
     /// Findings about the table as a whole.

@@ -72,6 +72,8 @@ fn matches_nothing<'a>(selector: &Selector, what: &str, names: impl Iterator<Ite
 /// The source as the planner sees it.
 #[derive(Clone, Debug)]
 pub struct SourceTables {
+    /// Empty unless a target asks for any of it.
+    pub structure: crate::structure::Structure,
     pub engine: Engine,
     pub default_schema: Option<String>,
     /// Everything that it offers, selected or not, so that a table's target name does not depend on the selection.
@@ -90,7 +92,8 @@ impl SourceTables {
         described: Vec<Table>,
         selection: &Selection,
     ) -> Result<Self> {
-        let mut source = Self { engine, default_schema, entries, described, tables: Vec::new() };
+        let mut source =
+            Self { structure: Default::default(), engine, default_schema, entries, described, tables: Vec::new() };
         let mut tables = source.described.clone();
         for selector in &selection.skip_columns {
             for (table, name) in source.matching_columns(selector)? {

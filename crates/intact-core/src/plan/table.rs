@@ -69,6 +69,12 @@ impl<'a> TargetPlanner<'a> {
             return Err(Error::usage(format!("{} has no rows to update, so it takes no upsert", dialect.engine()))
                 .with_help("choose --if-exists append or --if-exists replace"));
         }
+        if !choices.with.is_empty() && ![Engine::Postgres, Engine::Mysql, Engine::Sqlite].contains(&dialect.engine()) {
+            return Err(Error::usage(format!(
+                "--with is for PostgreSQL, MySQL and SQLite, and the target is {}",
+                dialect.engine()
+            )));
+        }
         let names = names::table_names(source, dialect, default_schema, choices)?;
         let mut columns: HashMap<_, ColumnChoices> = HashMap::new();
         let parse = |ty: &str| {
@@ -164,10 +170,14 @@ impl<'a> TargetPlanner<'a> {
                 table.findings.push(refusal);
                 table.occupied = false;
             }
-            ddl.iter_mut().for_each(|ddl| ddl.add(&table, &load));
             tables.push(table);
             loads.push(load);
         }
+        if let Some(sql) = self.dialect.sql().filter(|_| !self.choices.with.is_empty()) {
+            super::structure::Builder { source: self.source, sql, choices: self.choices, loads: &loads }
+                .add_to(&mut tables)?;
+        }
+        ddl.iter_mut().for_each(|ddl| tables.iter().zip(&loads).for_each(|(table, load)| ddl.add(table, load)));
         planned.plan.targets.push(TargetPlan {
             ddl: ddl.map(ddl::Script::finish),
             engine: self.dialect.engine(),
@@ -215,6 +225,7 @@ impl<'a> TargetPlanner<'a> {
             occupied: existing.is_some_and(|table| table.has_rows) && self.choices.if_exists == IfExists::Stop,
             differences: existing.and_then(|table| table.obstacle.clone()).into_iter().collect(),
             changes: Vec::new(),
+            with: Vec::new(),
             remedies: Vec::new(),
             findings: Vec::new(),
             columns: Vec::with_capacity(planners.len()),
