@@ -70,7 +70,6 @@ impl Cancel {
     }
 
     /// Logs in on another thread, since a server that never answers cannot be interrupted.
-    #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
     pub(crate) fn await_thread<T: Send + 'static>(
         &self,
         limit: Duration,
