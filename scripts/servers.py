@@ -58,6 +58,10 @@ class Server(ABC):
                 shutil.chown(path, self.user)
         self.log = (self.folder / "log").open("w")
         self.initialise()
+        self.start()
+        return self
+
+    def start(self) -> None:
         self.process = self.launch(self.command())
         deadline = time.monotonic() + START_SECONDS
         while not self.answers():
@@ -65,11 +69,13 @@ class Server(ABC):
                 self.process.kill()
                 raise RuntimeError(f"the server did not start:\n{(self.folder / 'log').read_text()}")
             time.sleep(0.1)
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def crash(self) -> None:
         self.process.send_signal(self.stop_signal)
         self.process.wait()
+
+    def __exit__(self, *_: object) -> None:
+        self.crash()
         self.log.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 

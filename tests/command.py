@@ -28,10 +28,24 @@ def intact(*words, code=0, env=None, **options):
     return run
 
 
-def start(*words):
-    return subprocess.Popen(
-        arguments(words), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment()
-    )
+def start(*words, env=None):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(arguments(words), text=True, env=environment(env), **pipes)
+
+
+def paused(boundary, *words, count=1):
+    """Starts a command, and returns once it waits at a commit boundary. A line on its input lets it go on."""
+    run, said = start(*words, env={"INTACT_PAUSE_AT": f"{boundary}:{count}"}), b""
+    while not said.endswith(f"paused at {boundary}\n".encode()):
+        said += (byte := os.read(run.stderr.fileno(), 1))
+        assert byte, f"it ended before {boundary}: {said.decode()}"
+    return run
+
+
+def killed(boundary, *words, count=1):
+    run = paused(boundary, *words, count=count)
+    run.kill()
+    run.communicate()
 
 
 def tables(command, *words, by_schema=False, **options):

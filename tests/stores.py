@@ -83,7 +83,10 @@ class PostgresStore(SqlStore):
         self.server, self.name, self.url = server, name, server.url(name)
         with server.connect() as admin:
             admin.execute(f"CREATE DATABASE {name} {options}")
-        self.connection = server.connect(name)
+        self.connect()
+
+    def connect(self):
+        self.connection = self.server.connect(self.name)
         self.run("SET timezone = UTC; SET datestyle = ISO; SET intervalstyle = postgres; SET extra_float_digits = 3")
 
     def run(self, script):
@@ -132,11 +135,15 @@ class MySqlStore(SqlStore):
 
     def __init__(self, server, name, local_infile):
         self.server, self.name, self.url, self.mariadb = server, name, server.url(name), server.mariadb
-        self.connection = server.connect()
-        self.run(f"CREATE DATABASE {name}; USE {name}; SET time_zone = '+00:00'")
-        self.run("SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES'")
+        with server.connect() as admin:
+            admin.query(f"CREATE DATABASE {name}")
+        self.connect()
         if not local_infile:
             self.run("SET GLOBAL local_infile = 0")
+
+    def connect(self):
+        self.connection = self.server.connect(self.name)
+        self.run("SET time_zone = '+00:00'; SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES'")
 
     def quote(self, name):
         return "`" + name.replace("`", "``") + "`"

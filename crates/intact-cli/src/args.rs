@@ -29,6 +29,12 @@ pub enum Command {
     /// Prove that the targets hold the source's rows
     #[command(after_help = "Example:\n  intact verify mysql://db/shop postgres://dw/shop --repair")]
     Verify(Options),
+    /// Show how far a copy that has not ended has come
+    #[command(after_help = "Example:\n  intact status mysql://db/shop postgres://dw/shop")]
+    Status(Options),
+    /// Remove the records and staged rows of a copy that has stopped
+    #[command(after_help = "Example:\n  intact clean mysql://db/shop postgres://dw/shop --dry-run")]
+    Clean(Options),
     /// Show what one type is on another system, or on every other
     #[command(after_help = "Example:\n  intact types 'datetime2(7)' --from sqlserver --to postgres")]
     Types(crate::types::Options),
@@ -69,6 +75,16 @@ pub struct Options {
     /// The most differing rows to list for each table [default: 100]
     #[arg(long, value_name = "N", help_heading = "Proof")]
     pub limit: Option<usize>,
+
+    /// Try again so many times in a row after a passing fault, such as a lost connection [default: 8]
+    #[arg(long, value_name = "N", help_heading = "Faults")]
+    retries: Option<u32>,
+    /// How much of a table is committed at a time [default: a sixteenth, from 8MiB to 512MiB]
+    #[arg(long, value_name = "SIZE", value_parser = intact::parse_size, help_heading = "Faults")]
+    part_size: Option<u64>,
+    /// For `clean`: show what would be removed, and remove nothing
+    #[arg(long, help_heading = "Faults")]
+    pub dry_run: bool,
 
     /// Copy only these tables: TABLE or SCHEMA.TABLE, with * and ?
     #[arg(long, value_name = "GLOB", help_heading = "Selection")]
@@ -262,6 +278,8 @@ impl Options {
         pipeline.consistency = self.consistency.unwrap_or(pipeline.consistency);
         pipeline.capture = self.capture.or(pipeline.capture);
         pipeline.apply = self.apply.unwrap_or(pipeline.apply);
+        pipeline.retries = self.retries.or(pipeline.retries);
+        pipeline.part_size = self.part_size.or(pipeline.part_size);
         pipeline.jobs = self.jobs.or(pipeline.jobs);
         pipeline.memory = self.memory.or(pipeline.memory);
         pipeline.targets.iter_mut().for_each(|target| target.settings.merge(self.settings()));

@@ -4,6 +4,7 @@ mod args;
 mod output;
 mod plan_text;
 mod progress;
+mod status_text;
 mod summary_text;
 mod types;
 mod verify_text;
@@ -13,7 +14,7 @@ use std::process::ExitCode;
 use args::{Command, Format, Options};
 use clap::Parser;
 use intact::{
-    Cancel, Error, ErrorKind, Extra, Fidelity, Pipeline, Plan, Result, Run, Summary, Verification, Verifier,
+    Cancel, Error, ErrorKind, Extra, Fidelity, Pipeline, Plan, Result, Run, Status, Summary, Verification, Verifier,
     VerifyOptions,
 };
 use output::{print, print_json, say};
@@ -60,6 +61,8 @@ fn execute(command: &Command) -> Result<ExitCode> {
         Command::Prepare(options) => ("prepare", options),
         Command::Copy(options) => ("copy", options),
         Command::Verify(options) => ("verify", options),
+        Command::Status(options) => ("status", options),
+        Command::Clean(options) => ("clean", options),
         Command::Types(options) => return translate(options),
     };
     let own_flags = [
@@ -67,6 +70,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
         (options.scan, "--scan", "plan"),
         (options.verify, "--verify", "copy"),
         (options.repair, "--repair", "verify"),
+        (options.dry_run, "--dry-run", "clean"),
     ];
     if let Some((_, flag, own)) = own_flags.iter().find(|(is_given, _, own)| *is_given && *own != name) {
         return Err(Error::usage(format!("{flag} is for `{own}`")));
@@ -77,6 +81,16 @@ fn execute(command: &Command) -> Result<ExitCode> {
         Command::Prepare(_) => {
             let summary = open(options, &pipeline, &cancel, false)?.prepare()?;
             report(options, &summary, || summary_text::prepared(&summary)).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Status(_) => {
+            let status = Status::read(&pipeline, &cancel)?;
+            report(options, &status, || status_text::progress(&status))?;
+            status.check().map(|()| ExitCode::SUCCESS)
+        }
+        Command::Clean(_) => {
+            let status = Status::read(&pipeline, &cancel)?;
+            report(options, &status, || status_text::removals(&status, options.dry_run))?;
+            if options.dry_run { Ok(()) } else { status.clean(&pipeline, &cancel) }.map(|()| ExitCode::SUCCESS)
         }
         _ if options.capture.is_some() => Err(Error::usage("a copy is made once, so it takes no --capture")),
         _ => {
@@ -140,13 +154,14 @@ fn copy(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitC
         return Err(Error::usage("standard input cannot be read again to verify it").with_help("save it to a file"));
     }
     let display = progress::Display::default();
-    let summary = open(options, pipeline, cancel, true)?.copy(&|event| display.show(event))?;
-    drop(display);
-    let found = options.verify.then(|| verify(options, pipeline, cancel, Extra::Expected));
-    let found = found.transpose().map_err(|error| error.context("the rows are copied, but could not be verified"))?;
-    let text = || summary_text::copied(&summary) + &found.as_ref().map(verify_text::render).unwrap_or_default();
-    report(options, &Copied { summary: &summary, verification: found.as_ref() }, text)?;
-    Ok(found.as_ref().map_or(ExitCode::SUCCESS, exit_code))
+    open(options, pipeline, cancel, true)?.copy_then(&|event| display.show(event), |summary| {
+        let found = options.verify.then(|| verify(options, pipeline, cancel, Extra::Expected));
+        let found =
+            found.transpose().map_err(|error| error.context("the rows are copied, but could not be verified"))?;
+        let text = || summary_text::copied(&summary) + &found.as_ref().map(verify_text::render).unwrap_or_default();
+        report(options, &Copied { summary: &summary, verification: found.as_ref() }, text)?;
+        Ok(found.as_ref().map_or(ExitCode::SUCCESS, exit_code))
+    })
 }
 
 fn verify(options: &Options, pipeline: &Pipeline, cancel: &Cancel, extra: Extra) -> Result<Verification> {
@@ -193,7 +208,7 @@ fn cancel_on_signal() -> Result<Cancel> {
     let handle = cancel.clone();
     let stop = move || {
         if handle.is_cancelled() {
-            say("error: interrupted; the next run clears up");
+            say("error: interrupted; the same command goes on from there");
             std::process::exit(FAILED.into());
         }
         handle.cancel();

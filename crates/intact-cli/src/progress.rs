@@ -50,6 +50,13 @@ fn style(has_total: bool) -> ProgressStyle {
 }
 
 impl Display {
+    fn say(&self, line: &str) {
+        match &self.bars {
+            Some(bars) => bars.suspend(|| say(line)),
+            None => say(line),
+        }
+    }
+
     pub fn show(&self, event: Progress<'_>) {
         let mut tables = self.tables.lock();
         match event {
@@ -79,10 +86,17 @@ impl Display {
                 let Some(Meter { bar, .. }) = tables.remove(table) else { return };
                 let line = format!("{table}: loaded {} in {:.1} s", counted(rows, "row"), bar.elapsed().as_secs_f64());
                 bar.finish_and_clear();
-                match &self.bars {
-                    Some(bars) => bars.suspend(|| say(&line)),
-                    None => say(&line),
-                }
+                self.say(&line);
+            }
+            Progress::Resumed { table, rows } => {
+                self.say(&format!("{table}: going on from {} that are staged", counted(rows, "row")))
+            }
+            Progress::Restarted { table, reason } => {
+                self.say(&format!("{table}: starting over, and not from an earlier run's rows: {reason}"));
+            }
+            Progress::Retrying { error, wait } => {
+                tables.drain().for_each(|(_, meter)| meter.bar.finish_and_clear());
+                self.say(&format!("warning: {error}; trying again in {:.1} s", wait.as_secs_f64()));
             }
             _ => {}
         }

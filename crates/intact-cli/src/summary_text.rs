@@ -5,6 +5,9 @@ use intact::{Summary, TargetSummary};
 
 use crate::output::counted;
 
+const SEVERAL_SNAPSHOTS: &str =
+    "The rows no longer come from one snapshot. If the source has changed meanwhile, `intact verify` shows where.";
+
 pub fn prepared(summary: &Summary) -> String {
     let target = |target: &TargetSummary| {
         let created: Vec<String> =
@@ -60,6 +63,9 @@ pub fn copied(summary: &Summary) -> String {
             "\nCopied {rows} in {tables} to {} in {:.1} s. {changed}.{dropped}",
             target.endpoint, summary.seconds
         ));
+        let resumed = Some(total(|table| table.resumed)).filter(|rows| *rows > 0);
+        lines.extend(resumed.map(|rows| format!("It went on from {} copied earlier.", counted(rows, "row"))));
     }
+    lines.extend(summary.several_snapshots.then(|| SEVERAL_SNAPSHOTS.to_owned()));
     lines.join("\n") + "\n"
 }

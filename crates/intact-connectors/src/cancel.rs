@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 
 /// Runs on cancellation, for as long as it is kept.
@@ -69,6 +69,16 @@ impl Cancel {
         if self.is_cancelled() { Err(Error::interrupted()) } else { Ok(()) }
     }
 
+    /// Waits, unless the run is stopped meanwhile.
+    #[doc(hidden)]
+    pub fn sleep(&self, time: Duration) -> Result<()> {
+        let (stop, stopped) = mpsc::channel();
+        let _wake = self.hook(move || _ = stop.send(()));
+        self.check()?;
+        let _ = stopped.recv_timeout(time);
+        self.check()
+    }
+
     /// Logs in on another thread, since a server that never answers cannot be interrupted.
     pub(crate) fn await_thread<T: Send + 'static>(
         &self,
@@ -86,7 +96,8 @@ impl Cancel {
         std::thread::spawn(move || done.send(login()).is_ok());
         outcome.recv_timeout(limit).unwrap_or_else(|_| {
             Err(Error::failed("the server did not answer in time")
-                .with_help("check the host and port, and the URL's scheme"))
+                .with_help("check the host and port, and the URL's scheme")
+                .because(Cause::Passing))
         })
     }
 

@@ -22,6 +22,8 @@ pub(crate) trait Connector {
 
 pub struct Endpoint {
     pub engine: Engine,
+    /// Its label, but the same from whatever folder a file is named.
+    pub home: String,
     connector: Box<dyn Connector>,
 }
 
@@ -55,7 +57,9 @@ impl Endpoint {
                     .with_help(format!("build it with the feature `{engine}`")));
             }
         };
-        Ok(Self { engine, connector })
+        let home =
+            if is_file(engine) { format!("{engine}:{}", canonical(Path::new(location))) } else { connector.label() };
+        Ok(Self { engine, home, connector })
     }
 
     /// A DDL script, or a folder of them, in this encoding.
@@ -65,7 +69,7 @@ impl Endpoint {
         }
         let encoding = encoding.map(str::parse).transpose()?.unwrap_or_default();
         let location = crate::script::Location { path: path.into(), dialect, encoding, exports };
-        Ok(Self { engine: dialect, connector: Box::new(location) })
+        Ok(Self { engine: dialect, home: canonical(Path::new(path)), connector: Box::new(location) })
     }
 
     /// The dialect, if the text is `ENGINE[@VERSION]` and so names no server.
@@ -88,6 +92,10 @@ impl Endpoint {
     pub fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
         self.connector.target(options, cancel).map_err(|error| error.context(format!("cannot open {}", self.label())))
     }
+}
+
+fn is_file(engine: Engine) -> bool {
+    matches!(engine, Engine::Sqlite | Engine::Parquet) || engine.is_text_file()
 }
 
 /// The engine, and the path or the part of the URL after `://`.
@@ -114,7 +122,7 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         }
         _ => None,
     };
-    let is_file = |engine: Engine| matches!(engine, Engine::Sqlite | Engine::Parquet) || engine.is_text_file();
+
     found.filter(|(engine, place)| !is_file(*engine) || !(place.is_empty() || place.contains("://"))).ok_or_else(|| {
         // What is not a URL may still be a mistyped one, with a password that no rule can find.
         let shown = if text.contains(['@', '=']) {

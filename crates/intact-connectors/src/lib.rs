@@ -7,6 +7,7 @@ mod encoding;
 mod endpoint;
 mod export;
 mod files;
+pub mod journal;
 mod mapped;
 #[cfg(feature = "mysql")]
 mod mysql;
@@ -16,6 +17,7 @@ mod parquet;
 mod postgres;
 mod script;
 pub mod source;
+mod split;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
 mod sql;
 #[cfg(feature = "sqlite")]

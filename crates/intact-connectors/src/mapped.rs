@@ -12,8 +12,9 @@ use intact_core::schema::{Column, Entry, EntryKind, Table, TableName};
 use intact_core::structure::{Detail, Structure};
 use intact_core::value::{self, json};
 use intact_core::{Error, Result};
+use serde_json::json;
 
-use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::source::{Consistency, Cuts, Grain, Outlet, Part, Reader, Source, Split};
 
 /// How a source's tables are mapped.
 pub struct Maps {
@@ -138,9 +139,38 @@ impl Source for MappedSource {
         Ok(self.inner.begin(&tables, consistency, most)?.into_iter().map(reader).collect())
     }
 
-    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
         let read = self.read_for(table).clone();
-        self.inner.split(&read, most)
+        self.inner.split(&read, grain)
+    }
+
+    fn still_holds(&mut self, table: &Table, earlier: &Cuts, now: &Cuts) -> Result<bool> {
+        let read = self.read_for(table).clone();
+        self.inner.still_holds(&read, earlier, now)
+    }
+
+    fn identity(&self, table: &Table) -> String {
+        let Some(Mapped { read, feeds, .. }) = self.mapped.get(&table.name).map(|mapped| &**mapped) else {
+            return self.inner.identity(table);
+        };
+        let feeds: Vec<_> = table.columns.iter().map(|column| Some(spelled(feeds.get(&column.name)?, read))).collect();
+        let records = self.maps.tables.get(&read.name).map(|map| &map.records);
+        let records = records.map(|it| (it.each.as_ref().map(ToString::to_string), it.drops_empty, it.flatten));
+        json!([self.inner.identity(read), read.name, feeds, records]).to_string()
+    }
+
+    fn can_reopen(&self) -> bool {
+        self.inner.can_reopen()
+    }
+}
+
+fn spelled(feed: &Feed, read: &Table) -> serde_json::Value {
+    match feed {
+        Feed::Column(place) => json!({"column": read.columns[*place].name}),
+        Feed::Constant(text) => json!({"constant": text}),
+        Feed::FilePath => json!("path"),
+        Feed::Object(members) => members.iter().map(|(name, feed)| json!([name, spelled(feed, read)])).collect(),
+        Feed::Member(member) => spelled(&member.1, read),
     }
 }
 
@@ -229,7 +259,7 @@ impl<'a> Filler<'a> {
 }
 
 impl Reader for MappedReader {
-    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let Some(Mapped { read, feeds, .. }) = self.mapped.get(&table.name).map(|mapped| &**mapped) else {
             return self.inner.read(table, part, out);
         };

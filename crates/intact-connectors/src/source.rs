@@ -12,6 +12,7 @@ use intact_core::{Error, Result};
 use serde::Deserialize;
 
 use crate::Wire;
+pub use crate::split::{Bound, Cuts, Grain, Lasting, Part, Split};
 
 /// Which moment of the source a copy shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -82,57 +83,27 @@ pub trait Source: Send {
     /// Fixes the moment to read, and opens from one to `most` readers of it.
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>>;
 
-    /// Cuts a table into at most `most` parts that together hold each row once.
-    fn split(&mut self, table: &Table, most: usize) -> Result<Split>;
+    /// Differs once the table is another one than it was: made anew, or read from other files or in another way.
+    fn identity(&self, _table: &Table) -> String {
+        String::new()
+    }
+
+    /// Whether it can be opened again, which a pipe cannot.
+    fn can_reopen(&self) -> bool {
+        true
+    }
+
+    /// Cuts a table into parts that together hold each row once.
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split>;
+
+    /// Whether each row is still in the part in which an earlier run's cuts had it.
+    fn still_holds(&mut self, _table: &Table, earlier: &Cuts, now: &Cuts) -> Result<bool> {
+        Ok(earlier.basis == now.basis)
+    }
 
     /// The format in which the table's rows can be handed over undecoded.
     fn wire(&self, _table: &Table) -> Option<Wire> {
         None
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Split {
-    pub parts: Vec<Part>,
-    /// An estimate.
-    pub rows: Option<u64>,
-}
-
-/// From `from` up to, but without, `to`, in whatever the source counts: pages, keys or row groups. `None` is open.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Part {
-    pub from: Option<i128>,
-    pub to: Option<i128>,
-}
-
-impl Part {
-    /// Its share of items that are counted from 0.
-    pub(crate) fn of<T>(self, items: &[T]) -> Result<&[T]> {
-        let bound = |bound: Option<i128>, open| bound.and_then(|bound| usize::try_from(bound).ok()).unwrap_or(open);
-        items
-            .get(bound(self.from, 0)..bound(self.to, items.len()))
-            .ok_or_else(|| Error::failed("the table's files have changed"))
-    }
-}
-
-impl Split {
-    /// Below this, another reader costs more than it saves.
-    const LEAST_PART_BYTES: u64 = 4 << 20;
-
-    pub fn whole(rows: Option<u64>) -> Self {
-        Self { parts: vec![Part::default()], rows }
-    }
-
-    /// How many parts a table of this size is worth.
-    pub fn worth(bytes: u64, most: usize) -> usize {
-        usize::try_from(bytes / Self::LEAST_PART_BYTES).unwrap_or(most).clamp(1, most.max(1))
-    }
-
-    /// Equal parts of `from..to`. The outer two are open, so no row is lost if the bounds were only estimates.
-    pub fn evenly(from: i128, to: i128, parts: usize, rows: Option<u64>) -> Self {
-        let count = (parts as i128).clamp(1, (to - from).max(1));
-        let cut = |index: i128| (1..count).contains(&index).then(|| from + (to - from) * index / count);
-        Self { parts: (0..count).map(|index| Part { from: cut(index), to: cut(index + 1) }).collect(), rows }
     }
 }
 

@@ -1,15 +1,17 @@
 //! What a connector offers as a target.
 //!
-//! A run calls [`Target::begin`]; then, for each table, [`Session::stage`], [`Session::write`] for each part and
-//! [`Session::finish`]; then [`Target::commit`]; and, however it went, [`Target::end`].
+//! A run calls [`Target::begin`]; then, for each table that is not in place, [`Session::stage`], [`Session::write`] for
+//! each part that is not done, and [`Session::finish`]; then [`Target::commit`]; and, however it went, [`Target::end`].
 
 use intact_core::batch::Vector;
 use intact_core::dialect::Dialect;
 use intact_core::plan::{IfExists, Load};
 use intact_core::schema::{Existing, TableName};
+use intact_core::structure::Structure;
 use intact_core::{Error, Result};
 
 use crate::Wire;
+use crate::journal::{Head, Record, Standing, Store, Tally};
 
 #[derive(Clone, Debug, Default)]
 pub struct TargetOptions {
@@ -46,8 +48,19 @@ pub trait Target: Send + Sync {
         None
     }
 
-    /// Creates what the loads rest on, and clears away what killed runs left.
-    fn begin(&self, loads: &[Load]) -> Result<()>;
+    /// What its journals tell its tables apart by.
+    fn key(&self, table: &TableName) -> String;
+
+    /// Its journals and staged rows, if it exists at all.
+    fn store(&self) -> Result<Option<Box<dyn Store + '_>>>;
+
+    /// The indexes, foreign keys, numbering and defaults that its tables have.
+    fn structure(&self) -> Result<Structure> {
+        Ok(Structure::default())
+    }
+
+    /// Creates what the loads rest on, and takes over what earlier runs did of them. Each load has a head.
+    fn begin(&self, loads: &[Load], heads: Vec<Head>) -> Result<Vec<Standing>>;
 
     /// A session may hold `memory` bytes of rows back.
     fn session(&self, memory: usize) -> Result<Box<dyn Session + '_>>;
@@ -55,8 +68,8 @@ pub trait Target: Send + Sync {
     /// Puts the staged rows into the tables that existed before the run.
     fn commit(&self, loads: &[Staged<'_>]) -> Result<()>;
 
-    /// Removes whatever is still staged.
-    fn end(&self) -> Result<()>;
+    /// Removes the run's records and staged rows, but for those that it keeps and gives. It may be called again if it fails.
+    fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>>;
 }
 
 /// A load whose rows are all staged.
@@ -67,17 +80,17 @@ pub struct Staged<'a> {
 }
 
 pub trait Session: Send {
-    /// Makes the place that the rows go to, under a name that nobody takes for the table.
+    /// Makes the place that the rows go to, unless an earlier run has, under a name that nobody takes for the table.
     fn stage(&mut self, load: &Load) -> Result<()>;
 
-    /// Writes one part, all or nothing, and says how many rows the target took.
-    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<u64, WriteError>;
+    /// Writes one part and the record of it, all or nothing.
+    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<Tally, WriteError>;
 
     /// Checks that the table is whole. A new table then gets its key and its name.
     fn finish(&mut self, staged: Staged<'_>) -> Result<()>;
 
-    /// Runs a statement that the plan holds.
-    fn execute(&mut self, _sql: &str) -> Result<()> {
+    /// Runs statements that the plan holds, all or nothing where the engine can.
+    fn execute(&mut self, _statements: &[String]) -> Result<()> {
         Err(Error::failed("it takes no SQL"))
     }
 }
@@ -89,6 +102,9 @@ pub trait Inlet {
 
     /// `None` only once the reader has read the whole part.
     fn next(&mut self) -> Result<Option<Rows<'_>>>;
+
+    /// Told how many rows the target took, before they are committed. Fails unless those are all.
+    fn conclude(&mut self, taken: u64) -> Result<Tally>;
 }
 
 /// A batch whose values all fit their columns' domains.

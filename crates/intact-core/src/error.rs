@@ -19,10 +19,24 @@ pub enum ErrorKind {
     Interrupted,
 }
 
+/// Where a failure comes from, which decides whether to try again and what to keep.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Other,
+    /// It may be gone in a moment: a lost connection, a deadlock, a server that is starting.
+    Passing,
+    /// Someone must act, but not on the rows: a full disk, a missing grant.
+    Surroundings,
+    /// The target turns down a row.
+    Data,
+}
+
 /// What went wrong and, where there is one, the way on. It never holds a password.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
+    cause: Cause,
     message: String,
     help: Option<String>,
 }
@@ -30,7 +44,7 @@ pub struct Error {
 impl Error {
     /// An error of the given kind. Passwords in any URL that the message quotes are masked.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: redact(&message.to_string()), help: None }
+        Self { kind, cause: Cause::Other, message: redact(&message.to_string()), help: None }
     }
 
     /// An error of the kind [`ErrorKind::Usage`].
@@ -60,6 +74,32 @@ impl Error {
     pub fn with_help(mut self, help: impl fmt::Display) -> Self {
         self.help.get_or_insert_with(|| help.to_string());
         self
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn cause(&self) -> Cause {
+        self.cause
+    }
+
+    /// The same error in other words.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn replacing(self, word: &str, with: &str) -> Self {
+        Self { message: self.message.replace(word, with), ..self }
+    }
+
+    /// Adds a line to the way on.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_more_help(self, more: impl fmt::Display) -> Self {
+        let help = self.help.map_or_else(|| more.to_string(), |help| format!("{help}\n{more}"));
+        Self { help: Some(help), ..self }
     }
 
     /// What sort of trouble this is.

@@ -19,4 +19,4 @@ pub mod systems;
 pub mod translator;
 pub mod value;
 
-pub use error::{Error, ErrorKind, Result, nearest, redact};
+pub use error::{Cause, Error, ErrorKind, Result, nearest, redact};

@@ -13,7 +13,7 @@ use crate::notation::Notation;
 pub const OWN_PREFIX: &str = "_intact_";
 
 /// A table's name, and its schema where the engine has schemas.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
     /// The schema, or the database on MySQL.
     pub schema: Option<String>,

@@ -1,18 +1,38 @@
 //! Giving new tables what the plan adds to them once their rows are in.
 
+use std::collections::BTreeSet;
 use std::thread;
 
 use intact_connectors::Cancel;
+use intact_connectors::journal::boundary;
+use intact_core::dialect::Engine;
 use intact_core::plan::{Addition, TablePlan};
 use intact_core::structure::With;
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 
 use crate::copy::Destination;
 use crate::reading::joined;
 
-/// One that the server turns down does not keep the others from being made.
-pub(crate) fn make(destination: &Destination<'_>, tables: &[TablePlan], jobs: usize, cancel: &Cancel) -> Result<()> {
+/// One that the server turns down does not keep the others from being made. An earlier run may have made some.
+pub(crate) fn make(
+    destination: &Destination<'_>,
+    tables: &[TablePlan],
+    may_have_some: bool,
+    jobs: usize,
+    cancel: &Cancel,
+) -> Result<()> {
+    let target = destination.target;
+    let looks = may_have_some && tables.iter().any(|table| !table.with.is_empty());
+    let there =
+        looks.then(|| target.structure()).transpose().map_err(|error| destination.failed(error))?.unwrap_or_default();
+    let there: BTreeSet<_> =
+        there.items.iter().map(|item| (target.key(&item.table), item.detail.kind().0, &item.name)).collect();
+    // MySQL's numbering takes statements that commit one by one, and that can all be run again.
+    let is_made = |table: &TablePlan, addition: &Addition| {
+        (addition.kind, target.dialect().engine()) != (With::Identity, Engine::Mysql)
+            && there.contains(&(target.key(&table.target), addition.kind, &addition.name))
+    };
     let failures = Mutex::new(Vec::new());
     // Foreign keys come last and one at a time, since each locks two tables.
     for (are_keys, workers) in [(false, jobs.min(destination.target.max_sessions())), (true, 1)] {
@@ -22,14 +42,16 @@ pub(crate) fn make(destination: &Destination<'_>, tables: &[TablePlan], jobs: us
         let work = || {
             let mut session = destination.target.session(0)?;
             while let Some(table) = { queue.lock().next() } {
-                for Addition { name, sql, .. } in table.with.iter().filter(is_due) {
+                for Addition { name, sql, .. } in table.with.iter().filter(is_due).filter(|it| !is_made(table, it)) {
                     cancel.check()?;
-                    if let Err(error) = sql.iter().try_for_each(|statement| session.execute(statement)) {
-                        failures.lock().push(format!(
+                    match session.execute(sql) {
+                        Ok(()) => boundary("added"),
+                        Err(error) if error.cause() == Cause::Passing => return Err(error),
+                        Err(error) => failures.lock().push(format!(
                             "{}: {name}: {error}\n    {};",
                             table.target,
                             sql.join(";\n    ")
-                        ));
+                        )),
                     }
                 }
             }
@@ -47,6 +69,6 @@ pub(crate) fn make(destination: &Destination<'_>, tables: &[TablePlan], jobs: us
             destination.label,
             failures.join("\n  ")
         ))
-        .with_help("mend what the server names, and run those statements")),
+        .with_help("mend what the server names, and run the command again")),
     }
 }

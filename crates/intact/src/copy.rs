@@ -4,16 +4,18 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use intact_connectors::Cancel;
-use intact_connectors::source::{Outlet, Part, Reader, Source, Split};
-use intact_connectors::target::{Session, Staged, Target, expect_rows};
+use intact_connectors::journal::{Standing, Tally, boundary};
+use intact_connectors::source::{Outlet, Part, Reader, Split};
+use intact_connectors::target::{Session, Staged, Target};
+use intact_connectors::{Cancel, Wire};
 use intact_core::batch::Batch;
 use intact_core::plan::{Load, LoadColumn};
-use intact_core::schema::{Column, Table};
+use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 
@@ -42,17 +44,34 @@ impl Destination<'_> {
 /// What has been copied of one table.
 #[derive(Debug, Default)]
 pub(crate) struct Copied {
-    pub rows: u64,
     pub dropped: u64,
     pub time: Duration,
-    /// By target and column.
-    pub changed: Vec<Vec<u64>>,
+    pub targets: Vec<Landed>,
+}
+
+/// What one target has of a table.
+#[derive(Debug, Default)]
+pub(crate) struct Landed {
+    pub tally: Tally,
+    /// The rows that it had from earlier runs.
+    pub resumed: u64,
+}
+
+/// What must be known of a copy also if it fails.
+#[derive(Default)]
+pub(crate) struct Trail {
+    /// The rows that are committed, over all targets.
+    pub rows: AtomicU64,
+    /// The tables whose staged rows a target has turned down as a whole.
+    pub spoiled: Mutex<Vec<TableName>>,
 }
 
 pub(crate) struct Job<'a> {
     index: usize,
     table: &'a Table,
-    split: Split,
+    pub split: Split,
+    /// One for each target.
+    pub standings: Vec<Standing>,
     /// Rows pass through undecoded.
     raw: bool,
     state: Mutex<JobState>,
@@ -62,18 +81,18 @@ pub(crate) struct Job<'a> {
 struct JobState {
     /// Set once the table is staged.
     started: Option<Instant>,
-    parts_done: usize,
+    parts_left: usize,
     copied: Copied,
 }
 
-pub(crate) fn jobs<'a>(
-    source: &mut dyn Source,
-    tables: &'a [Table],
-    destinations: &[Destination<'_>],
-    readers: usize,
-) -> Result<Vec<Job<'a>>> {
-    let parts = if destinations.iter().any(|to| to.target.keeps_order()) { 1 } else { readers };
-    let job = |(index, table): (usize, &'a Table)| {
+impl<'a> Job<'a> {
+    pub fn new(
+        index: usize,
+        table: &'a Table,
+        split: Split,
+        wire: Option<Wire>,
+        destinations: &[Destination<'_>],
+    ) -> Self {
         let takes = |wire, destination: &Destination<'_>| {
             let load = &destination.loads[index];
             let unchanged = |(from, to): (&Column, &LoadColumn)| {
@@ -86,25 +105,57 @@ pub(crate) fn jobs<'a>(
                 && table.columns.len() == load.columns.len()
                 && table.columns.iter().zip(&load.columns).all(unchanged)
         };
-        let raw =
-            source.wire(table).is_some_and(|wire| destinations.iter().all(|destination| takes(wire, destination)));
-        Ok(Job { index, table, split: source.split(table, parts)?, raw, state: Mutex::default() })
-    };
-    tables.iter().enumerate().map(job).collect()
+        let raw = wire.is_some_and(|wire| destinations.iter().all(|destination| takes(wire, destination)));
+        Self { index, table, split, standings: Vec::new(), raw, state: Mutex::default() }
+    }
+
+    fn lacks(&self, target: usize, part: usize) -> bool {
+        let record = &self.standings[target].record;
+        !record.is_placed && !record.parts.contains_key(&part)
+    }
+
+    fn is_lacked(&self, part: usize) -> bool {
+        (0..self.standings.len()).any(|target| self.lacks(target, part))
+    }
+
+    /// Says where the table stands, and gives its parts that are left. One stands in for none, so that it is finished.
+    fn announce(&self, trail: &Trail, progress: &dyn Fn(Progress<'_>)) -> Vec<usize> {
+        let (table, mut state) = (&self.table.name, self.state.lock());
+        let landed = |standing: &Standing| {
+            let tally = standing.record.tally();
+            Landed { resumed: tally.rows, tally }
+        };
+        state.copied.targets = self.standings.iter().map(landed).collect();
+        state.copied.dropped = self.table.dropped.as_ref().map_or(0, |dropped| dropped.count);
+        let resumed = || state.copied.targets.iter().map(|landed| landed.resumed);
+        trail.rows.fetch_add(resumed().sum(), Ordering::Relaxed);
+        let rows = resumed().min().unwrap_or(0);
+        progress(Progress::Queued { table, rows: self.split.rows.map(|all| all.saturating_sub(rows)) });
+        for Standing { record, restarted } in &self.standings {
+            restarted.iter().for_each(|reason| progress(Progress::Restarted { table, reason }));
+            if record.has_work() && !record.is_placed {
+                progress(Progress::Resumed { table, rows: record.tally().rows });
+            }
+        }
+        let mut parts: Vec<usize> = (0..self.split.cuts.count()).filter(|part| self.is_lacked(*part)).collect();
+        parts.extend(parts.is_empty().then_some(0));
+        state.parts_left = parts.len();
+        parts
+    }
 }
 
 pub(crate) fn run(
-    jobs: Vec<Job<'_>>,
+    jobs: &[Job<'_>],
     readers: Vec<Box<dyn Reader>>,
     destinations: &[Destination<'_>],
     limits: Limits,
     cancel: &Cancel,
+    trail: &Trail,
     progress: &(dyn Fn(Progress<'_>) + Sync),
 ) -> Result<Vec<Copied>> {
-    jobs.iter().for_each(|job| progress(Progress::Queued { table: &job.table.name, rows: job.split.rows }));
-    // The largest go first, so that no worker is left alone with one at the end.
     let mut parts: Vec<(&Job<'_>, usize)> =
-        jobs.iter().flat_map(|job| (0..job.split.parts.len()).map(move |part| (job, part))).collect();
+        jobs.iter().flat_map(|job| job.announce(trail, progress).into_iter().map(move |part| (job, part))).collect();
+    // The largest go first, so that no worker is left alone with one at the end.
     parts.sort_by_key(|(job, _)| Reverse(job.split.rows));
     let workers = limits.jobs.min(parts.len()).max(1);
     // Half the memory is for batches and half for what writers hold back; a growing buffer can take twice its contents.
@@ -119,12 +170,13 @@ pub(crate) fn run(
         session_bytes: share / destinations.len(),
         failure: Mutex::new(None),
         cancel,
+        trail,
         progress,
     };
     thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(|| crew.attempt(|| crew.work())))));
     match crew.failure.into_inner() {
         Some(error) => Err(error),
-        None => Ok(jobs.into_iter().map(|job| job.state.into_inner().copied).collect()),
+        None => Ok(jobs.iter().map(|job| std::mem::take(&mut job.state.lock().copied)).collect()),
     }
 }
 
@@ -138,6 +190,7 @@ struct Crew<'a> {
     session_bytes: usize,
     failure: Mutex<Option<Error>>,
     cancel: &'a Cancel,
+    trail: &'a Trail,
     progress: &'a (dyn Fn(Progress<'_>) + Sync),
 }
 
@@ -164,61 +217,61 @@ impl Crew<'_> {
         while let Some((job, part)) = { self.parts.lock().pop_front() } {
             self.cancel.check()?;
             self.stage(job, &mut sessions)?;
-            let (rows, changed) = self.copy_part(job, part, &mut sessions).ok_or_else(Error::interrupted)?;
+            if job.is_lacked(part) {
+                self.copy_part(job, part, &mut sessions).ok_or_else(Error::interrupted)?;
+            }
             let mut state = job.state.lock();
-            state.copied.rows += rows;
-            state
-                .copied
-                .changed
-                .iter_mut()
-                .flatten()
-                .zip(changed.iter().flatten())
-                .for_each(|(sum, more)| *sum += more);
-            state.parts_done += 1;
-            if state.parts_done == job.split.parts.len() {
-                let rows = state.copied.rows;
-                self.on_each_target(job, &mut sessions, |session, load| session.finish(Staged { load, rows }))?;
+            state.parts_left -= 1;
+            if state.parts_left == 0 {
+                let rows: Vec<u64> = state.copied.targets.iter().map(|landed| landed.tally.rows).collect();
+                self.on_each_target(job, &mut sessions, |target, session, load| {
+                    let finished = session.finish(Staged { load, rows: rows[target] });
+                    finished.inspect_err(|_| {
+                        self.trail.spoiled.lock().extend((!self.cancel.is_cancelled()).then(|| load.name.clone()))
+                    })
+                })?;
+                boundary("table-finished");
                 state.copied.time = state.started.map(|started| started.elapsed()).unwrap_or_default();
-                (self.progress)(Progress::Finished { table: &job.table.name, rows });
+                (self.progress)(Progress::Finished {
+                    table: &job.table.name,
+                    rows: rows.into_iter().max().unwrap_or(0),
+                });
             }
         }
         Ok(())
     }
 
+    /// Leaves out the targets in which the table is in place.
     fn on_each_target(
         &self,
         job: &Job<'_>,
         sessions: &mut [Box<dyn Session + '_>],
-        step: impl Fn(&mut dyn Session, &Load) -> Result<()>,
+        step: impl Fn(usize, &mut dyn Session, &Load) -> Result<()>,
     ) -> Result<()> {
-        self.destinations.iter().zip(sessions).try_for_each(|(destination, session)| {
-            let load = &destination.loads[job.index];
-            step(&mut **session, load)
-                .map_err(|error| destination.failed(error.context(format!("table {}", load.name))))
-        })
+        let each = self.destinations.iter().zip(sessions).enumerate();
+        each.filter(|(target, _)| !job.standings[*target].record.is_placed).try_for_each(
+            |(target, (destination, session))| {
+                let load = &destination.loads[job.index];
+                step(target, &mut **session, load)
+                    .map_err(|error| destination.failed(error.context(format!("table {}", load.name))))
+            },
+        )
     }
 
     fn stage(&self, job: &Job<'_>, sessions: &mut [Box<dyn Session + '_>]) -> Result<()> {
         let mut state = job.state.lock();
         if state.started.is_none() {
             state.started = Some(Instant::now());
-            state.copied.dropped = job.table.dropped.as_ref().map_or(0, |dropped| dropped.count);
-            state.copied.changed =
-                self.destinations.iter().map(|to| vec![0; to.loads[job.index].columns.len()]).collect();
             (self.progress)(Progress::Started { table: &job.table.name });
             // The failure is noted before the lock is given up, so that it comes before its echoes.
-            self.attempt(|| self.on_each_target(job, sessions, |session, load| session.stage(load)));
+            self.attempt(|| self.on_each_target(job, sessions, |_, session, load| session.stage(load)));
+            boundary("staged");
         }
         self.cancel.check()
     }
 
-    /// The rows, and the changed values by target and column. `None` once a failure has been noted.
-    fn copy_part(
-        &self,
-        job: &Job<'_>,
-        part: usize,
-        sessions: &mut [Box<dyn Session + '_>],
-    ) -> Option<(u64, Vec<Vec<u64>>)> {
+    /// Gives the part to each target that lacks it. `None` once a failure has been noted.
+    fn copy_part(&self, job: &Job<'_>, part: usize, sessions: &mut [Box<dyn Session + '_>]) -> Option<()> {
         let mut reader = {
             let mut readers = self.readers.lock();
             self.reader_freed.wait_while(&mut readers, |readers| readers.is_empty());
@@ -226,42 +279,43 @@ impl Crew<'_> {
         };
         thread::scope(|scope| {
             let (mut senders, mut writers) = (Vec::new(), Vec::new());
-            for (destination, session) in self.destinations.iter().zip(sessions) {
+            let each = self.destinations.iter().zip(sessions).enumerate();
+            for (target, (destination, session)) in each.filter(|(target, _)| job.lacks(*target, part)) {
                 let (sender, receiver) = sync_channel(QUEUE);
                 senders.push(sender);
                 writers.push(scope.spawn(move || {
                     let mut feed = Feed::new(job.table, &destination.loads[job.index], job.raw, receiver);
-                    self.attempt(|| feed.write_to(&mut **session, part, destination))
-                        .map(|taken| (taken, feed.changed()))
+                    let tally = self.attempt(|| feed.write_to(&mut **session, part, destination))?;
+                    self.trail.rows.fetch_add(tally.rows, Ordering::Relaxed);
+                    job.state.lock().copied.targets[target].tally.add(&tally);
+                    boundary("part-committed");
+                    Some(())
                 }));
             }
-            let rows = self.attempt(|| self.read(job, job.split.parts[part], &mut *reader, &senders));
+            let read = self.attempt(|| self.read(job, job.split.cuts.part(part), &mut *reader, &senders));
             drop(senders);
             self.readers.lock().push(reader);
             self.reader_freed.notify_one();
 
-            let written: Vec<_> = writers.into_iter().map(|writer| writer.join().ok().flatten()).collect();
-            let (taken, changed): (Vec<u64>, _) = written.into_iter().collect::<Option<_>>()?;
-            let rows = rows?;
-            self.attempt(|| {
-                taken
-                    .iter()
-                    .try_for_each(|taken| expect_rows(rows, *taken))
-                    .map_err(|error| error.context(&job.table.name))
-            })?;
-            Some((rows, changed))
+            writers.into_iter().map(|writer| writer.join().ok().flatten()).fold(read, Option::and)
         })
     }
 
-    fn read(&self, job: &Job<'_>, part: Part, reader: &mut dyn Reader, senders: &[SyncSender<Message>]) -> Result<u64> {
+    fn read(
+        &self,
+        job: &Job<'_>,
+        part: Part<'_>,
+        reader: &mut dyn Reader,
+        senders: &[SyncSender<Message>],
+    ) -> Result<()> {
         let send = |message: Message| {
             senders.iter().try_for_each(|sender| sender.send(message.clone()).map_err(|_| Error::interrupted()))
         };
         let fresh = || Batch::new(job.table.columns.iter().filter(|_| !job.raw).map(|column| &column.ty.domain));
-        let (mut rows, mut in_flight) = (0, VecDeque::new());
+        let mut in_flight = VecDeque::new();
         let mut exchange = |full: Batch| {
             self.cancel.check()?;
-            rows += full.rows as u64;
+
             (self.progress)(Progress::Read { table: &job.table.name, rows: full.rows as u64 });
             let full = Arc::new(full);
             send(Message::Rows(full.clone()))?;
@@ -274,6 +328,6 @@ impl Crew<'_> {
         let mut outlet = Outlet::new(fresh(), job.raw, self.batch_bytes, &mut exchange);
         let read = reader.read(job.table, part, &mut outlet).and_then(|()| outlet.flush());
         read.map_err(|error| error.context(format!("cannot read the table {}", job.table.name)))?;
-        send(Message::End).map(|()| rows)
+        send(Message::End)
     }
 }

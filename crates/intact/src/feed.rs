@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
-use intact_connectors::target::{Inlet, Rows, Session, WriteError};
+use intact_connectors::journal::Tally;
+use intact_connectors::target::{Inlet, Rows, Session, WriteError, expect_rows};
 use intact_core::batch::Batch;
 use intact_core::convert::{Converter, Misfit};
 use intact_core::plan::{Load, LoadColumn};
@@ -30,6 +31,8 @@ pub(crate) struct Feed<'a> {
     converters: Vec<Converter<'a>>,
     latest: Option<Arc<Batch>>,
     misfit: Option<(usize, Misfit)>,
+    /// The rows that the target was given.
+    given: u64,
 }
 
 impl Inlet for Feed<'_> {
@@ -49,18 +52,25 @@ impl Inlet for Feed<'_> {
                 Error::interrupted()
             })?);
         }
+        self.given += batch.rows as u64;
         Ok(Some(Rows { columns, raw: &batch.raw, len: batch.rows }))
+    }
+
+    fn conclude(&mut self, taken: u64) -> Result<Tally> {
+        expect_rows(self.given, taken)?;
+        let mut changed: Vec<u64> = self.converters.iter().map(Converter::changed).collect();
+        changed.truncate(changed.iter().rposition(|values| *values > 0).map_or(0, |last| last + 1));
+        Ok(Tally { rows: taken, rejected: 0, changed })
     }
 }
 
 impl<'a> Feed<'a> {
     pub fn new(table: &'a Table, load: &'a Load, raw: bool, receiver: Receiver<Message>) -> Self {
         let converters = load.columns.iter().map(|column| Converter::new(&column.conversion)).collect();
-        Self { table, load, raw, receiver, converters, latest: None, misfit: None }
+        Self { table, load, raw, receiver, converters, latest: None, misfit: None, given: 0 }
     }
 
-    /// Says how many rows the target took.
-    pub fn write_to(&mut self, session: &mut dyn Session, part: usize, destination: &Destination<'_>) -> Result<u64> {
+    pub fn write_to(&mut self, session: &mut dyn Session, part: usize, destination: &Destination<'_>) -> Result<Tally> {
         let load = self.load;
         session.write(load, part, self).map_err(|error| match (self.misfit, error) {
             (Some((index, Misfit { row, risk })), _) => {
@@ -74,11 +84,6 @@ impl<'a> Feed<'a> {
             }
             (None, WriteError::Other(error)) => destination.failed(error.context(format!("table {}", load.name))),
         })
-    }
-
-    /// For each of the load's columns.
-    pub fn changed(&self) -> Vec<u64> {
-        self.converters.iter().map(Converter::changed).collect()
     }
 
     /// A value as the source has it.

@@ -18,8 +18,19 @@ use crate::{ColumnMapping, Origin, Pipeline, Query, Settings, TableMapping, Targ
 const VERSION: i64 = 1;
 /// Far above any real file. It turns away a database that was named by mistake.
 const MAX_BYTES: u64 = 64 << 20;
-const RUN_KEYS: [&str; 9] =
-    ["version", "source", "translator", "targets", "consistency", "capture", "apply", "jobs", "memory"];
+const RUN_KEYS: [&str; 11] = [
+    "version",
+    "source",
+    "translator",
+    "targets",
+    "consistency",
+    "capture",
+    "apply",
+    "jobs",
+    "memory",
+    "part_size",
+    "retries",
+];
 
 #[derive(Deserialize)]
 struct RunKeys {
@@ -34,6 +45,8 @@ struct RunKeys {
     apply: Apply,
     jobs: Option<usize>,
     memory: Option<String>,
+    part_size: Option<String>,
+    retries: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -232,6 +245,8 @@ impl Pipeline {
             capture: run.capture,
             apply: run.apply,
             jobs: run.jobs,
+            part_size: run.part_size.as_deref().map(crate::parse_size).transpose()?,
+            retries: run.retries,
             memory: run.memory.as_deref().map(parse_size).transpose()?,
         };
         let shared = settings(keys, Some(&mut pipeline))?;

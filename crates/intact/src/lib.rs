@@ -22,14 +22,18 @@
 #![warn(missing_docs)]
 
 mod additions;
+mod attempt;
 mod copy;
 mod feed;
 mod file;
 mod mapping;
+mod once;
 mod pipeline;
 mod reading;
+mod resume;
 mod run;
 mod scan;
+mod status;
 mod summary;
 mod survey;
 mod verify;
@@ -50,6 +54,7 @@ pub use intact_core::{Error, ErrorKind, Result};
 pub use mapping::{ColumnMapping, Origin, TableMapping, Translator};
 pub use pipeline::{Pipeline, Query, Settings, Target, parse_size};
 pub use run::Run;
+pub use status::{Status, TableStatus, TargetStatus};
 pub use summary::{Changed, Progress, Summary, TableSummary, TargetSummary};
 pub use verify::{
     ColumnDifference, Difference, DifferenceKind, Extra, KeyPart, TableVerification, TargetVerification, Verification,

@@ -16,6 +16,7 @@ use crate::{TableMapping, Translator};
 
 const DEFAULT_MEMORY: u64 = 128 << 20;
 const LEAST_MEMORY: u64 = 1_000_000;
+const LEAST_PART: u64 = 1000;
 const MOST_JOBS: usize = 256;
 /// More by default would take a large share of a server's connections.
 const MOST_DEFAULT_JOBS: usize = 8;
@@ -64,6 +65,10 @@ pub struct Pipeline {
     pub jobs: Option<usize>,
     /// The bytes that rows in flight may take; by default 128 MiB.
     pub memory: Option<u64>,
+    /// The bytes of a table that are committed together; by default a sixteenth of it, from 8 to 512 MiB.
+    pub part_size: Option<u64>,
+    /// How often in a row a copy tries again after a passing fault; by default 8.
+    pub retries: Option<u32>,
 }
 
 /// A query as the source.
@@ -215,10 +220,14 @@ impl Pipeline {
     }
 
     pub(crate) fn limits(&self) -> Result<Limits> {
+        if let Some(bytes @ ..LEAST_PART) = self.part_size {
+            return Err(Error::usage(format!("{bytes} bytes is too little for a part"))
+                .with_help("give at least 1kB, with its unit"));
+        }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_DEFAULT_JOBS);
         match (self.jobs.unwrap_or_else(cores), self.memory.unwrap_or(DEFAULT_MEMORY)) {
             (jobs @ 1..=MOST_JOBS, memory @ LEAST_MEMORY..) => {
-                Ok(Limits { jobs, memory: memory.try_into().unwrap_or(usize::MAX) })
+                Ok(Limits { jobs, memory: memory.try_into().unwrap_or(usize::MAX), part_bytes: self.part_size })
             }
             (1..=MOST_JOBS, memory) => Err(Error::usage(format!("{memory} bytes of memory is too little"))
                 .with_help("give at least 1MB, with its unit")),
@@ -231,6 +240,7 @@ impl Pipeline {
 pub(crate) struct Limits {
     pub jobs: usize,
     pub memory: usize,
+    pub part_bytes: Option<u64>,
 }
 
 impl Settings {

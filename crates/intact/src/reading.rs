@@ -3,7 +3,7 @@
 use std::thread;
 
 use intact_connectors::Cancel;
-use intact_connectors::source::{Consistency, Outlet, Reader, Source, Split};
+use intact_connectors::source::{Consistency, Grain, Outlet, Reader, Source, Split};
 use intact_core::batch::Batch;
 use intact_core::schema::Table;
 use intact_core::{Error, Result};
@@ -27,7 +27,8 @@ impl Reading {
         cancel: &Cancel,
     ) -> Result<Self> {
         let readers = source.begin(tables, consistency, jobs)?;
-        let splits = tables.iter().map(|table| source.split(table, readers.len())).collect::<Result<_>>()?;
+        let splits =
+            tables.iter().map(|table| source.split(table, Grain::among(readers.len()))).collect::<Result<_>>()?;
         Ok(Self { readers, splits, cancel: cancel.clone() })
     }
 
@@ -39,7 +40,8 @@ impl Reading {
         start: impl Fn() -> S + Sync,
         take: impl Fn(&mut S, &Batch) -> Result<()> + Sync,
     ) -> Result<Vec<S>> {
-        let (parts, cancel) = (Mutex::new(self.splits[index].parts.clone()), &self.cancel);
+        let (cuts, cancel) = (&self.splits[index].cuts, &self.cancel);
+        let parts = Mutex::new(Vec::from_iter((0..cuts.count()).map(|part| cuts.part(part))));
         let work = |reader: &mut Box<dyn Reader>| {
             let mut state = start();
             let mut exchange = |mut batch: Batch| {
@@ -59,12 +61,8 @@ impl Reading {
             Ok(state)
         };
         let states = thread::scope(|scope| {
-            let workers: Vec<_> = self
-                .readers
-                .iter_mut()
-                .take(self.splits[index].parts.len())
-                .map(|reader| scope.spawn(|| work(reader)))
-                .collect();
+            let workers: Vec<_> =
+                self.readers.iter_mut().take(cuts.count()).map(|reader| scope.spawn(|| work(reader))).collect();
             workers.into_iter().map(joined).collect::<Result<_>>()
         });
         states.map_err(|error: Error| error.context(format!("cannot read the table {}", table.name)))

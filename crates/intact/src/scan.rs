@@ -56,7 +56,7 @@ fn merged<'a>(trials: impl Iterator<Item = &'a Trial<'a>>) -> (Scan, Reach) {
 }
 
 pub(crate) fn run(survey: &mut Survey, consistency: Consistency, jobs: usize, cancel: &Cancel) -> Result<()> {
-    let Survey { source, tables, targets, offline, planned } = survey;
+    let Survey { source, tables, targets, offline, planned, .. } = survey;
     let mut reading = Reading::begin(&mut **source, &tables.tables, consistency, jobs, cancel)?;
     check_unchanged(&mut **source, &tables.described)?;
     let mut servers = targets.iter().map(|target| target.dialect());

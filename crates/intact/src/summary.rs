@@ -1,13 +1,14 @@
 //! What a run reports, while it goes and when it is done.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use intact_core::Error;
 use intact_core::dialect::Engine;
 use intact_core::plan::{Load, Mode, Plan, TablePlan};
 use intact_core::schema::TableName;
 use serde::Serialize;
 
-use crate::copy::{Copied, Destination};
+use crate::copy::{Copied, Destination, Landed};
 
 /// Something that has just happened to a source table. Events come from several threads.
 #[derive(Clone, Copy, Debug)]
@@ -17,8 +18,29 @@ pub enum Progress<'a> {
     Queued {
         /// The table.
         table: &'a TableName,
-        /// The source's estimate, if it has one.
+        /// The source's estimate of the rows that are left, if it has one.
         rows: Option<u64>,
+    },
+    /// A target has some of its rows staged from an earlier run, and gets only the others.
+    Resumed {
+        /// The table.
+        table: &'a TableName,
+        /// How many it has.
+        rows: u64,
+    },
+    /// What an earlier run left of it in a target is of no use, so it is copied from the start.
+    Restarted {
+        /// The table.
+        table: &'a TableName,
+        /// Why.
+        reason: &'a str,
+    },
+    /// The run has met a passing fault, and will connect again. Every table is then announced anew.
+    Retrying {
+        /// The fault.
+        error: &'a Error,
+        /// How long it waits first.
+        wait: Duration,
     },
     /// Its copy begins.
     Started {
@@ -49,6 +71,8 @@ pub struct Summary {
     pub version: u32,
     /// The time that it took, after planning.
     pub seconds: f64,
+    /// The copy went on from an earlier run or a fault, so its rows may show the source at several moments.
+    pub several_snapshots: bool,
     /// In the plan's order.
     pub targets: Vec<TargetSummary>,
 }
@@ -77,6 +101,8 @@ pub struct TableSummary {
     pub created: bool,
     /// The rows that were copied.
     pub rows: u64,
+    /// Those of them that an earlier run, or this one before a fault, had copied.
+    pub resumed: u64,
     /// From its first row until it was whole.
     pub seconds: f64,
     /// The values that accepted losses changed.
@@ -99,22 +125,24 @@ pub struct Changed {
 
 impl Summary {
     pub(crate) fn new(plan: &Plan, destinations: &[Destination<'_>], copied: &[Copied], started: Instant) -> Self {
+        let nothing = Copied::default();
+        let several_snapshots = copied.iter().flat_map(|table| &table.targets).any(|landed| landed.resumed > 0);
         let targets = plan.targets.iter().zip(destinations).enumerate().map(|(index, (target, destination))| {
-            let each = target.tables.iter().zip(destination.loads).zip(copied);
-            let tables = each.map(|((table, load), copied)| TableSummary::new(table, load, copied, index)).collect();
+            let each = target.tables.iter().zip(destination.loads).enumerate();
+            let tables = each
+                .map(|(at, (table, load))| TableSummary::new(table, load, copied.get(at).unwrap_or(&nothing), index))
+                .collect();
             TargetSummary { engine: target.engine, endpoint: target.endpoint.clone(), tables }
         });
-        Self { version: 1, targets: targets.collect(), seconds: started.elapsed().as_secs_f64() }
+        Self { version: 1, several_snapshots, targets: targets.collect(), seconds: started.elapsed().as_secs_f64() }
     }
 }
 
 impl TableSummary {
     fn new(table: &TablePlan, load: &Load, copied: &Copied, target: usize) -> Self {
-        let counts = load
-            .columns
-            .iter()
-            .zip(copied.changed.get(target).into_iter().flatten())
-            .filter(|(_, values)| **values > 0);
+        let nothing = Landed::default();
+        let Landed { tally, resumed } = copied.targets.get(target).unwrap_or(&nothing);
+        let counts = load.columns.iter().zip(&tally.changed).filter(|(_, values)| **values > 0);
         let counts = counts.filter_map(|(written, &values)| {
             let column = table.columns.iter().find(|column| column.target == written.name)?;
             Some(Changed { column: column.source.clone(), values })
@@ -123,13 +151,14 @@ impl TableSummary {
         let renumbered =
             table.columns.iter().filter(|column| column.findings.iter().any(|finding| finding.code == "renumbered"));
         let counts =
-            counts.chain(renumbered.map(|column| Changed { column: column.source.clone(), values: copied.rows }));
+            counts.chain(renumbered.map(|column| Changed { column: column.source.clone(), values: tally.rows }));
         let changed_columns: Vec<Changed> = counts.filter(|changed| changed.values > 0).collect();
         Self {
             source: table.source.clone(),
             target: table.target.clone(),
             created: load.mode == Mode::Create,
-            rows: copied.rows,
+            rows: tally.rows,
+            resumed: *resumed,
             seconds: copied.time.as_secs_f64(),
             changed: changed_columns.iter().map(|changed| changed.values).sum(),
             changed_columns,

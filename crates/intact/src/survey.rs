@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use intact_connectors::journal::{Head, Record};
 use intact_connectors::source::Source;
 use intact_connectors::target::Target;
 use intact_connectors::{Cancel, Endpoint, TextFormat};
 use intact_core::dialect::{Dialect, Engine};
-use intact_core::plan::{Planned, Run, Selection, SourceTables, TargetPlanner};
+use intact_core::plan::{Load, Planned, Run, Selection, SourceTables, TargetPlanner};
 use intact_core::schema::{Entry, EntryKind, Table, TableName};
 use intact_core::{Error, ErrorKind, Result};
 
 pub(crate) use intact_core::plan::Purpose;
 
+use crate::resume::Course;
 use crate::{Pipeline, Query, mapping};
 
 pub(crate) struct Survey {
@@ -23,6 +25,11 @@ pub(crate) struct Survey {
     /// For each target, its dialect if it names no server.
     pub offline: Vec<Option<Box<dyn Dialect>>>,
     pub planned: Planned,
+    /// For each target that is loaded, and each table.
+    pub heads: Vec<Vec<Head>>,
+    pub earlier: Vec<Vec<Option<Record>>>,
+    /// The source, as journals name it.
+    pub home: String,
 }
 
 enum Place {
@@ -84,7 +91,10 @@ impl Survey {
         let code = &tables.structure.code;
         report.notes.extend((!code.is_empty()).then(|| format!("these stay behind: {}", code.join(", "))));
         let mut planned = Planned::new(report);
+        let home = endpoint.home.clone();
         let mut touched = Touched::by_source(&mut *source, &tables)?;
+        let identities: Vec<String> = tables.tables.iter().map(|table| source.identity(table)).collect();
+        let mut earlier = Vec::new();
         let engines = places.iter().map(|(place, _)| place.engine()).collect();
         let (mut targets, run) =
             (Vec::new(), Run { targets: engines, capture: pipeline.capture, apply: pipeline.apply, purpose });
@@ -98,18 +108,48 @@ impl Survey {
                 Place::Server(endpoint) => {
                     let target = endpoint.target(&given.settings.target_options(), cancel)?;
                     let schema = target.default_schema();
-                    let mut planner = TargetPlanner::new(&tables, target.dialect(), schema.as_deref(), choices, &run)?;
-                    let existing = target.describe(planner.names());
-                    let existing = existing.map_err(|error| in_context(error, "open", &endpoint.label()))?;
-                    touched.refuse_overlaps(index, &*target, &mut planner);
-                    planner.finish(endpoint.label(), Some(&existing), &mut planned)?;
+                    let new_planner =
+                        || TargetPlanner::new(&tables, target.dialect(), schema.as_deref(), choices, &run);
+                    let opening = |error| in_context(error, "open", &endpoint.label());
+                    let names = new_planner()?.names().to_vec();
+                    let (existing, overlaps) =
+                        (target.describe(&names).map_err(opening)?, touched.overlaps(index, &*target, &names));
+                    let course = Course {
+                        source: &home,
+                        tables: &tables.tables,
+                        identities: &identities,
+                        target: &*target,
+                        settings: &given.settings,
+                    };
+                    // Journals are read second, so that a table which a dying run has just put in place has its record.
+                    let records =
+                        if purpose == Purpose::Loading { course.earlier(&names).map_err(opening)? } else { Vec::new() };
+                    let planner = || {
+                        let mut planner = new_planner()?;
+                        overlaps.iter().for_each(|(table, reason)| planner.refuse_overlap(*table, reason));
+                        Ok(planner)
+                    };
+                    course.plan(planner, &endpoint.label(), &existing, &records, &mut planned)?;
+                    earlier.push(records);
                     targets.push(target);
                 }
             }
         }
+        let heads = |((target, given), loads): ((&Box<dyn Target>, &crate::Target), &Vec<Load>)| {
+            Course {
+                source: &home,
+                tables: &tables.tables,
+                identities: &identities,
+                target: &**target,
+                settings: &given.settings,
+            }
+            .heads(loads)
+        };
+        let heads =
+            targets.iter().zip(&pipeline.targets).zip(planned.approve().unwrap_or_default()).map(heads).collect();
         let offline =
             places.into_iter().map(|(place, _)| if let Place::Offline(dialect) = place { Some(dialect) } else { None });
-        Ok(Self { source, tables, targets, offline: offline.collect(), planned })
+        Ok(Self { source, tables, targets, offline: offline.collect(), planned, heads, earlier, home })
     }
 }
 
@@ -128,16 +168,18 @@ impl Touched {
         Ok(Self(places.into_iter().map(|place| (place, None)).collect()))
     }
 
-    fn refuse_overlaps(&mut self, index: usize, target: &dyn Target, planner: &mut TargetPlanner<'_>) {
-        let places: Vec<String> = planner.names().iter().map(|name| target.place(name)).collect();
-        for (table, place) in places.into_iter().enumerate() {
+    /// The tables that cannot be written, each with the reason.
+    fn overlaps(&mut self, index: usize, target: &dyn Target, names: &[TableName]) -> Vec<(usize, &'static str)> {
+        let mut overlaps = Vec::new();
+        for (table, place) in names.iter().map(|name| target.place(name)).enumerate() {
             // A file inside a table's folder would become part of that table.
             if Path::new(&place).ancestors().any(|outer| self.0.get(&*outer.to_string_lossy()) == Some(&None)) {
-                planner.refuse_overlap(table, "the target is the same table, or file, that the run reads");
+                overlaps.push((table, "the target is the same table, or file, that the run reads"));
             } else if *self.0.entry(place).or_insert(Some(index)) != Some(index) {
-                planner.refuse_overlap(table, "another target of the run is the same table");
+                overlaps.push((table, "another target of the run is the same table"));
             }
         }
+        overlaps
     }
 }
 

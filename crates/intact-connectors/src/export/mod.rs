@@ -55,6 +55,10 @@ fn shown(bytes: &[u8]) -> String {
 }
 
 impl Export {
+    pub fn identity(&self) -> String {
+        crate::files::spelled(crate::files::stamp(&self.path)) + &self.format.spelled()
+    }
+
     /// For the plan, so that no file is read in a way that the user has not seen.
     pub fn describe(&self) -> String {
         let Format { quotes, header, delimiter, row_terminator, .. } = &self.format;
@@ -292,7 +296,7 @@ impl Export {
 pub(crate) struct ExportReader(pub Arc<HashMap<TableName, Export>>);
 
 impl Reader for ExportReader {
-    fn read(&mut self, table: &Table, _part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    fn read(&mut self, table: &Table, _part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let export = self.0.get(&table.name).ok_or_else(|| Error::failed("it has no file"))?;
         out.start_file(&crate::files::file_name(&export.path))?;
         export.read(&mut export.open()?, table, out)

@@ -2,12 +2,13 @@
 
 mod manifest;
 mod shelf;
+mod store;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 #[cfg(feature = "parquet")]
 pub(crate) use manifest::read_versioned;
 pub(crate) use shelf::{Shelf, Temporary};
@@ -17,6 +18,12 @@ pub(crate) type Stamp = (u64, Option<SystemTime>);
 
 pub(crate) fn stamp(path: &Path) -> Option<Stamp> {
     path.metadata().ok().map(|facts| (facts.len(), facts.modified().ok()))
+}
+
+/// A stamp as a journal stores it.
+pub(crate) fn spelled(stamp: Option<Stamp>) -> String {
+    let nanos = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_nanos());
+    stamp.map(|(bytes, time)| format!("{bytes} {}", time.and_then(nanos).unwrap_or(0))).unwrap_or_default()
 }
 
 pub(crate) fn file_name(path: &Path) -> String {
@@ -53,8 +60,11 @@ pub(crate) fn at<E: Display>(path: &Path) -> impl Fn(E) -> Error {
     move |cause| {
         let error =
             Error::failed(format!("{}: {}", path.display(), cause.to_string().trim_start_matches("External: ")));
-        if error.to_string().contains("No space left") {
-            error.with_help("free space, then run the command again")
+        let says = |words: &str| error.to_string().contains(words);
+        if says("No space left") || says("quota") {
+            error.with_help("free space, then run the command again").because(Cause::Surroundings)
+        } else if says("os error") {
+            error.because(Cause::Surroundings)
         } else {
             error
         }

@@ -3,51 +3,82 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use intact_core::plan::Mode;
-use intact_core::schema::OWN_PREFIX;
+use intact_core::plan::{IfExists, Load, Mode};
+use intact_core::schema::TableName;
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
 use super::manifest::{Listed, Manifest};
-use super::{Stamp, at, stamp};
-
-const TEMPORARY_END: &str = ".tmp";
+use super::store::{self, FileStore};
+use super::{Stamp, at, spelled, stamp};
+use crate::Cancel;
+use crate::journal::{self, Done, Entry, Head, Record, RunId, Seal, SealedFile, Sight, Standing, Store, boundary};
 
 pub(crate) struct Shelf {
     pub folder: PathBuf,
     /// Set when the target is one file and not a folder.
     pub single: Option<PathBuf>,
+    pub(super) run: RunId,
+    /// The run's journal, with the length of its whole lines.
+    pub(super) journal: Mutex<Option<(File, u64)>>,
+    /// Whether the parts of a file that is not yet whole can be used.
+    pub(super) look_at_parts: fn(&Self, &Record) -> Sight,
+    cancel: Cancel,
+    /// By table, as the run found or made them.
+    records: OnceLock<HashMap<TableName, Record>>,
     /// What the plan saw of each file that exists.
     seen: Mutex<HashMap<PathBuf, Stamp>>,
     published: Mutex<BTreeMap<String, Listed>>,
 }
 
-/// A file under its temporary name, which is locked for as long as its run lives.
+/// A file under its temporary name.
 pub(crate) struct Temporary {
-    temporary: PathBuf,
+    stage: TableName,
+    /// Each run that works on a stage writes a piece of its own.
+    pub piece: String,
     /// The name that it will have.
     pub path: PathBuf,
 }
 
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.temporary);
-    }
+pub(super) fn sync_folder(folder: &Path) -> Result<()> {
+    File::open(folder).map_or(Ok(()), |handle| handle.sync_all()).map_err(at(folder))
 }
 
 /// Keeps other runs from publishing in the folder meanwhile, on systems that can open one. Syncs it afterwards.
 fn in_folder(folder: &Path, change: impl FnOnce() -> Result<()>) -> Result<()> {
-    let handle = File::open(folder).ok().inspect(|handle| _ = handle.lock());
-    change()?;
-    handle.map_or(Ok(()), |handle| handle.sync_all()).map_err(at(folder))
+    let _lock = File::open(folder).inspect(|handle| _ = handle.lock());
+    change().and_then(|()| sync_folder(folder))
 }
 
 impl Shelf {
-    pub fn new(path: &Path, is_file: bool) -> Self {
+    pub fn new(path: &Path, is_file: bool, look_at_parts: fn(&Self, &Record) -> Sight, cancel: &Cancel) -> Self {
         let parent = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-        let folder = if is_file { parent } else { path }.to_owned();
-        Self { folder, single: is_file.then(|| path.to_owned()), seen: Mutex::default(), published: Mutex::default() }
+        Self {
+            folder: if is_file { parent } else { path }.to_owned(),
+            single: is_file.then(|| path.to_owned()),
+            run: RunId::new(),
+            journal: Mutex::default(),
+            look_at_parts,
+            cancel: cancel.clone(),
+            records: OnceLock::new(),
+            seen: Mutex::default(),
+            published: Mutex::default(),
+        }
+    }
+
+    pub fn hidden(&self, name: &str) -> PathBuf {
+        self.folder.join(format!(".{name}"))
+    }
+
+    pub fn store(&self) -> Option<Box<dyn Store + '_>> {
+        self.folder.is_dir().then(|| Box::new(FileStore { shelf: self, door: None }) as Box<dyn Store>)
+    }
+
+    pub fn record(&self, load: &Load) -> Result<&Record> {
+        let record = self.records.get().and_then(|records| records.get(&load.name));
+        record.ok_or_else(|| Error::failed("the table is not in this run"))
     }
 
     /// Whether the file exists. A later change to it fails the run.
@@ -64,60 +95,91 @@ impl Shelf {
         Ok(())
     }
 
-    /// Makes the folder, and clears away what killed runs left.
-    pub fn begin(&self) -> Result<()> {
+    /// Makes the folder, and takes over what earlier runs did of the tables. `home` is where each is.
+    pub fn begin(&self, heads: Vec<Head>, home: impl Fn(&TableName) -> PathBuf) -> Result<Vec<Standing>> {
         fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
         if self.single.is_none() {
             Manifest::read(&self.folder)?;
         }
-        for entry in self.folder.read_dir().map_err(at(&self.folder))?.flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let temporary = name
-                .strip_prefix('.')
-                .is_some_and(|name| name.starts_with(OWN_PREFIX) && name.ends_with(TEMPORARY_END));
-            // One that nobody has locked is a killed run's.
-            if temporary && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok()) {
-                let _ = fs::remove_file(entry.path());
+        let record = |(number, mut head): (usize, Head)| {
+            if !head.creates && head.if_exists != IfExists::Replace {
+                head.ground = spelled(self.seen.lock().get(&home(&head.target)).copied());
             }
-        }
-        Ok(())
+            Record::new(self.run.name(None, number), head)
+        };
+        let names: Vec<TableName> = heads.iter().map(|head| head.target.clone()).collect();
+        let (mut store, fresh) =
+            (FileStore { shelf: self, door: None }, heads.into_iter().enumerate().map(record).collect());
+        let standings = journal::claim(&mut store, &self.run.journal(None), fresh, &self.cancel)?;
+        let records = || standings.iter().map(|standing| &standing.record);
+        // The run that put them in place may not have listed them.
+        records()
+            .filter(|it| it.is_placed)
+            .filter_map(|it| it.seal.as_ref()?.file.as_ref())
+            .for_each(|file| self.list(file));
+        self.records.get_or_init(|| names.into_iter().zip(records().cloned()).collect());
+        Ok(standings)
     }
 
-    pub fn create(&self, path: PathBuf) -> Result<(Temporary, File)> {
-        let temporary = self.folder.join(format!(".{OWN_PREFIX}{:016x}{TEMPORARY_END}", fastrand::u64(..)));
-        let file = File::create_new(&temporary).map_err(at(&path))?;
-        // Where files cannot be locked, none is ever taken for a killed run's either.
-        let _ = file.try_lock();
-        Ok((Temporary { temporary, path }, file))
+    fn list(&self, SealedFile { path, rows, .. }: &SealedFile) {
+        let bytes = stamp(&self.folder.join(path)).map_or(0, |(bytes, _)| bytes);
+        self.published.lock().insert(path.clone(), Listed { rows: *rows, bytes });
+    }
+
+    pub(super) fn note(&self, entries: &[Entry]) -> Result<()> {
+        let (path, mut journal) = (self.hidden(&self.run.journal(None).name), self.journal.lock());
+        let (file, whole) = journal.as_mut().ok_or_else(|| at(&path)("the run has not begun"))?;
+        store::append(&path, file, *whole, entries).map(|length| *whole = length)
+    }
+
+    pub fn create(&self, load: &Load, path: PathBuf) -> Result<(Temporary, File)> {
+        let stage = self.record(load)?.stage.clone();
+        let piece = format!("{}.{:016x}", stage.name, self.run.0);
+        let file = File::create_new(self.hidden(&piece)).map_err(at(&path))?;
+        Ok((Temporary { stage, piece, path }, file))
+    }
+
+    /// Records a part whose rows are written.
+    pub fn commit_part(&self, file: &Temporary, part: usize, done: &Done) -> Result<()> {
+        boundary("part-written");
+        self.note(&[done.entry(&file.stage, part)])
     }
 
     /// Gives a file that is whole and synced its name.
-    pub fn publish(&self, Temporary { temporary, path }: &Temporary, mode: Mode, rows: u64) -> Result<()> {
-        let bytes = temporary.metadata().map_err(at(path))?.len();
+    pub fn publish(&self, Temporary { stage, piece, path }: &Temporary, mode: Mode, rows: u64) -> Result<()> {
+        let (temporary, name) = (self.hidden(piece), super::within(&self.folder, path));
+        let file = SealedFile { piece: piece.clone(), path: name, stamp: spelled(stamp(&temporary)), rows };
         in_folder(path.parent().filter(|_| self.single.is_none()).unwrap_or(&self.folder), || {
             if mode != Mode::Replace && stamp(path) != self.seen.lock().get(path).copied() {
                 return Err(at(path)("someone else wrote it during the copy").with_help("run the command again"));
             }
             if let Ok(old) = path.metadata() {
-                fs::set_permissions(temporary, old.permissions()).map_err(at(path))?;
+                fs::set_permissions(&temporary, old.permissions()).map_err(at(path))?;
             }
-            fs::rename(temporary, path).map_err(at(path))
+            self.note(&[Seal { refused: 0, file: Some(file.clone()) }.entry(stage)])?;
+            boundary(if mode == Mode::Create { "table-renamed" } else { "rows-moved" });
+            fs::rename(&temporary, path).map_err(at(path))
         })?;
-        let name = path.strip_prefix(&self.folder).unwrap_or(path).to_string_lossy().into_owned();
-        self.published.lock().insert(name, Listed { rows, bytes });
+        self.list(&file);
         Ok(())
     }
 
-    /// Lists what was published.
-    pub fn end(&self) -> Result<()> {
-        let published = std::mem::take(&mut *self.published.lock());
-        if self.single.is_some() || published.is_empty() {
-            return Ok(());
+    /// Lists what was published, and ends the run's journal.
+    pub fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
+        if self.journal.lock().is_none() {
+            return Ok(Vec::new());
         }
-        in_folder(&self.folder, || {
+        let published = self.published.lock().clone();
+        let list = || {
             let mut manifest = Manifest::read(&self.folder)?;
-            manifest.files.extend(published);
+            manifest.files.extend(published.clone());
             manifest.write(&self.folder)
-        })
+        };
+        let listed =
+            if self.single.is_none() && !published.is_empty() { in_folder(&self.folder, list) } else { Ok(()) };
+        let keep = |record: &Record| keep(record) || (listed.is_err() && record.is_placed);
+        let kept = journal::close(&mut FileStore { shelf: self, door: None }, &self.run.journal(None), &keep);
+        self.run.end();
+        listed.and(kept)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, OptsBuilder, Value};
 
@@ -76,8 +76,8 @@ impl Connection for Client {
     }
 }
 
-/// The cause without the driver's wrapping.
-fn cause(error: &mysql::Error) -> String {
+/// The message without the driver's wrapping.
+fn message(error: &mysql::Error) -> String {
     match error {
         mysql::Error::MySqlError(refusal) => refusal.message.clone(),
         mysql::Error::IoError(error) => error.to_string(),
@@ -89,8 +89,26 @@ fn cause(error: &mysql::Error) -> String {
     }
 }
 
+fn cause(error: &mysql::Error) -> Cause {
+    match error {
+        mysql::Error::MySqlError(refusal) => match refusal.code {
+            1040 | 1053 | 1205 | 1213 | 1927 | 4031 => Cause::Passing,
+            3 | 1021 | 1030 | 1044 | 1114 | 1142 | 1143 | 1153 | 1227 | 1317 => Cause::Surroundings,
+            // A cut value, a wrong one, a trigger's own refusal, and checks.
+            1265 | 1366 | 1644 | 3819 | 4025 => Cause::Data,
+            _ if ["22", "23"].iter().any(|class| refusal.state.starts_with(class)) => Cause::Data,
+            _ => Cause::Other,
+        },
+        mysql::Error::IoError(_)
+        | mysql::Error::CodecError(_)
+        | mysql::Error::TlsError(_)
+        | mysql::Error::DriverError(DriverError::CouldNotConnect(_) | DriverError::ConnectTimeout) => Cause::Passing,
+        _ => Cause::Other,
+    }
+}
+
 fn login_failure(error: mysql::Error) -> Error {
-    let text = cause(&error);
+    let text = message(&error);
     let help = match &error {
         mysql::Error::MySqlError(refusal) => match refusal.code {
             1049 => "check the database's name; Intact creates tables, but not the URL's database",
@@ -102,23 +120,21 @@ fn login_failure(error: mysql::Error) -> Error {
         }
         _ => "check the host and port, and that the server is running",
     };
-    Error::failed(text).with_help(help)
+    Error::failed(text).with_help(help).because(cause(&error))
 }
 
 pub(super) fn failure(error: mysql::Error) -> Error {
-    let text = cause(&error);
-    let help = match error {
+    let failed = Error::failed(message(&error)).because(cause(&error));
+    match error {
         mysql::Error::MySqlError(mysql::MySqlError { code, .. }) => match code {
-            1044 | 1142 | 1143 | 1227 => "grant this user that right, or connect as one who has it",
-            1021 | 1114 => "free space on the server, then run the command again",
-            1153 => "raise the server's max_allowed_packet",
-            _ => return Error::failed(text),
+            1044 | 1142 | 1143 | 1227 => failed.with_help("grant this user that right, or connect as one who has it"),
+            1021 | 1114 => failed.with_help("free space on the server, then run the command again"),
+            1153 => failed.with_help("raise the server's max_allowed_packet"),
+            _ => failed,
         },
-        mysql::Error::IoError(_) | mysql::Error::CodecError(_) => {
-            return Error::failed(format!("the connection to the server was lost: {text}"))
-                .with_help("see why the server went away, or whether a value exceeds its max_allowed_packet");
-        }
-        _ => return Error::failed(text),
-    };
-    Error::failed(text).with_help(help)
+        mysql::Error::IoError(_) | mysql::Error::CodecError(_) => failed
+            .context("the connection to the server was lost")
+            .with_help("see why the server went away, or whether a value exceeds its max_allowed_packet"),
+        _ => failed,
+    }
 }

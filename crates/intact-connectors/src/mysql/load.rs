@@ -14,7 +14,7 @@ use intact_core::plan::{Load, LoadColumn};
 use intact_core::schema::TableName;
 use intact_core::value::calendar::Style;
 use intact_core::value::{self, Cell, number};
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use mysql::prelude::Queryable;
 use mysql::{LocalInfileHandler, Params, Value};
 use parking_lot::Mutex;
@@ -123,7 +123,7 @@ impl<'a> Loader<'a> {
             result.map_err(|error| self.locate(failure(error), done..done + sent))?;
             let taken = self.client.driver.affected_rows();
             if let Some((_, warning)) = self.client.warnings()?.into_iter().next() {
-                return Err(self.locate(Error::failed(warning), done..done + sent));
+                return Err(self.locate(Error::failed(warning).because(Cause::Data), done..done + sent));
             }
             expect_rows(sent as u64, taken)?;
             done += sent;

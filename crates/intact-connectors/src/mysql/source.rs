@@ -21,7 +21,7 @@ use super::Settings;
 use super::catalog::Server;
 use super::client::{Client, failure};
 use crate::Cancel;
-use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
 
 /// The warnings that a result was cut short or turned into NULL for its size.
@@ -133,13 +133,13 @@ impl Source for MySqlSource {
         Ok(clients.into_iter().map(|client| Box::new(MySqlReader { client }) as Box<dyn Reader>).collect())
     }
 
-    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
         let (rows, bytes) = self.sizes.get(&table.name).copied().unwrap_or_default();
-        let parts = Split::worth(bytes, most);
-        let Some(column) = range_column(table).filter(|_| parts > 1) else { return Ok(Split::whole(rows)) };
+        let parts = grain.parts(bytes);
+        let Some(column) = range_column(table) else { return Ok(Split::whole(rows)) };
         let (column, name) = (self.server.dialect.quote(&column.name), self.server.dialect.qualified(&table.name));
-        let [least, greatest] = self.client.row(&format!("SELECT MIN({column}), MAX({column}) FROM {name}"))?;
-        Ok(Split::evenly(least.parse().unwrap_or(0), greatest.parse().unwrap_or(0), parts, rows))
+        let range = format!("SELECT MIN({column}), MAX({column}) FROM {name}");
+        sql::split_by_integer(&mut self.client, &range, parts, rows).map(|split| split.resting_on(column))
     }
 }
 
@@ -166,7 +166,7 @@ fn as_utf8(column: &Column, name: &str) -> Option<Vec<String>> {
 }
 
 impl Reader for MySqlReader {
-    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let dialect = MySql::default();
         let (mut selected, mut fields, mut converts) = (Vec::new(), Vec::new(), false);
         for column in &table.columns {
@@ -183,7 +183,8 @@ impl Reader for MySqlReader {
             Some(query) => format!("SELECT {selected} FROM (\n{query}\n) AS `query`"),
             None => {
                 let filter = range_column(table)
-                    .map(|column| sql::part_filter(part, &dialect.quote(&column.name), |key| key.to_string()));
+                    .map(|column| sql::part_filter(part, &dialect.quote(&column.name), sql::integer))
+                    .transpose()?;
                 format!("SELECT {selected} FROM {}{}", dialect.qualified(&table.name), filter.unwrap_or_default())
             }
         };

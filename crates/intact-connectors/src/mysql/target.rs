@@ -1,20 +1,22 @@
 //! Writing: the statements of a staged load.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::mysql::MySql;
 use intact_core::plan::{IfExists, Load, Mode};
 use intact_core::schema::{Existing, OWN_PREFIX, TableName};
-use intact_core::{Error, Result};
+use intact_core::structure::Structure;
+use intact_core::{Cause, Error, Result};
 
 use super::catalog::{Relation, Server};
 use super::client::Client;
 use super::load::Loader;
 use super::{Settings, alter, literal};
-use crate::Cancel;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, TargetOptions, WriteError, expect_rows};
+use crate::{Cancel, journal};
 
 /// Strict, but for the dates that a MySQL source can hold; and a zero in an `AUTO_INCREMENT` column stays a zero.
 const SESSION: &str = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', unique_checks = 1";
@@ -77,7 +79,8 @@ impl MySqlTarget {
                 return Err(Error::failed(format!(
                     "rows of {child} would have no parent in {parent}, against the foreign key {name}"
                 ))
-                .with_help("copy both tables in one run, or drop the foreign key first"));
+                .with_help("copy both tables in one run, or drop the foreign key first")
+                .because(Cause::Data));
             }
         }
         Ok(())
@@ -87,6 +90,9 @@ impl MySqlTarget {
 impl SqlEngine for MySqlTarget {
     type Dialect = MySql;
     type Connection = Client;
+
+    const LONG_TEXT: &str = "longtext";
+    const JOURNAL_OPTIONS: &str = " ENGINE = InnoDB CHARACTER SET ascii";
 
     fn text_sql(value: &str) -> String {
         format!("CAST({value} AS CHAR)")
@@ -143,12 +149,48 @@ impl SqlEngine for MySqlTarget {
         })
     }
 
-    fn try_lock(&self, client: &mut Client, run: i64) -> Result<bool> {
-        Ok(client.number::<u8>(&format!("SELECT GET_LOCK('{OWN_PREFIX}{run}', 0)"))? == 1)
+    fn structure(&self, client: &mut Client) -> Result<Structure> {
+        client.execute(&format!("USE {}", self.dialect().quote(&self.database)))?;
+        super::structure::read(client, self.server.dialect.mariadb)
     }
 
-    fn list_sql(&self, schema: Option<&str>) -> String {
-        format!("SHOW TABLES FROM {}", self.dialect().quote(schema.unwrap_or_default()))
+    fn try_lock(&self, client: &mut Client, id: i64) -> Result<bool> {
+        Ok(client.number::<u8>(&format!("SELECT GET_LOCK('{OWN_PREFIX}{id}', 0)"))? == 1)
+    }
+
+    fn unlock(&self, client: &mut Client, id: i64) -> Result<()> {
+        client.execute(&format!("DO RELEASE_LOCK('{OWN_PREFIX}{id}')")).map(drop)
+    }
+
+    /// The mark is a lock that is named after the run and the session.
+    fn begin(&self, client: &mut Client, run: i64) -> Result<()> {
+        client.execute(&format!("DO GET_LOCK(CONCAT('{OWN_PREFIX}{run}_', CONNECTION_ID()), 0)"))?;
+        client.execute(Self::BEGIN).map(drop)
+    }
+
+    /// A killed session may still finish its statement, so this waits until it is gone.
+    fn silence(&self, client: &mut Client, run: i64, keeper: bool) -> Result<()> {
+        let sessions = format!(
+            "SELECT ID FROM information_schema.PROCESSLIST WHERE ID <> CONNECTION_ID() AND (ID = \
+             IS_USED_LOCK(CONCAT('{OWN_PREFIX}{run}_', ID)) OR {keeper} AND ID = IS_USED_LOCK('{OWN_PREFIX}{run}'))"
+        );
+        let are_gone = || {
+            let left = client.rows(&sessions)?;
+            left.iter().for_each(|[id]| _ = client.execute(&format!("KILL {id}")));
+            Ok(left.is_empty())
+        };
+        journal::within(Duration::from_secs(30), &Cancel::default(), are_gone).map(drop)
+    }
+
+    fn list_sql(&self, state_schema: Option<&str>) -> String {
+        let list = |schema: &str| {
+            format!(
+                "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES \
+                 WHERE TABLE_SCHEMA = {} AND TABLE_NAME LIKE '{OWN_PREFIX}%'",
+                literal(schema)
+            )
+        };
+        state_schema.into_iter().fold(list(&self.database), |own, schema| format!("{own} UNION {}", list(schema)))
     }
 
     fn load(
@@ -193,7 +235,7 @@ impl SqlEngine for MySqlTarget {
                 let taken = client.execute(&statement)?;
                 // 1592 is about the binary log's format, and not about the rows.
                 let warning = client.warnings()?.into_iter().find(|(code, _)| code != "1592");
-                warning.map_or(Ok(taken), |(_, text)| Err(Error::failed(text)))
+                warning.map_or(Ok(taken), |(_, text)| Err(Error::failed(text).because(Cause::Data)))
             };
             let update = swap
                 .assignments("t.")

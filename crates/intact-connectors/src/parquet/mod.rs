@@ -5,6 +5,7 @@ mod folder;
 mod leaf;
 mod metadata;
 mod nested;
+mod parts;
 mod rewrite;
 mod schema;
 mod source;
@@ -42,7 +43,7 @@ impl Connector for Location {
         Ok(Box::new(source::ParquetSource::open(&self.path)?))
     }
 
-    fn target(&self, options: &TargetOptions, _cancel: &Cancel) -> Result<Box<dyn Target>> {
-        Ok(Box::new(target::ParquetTarget::new(&self.path, options.if_exists)))
+    fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
+        Ok(Box::new(target::ParquetTarget::new(&self.path, options.if_exists, cancel)))
     }
 }

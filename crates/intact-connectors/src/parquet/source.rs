@@ -18,8 +18,9 @@ use super::folder::{self, TableFile};
 use super::nested::FieldReader;
 use super::rewrite::{Widening, read_widened};
 use crate::endpoint::canonical;
-use crate::files::{Stamp, changed, within};
-use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::files::{Stamp, changed, spelled, within};
+use crate::journal::fingerprint;
+use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 
 const MAX_ROWS_AT_ONCE: usize = 1024;
 
@@ -188,13 +189,19 @@ impl Source for ParquetSource {
             .collect())
     }
 
-    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+    fn identity(&self, table: &Table) -> String {
+        let groups = self.groups.get(&table.name).into_iter().flat_map(|groups| groups.iter());
+        let file = |group: &RowGroup| (within(&self.named, &group.file.0.path), spelled(group.file.1));
+        fingerprint(&Vec::from_iter(groups.filter(|group| group.index == 0).map(file)))
+    }
+
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
         let groups = self.groups.get(&table.name).map_or(&[][..], |groups| groups);
         let total = |part: fn(&RowGroup) -> u64| groups.iter().map(part).fold(0, u64::saturating_add);
         Ok(Split::evenly(
             0,
             groups.len() as i128,
-            Split::worth(total(|group| group.bytes), most),
+            grain.parts(total(|group| group.bytes)),
             Some(total(|group| group.rows)),
         ))
     }
@@ -206,7 +213,7 @@ struct ParquetReader {
 }
 
 impl Reader for ParquetReader {
-    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let all = self.groups.get(&table.name).ok_or_else(|| Error::failed("the table is not in this run"))?;
         for groups in part.of(all)?.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file)) {
             let (file, stamp) = &*groups[0].file;

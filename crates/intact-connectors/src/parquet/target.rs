@@ -16,16 +16,19 @@ use intact_core::{Error, Result};
 use parking_lot::Mutex;
 use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::KeyValue;
+use parquet::file::metadata::{KeyValue, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor};
 
 use super::file::{self, ParquetFile};
+use super::parts::{self, Written};
 use super::write::{ColumnEncoder, PAGE_ROWS, append_group};
 use super::{at, folder, metadata, rewrite, schema};
+use crate::Cancel;
 use crate::endpoint::canonical;
-use crate::files::{Shelf, Temporary};
+use crate::files::{Shelf, Temporary, file_name};
+use crate::journal::{Done, Head, Record, Standing, Store, Tally};
 use crate::target::{Inlet, Session, Staged, Target, WriteError, expect_rows};
 
 const MAX_GROUP_ROWS: usize = 1 << 20;
@@ -71,8 +74,12 @@ fn properties(load: &Load, pairs: Vec<KeyValue>, memory: usize) -> WriterPropert
 }
 
 impl ParquetTarget {
-    pub fn new(path: &Path, if_exists: IfExists) -> Self {
-        Self { shelf: Shelf::new(path, folder::is_parquet(path)), if_exists, stages: Mutex::default() }
+    pub fn new(path: &Path, if_exists: IfExists, cancel: &Cancel) -> Self {
+        Self {
+            shelf: Shelf::new(path, folder::is_parquet(path), parts::look, cancel),
+            if_exists,
+            stages: Mutex::default(),
+        }
     }
 
     /// The table's file, or its folder if it has one with files in it.
@@ -139,8 +146,16 @@ impl Target for ParquetTarget {
         names.iter().map(|name| self.existing(name)).collect()
     }
 
-    fn begin(&self, _loads: &[Load]) -> Result<()> {
-        self.shelf.begin()
+    fn key(&self, table: &TableName) -> String {
+        self.shelf.single.as_deref().map_or_else(|| format!("{}.parquet", table.name), file_name)
+    }
+
+    fn store(&self) -> Result<Option<Box<dyn Store + '_>>> {
+        Ok(self.shelf.store())
+    }
+
+    fn begin(&self, _loads: &[Load], heads: Vec<Head>) -> Result<Vec<Standing>> {
+        self.shelf.begin(heads, |table| self.home(table))
     }
 
     fn session(&self, memory: usize) -> Result<Box<dyn Session + '_>> {
@@ -151,9 +166,9 @@ impl Target for ParquetTarget {
         loads.iter().try_for_each(|staged| self.publish(*staged))
     }
 
-    fn end(&self) -> Result<()> {
+    fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
         self.stages.lock().clear();
-        self.shelf.end()
+        self.shelf.end(keep)
     }
 }
 
@@ -162,19 +177,18 @@ struct ParquetSession<'a> {
     memory: usize,
 }
 
-/// Copies a file's row groups as they are, and says how many rows they hold.
+/// Copies row groups of another file as they are.
 fn copy_groups(
-    old: &ParquetFile,
-    path: &Path,
+    file: &File,
+    groups: &[RowGroupMetaData],
     writer: &mut SerializedFileWriter<File>,
-) -> parquet::errors::Result<u64> {
-    let file = File::open(path)?;
-    for group in old.metadata().row_groups() {
+) -> parquet::errors::Result<()> {
+    for group in groups {
         let rows_written = group.num_rows().try_into()?;
         let columns = group.columns().iter().map(|column| {
             let (bytes_written, metadata) = (column.compressed_size().unsigned_abs(), column.clone());
             (
-                &file,
+                file,
                 ColumnCloseResult {
                     bytes_written,
                     rows_written,
@@ -187,7 +201,7 @@ fn copy_groups(
         });
         append_group::<File>(writer, columns)?;
     }
-    Ok(old.metadata().file_metadata().num_rows().try_into()?)
+    Ok(())
 }
 
 /// Rows on their way into a file's row groups.
@@ -200,6 +214,7 @@ struct Groups<'a> {
     encoders: Vec<ColumnEncoder>,
     held: usize,
     memory: usize,
+    written: Written,
 }
 
 impl<'a> Groups<'a> {
@@ -210,7 +225,16 @@ impl<'a> Groups<'a> {
             |leaf| stage.load.columns.iter().position(|column| column.name == schema.get_column_root(leaf).name());
         let columns = (0..schema.num_columns()).map(column_of).collect::<Option<_>>();
         let columns = columns.ok_or_else(|| at(&stage.file.path)("its columns have changed"))?;
-        Ok(Self { stage, schema, properties, columns, encoders: Vec::new(), held: 0, memory })
+        Ok(Self {
+            stage,
+            schema,
+            properties,
+            columns,
+            encoders: Vec::new(),
+            held: 0,
+            memory,
+            written: Written::default(),
+        })
     }
 
     /// `values` has a vector for each column of the stage's load.
@@ -235,9 +259,25 @@ impl<'a> Groups<'a> {
             return Ok(());
         }
         let closed = self.encoders.drain(..).map(ColumnEncoder::close).collect::<Result<Vec<_>, _>>();
-        closed
-            .and_then(|closed| append_group::<Bytes>(&mut self.stage.writer.lock(), closed))
-            .map_err(at(&self.stage.file.path))
+        let closed = closed.map_err(at(&self.stage.file.path))?;
+        closed.iter().for_each(|(pages, _)| self.written.checksum.update(pages));
+        let mut writer = self.stage.writer.lock();
+        append_group::<Bytes>(&mut writer, closed).map_err(at(&self.stage.file.path))?;
+        self.written.groups.extend(writer.flushed_row_groups().last().cloned());
+        Ok(())
+    }
+
+    /// Gives the part's proof, once its groups are on the disk.
+    fn commit(mut self) -> Result<String> {
+        self.flush()?;
+        let Stage { file, writer, .. } = self.stage;
+        // Others go on writing while this waits for the disk.
+        let handle = {
+            let mut writer = writer.lock();
+            writer.flush().and_then(|()| writer.inner().try_clone())
+        };
+        handle.and_then(|handle| handle.sync_data()).map_err(at(&file.path))?;
+        self.written.proof(&file.piece).map_err(at(&file.path))
     }
 }
 
@@ -263,14 +303,15 @@ impl Session for ParquetSession<'_> {
             }
             None => (schema::of_load(&load).map_err(at(&path))?, vec![own]),
         };
-        let (file, handle) = self.target.shelf.create(path)?;
+        let (file, handle) = self.target.shelf.create(&load, path)?;
         let writer = SerializedFileWriter::new(handle, schema, Arc::new(properties(&load, pairs, self.memory)))
             .map_err(at(&file.path))?;
         let mut stage = Stage { file, load, writer: Mutex::new(writer), kept: 0 };
         match model.filter(|_| !home.is_dir()) {
             Some(old) if stage.load.alterations.is_empty() => {
-                stage.kept =
-                    file::guarded(&home, || copy_groups(&old, &home, stage.writer.get_mut()).map_err(at(&home)))?;
+                let (file, groups) = (File::open(&home).map_err(at(&home))?, old.metadata().row_groups());
+                file::guarded(&home, || copy_groups(&file, groups, stage.writer.get_mut()).map_err(at(&home)))?;
+                stage.kept = old.metadata().file_metadata().num_rows().unsigned_abs();
             }
             Some(old) => {
                 let mut groups = Groups::new(&stage, self.memory)?;
@@ -284,7 +325,7 @@ impl Session for ParquetSession<'_> {
         Ok(())
     }
 
-    fn write(&mut self, load: &Load, _part: usize, inlet: &mut dyn Inlet) -> Result<u64, WriteError> {
+    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<Tally, WriteError> {
         let stage = self.target.stage_of(load)?;
         let (mut groups, mut taken) = (Groups::new(&stage, self.memory)?, 0);
         let places: HashMap<&str, usize> = load.column_names().zip(0..).collect();
@@ -305,13 +346,17 @@ impl Session for ParquetSession<'_> {
             groups.push(&Vec::from_iter(values.iter().map(|values| &**values)), rows.len)?;
             taken += rows.len as u64;
         }
-        groups.flush()?;
-        Ok(taken)
+        let done = Done { tally: inlet.conclude(taken)?, proof: groups.commit()? };
+        self.target.shelf.commit_part(&stage.file, part, &done)?;
+        Ok(done.tally)
     }
 
     fn finish(&mut self, staged: Staged<'_>) -> Result<()> {
         let stage = self.target.stage_of(staged.load)?;
         let mut writer = stage.writer.lock();
+        let (shelf, path) = (&self.target.shelf, &stage.file.path);
+        parts::earlier(shelf, shelf.record(staged.load)?, |file, groups, _| copy_groups(file, groups, &mut writer))
+            .map_err(at(path))?;
         let written = writer.finish().map_err(at(&stage.file.path))?.file_metadata().num_rows();
         writer.inner().sync_all().map_err(at(&stage.file.path))?;
         drop(writer);

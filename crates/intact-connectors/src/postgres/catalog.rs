@@ -72,6 +72,8 @@ const RELATIONS: &str = "
         WHERE k.confrelid = c.oid AND k.conparentid = 0 AND r.oid = k.conrelid AND s.oid = r.relnamespace),
       'triggers', c.relhasrules OR EXISTS (
         SELECT FROM pg_trigger WHERE tgrelid = ANY (tree.members) AND NOT tgisinternal AND tgtype & 20 <> 0),
+      'id', c.oid::text,
+      'files', (SELECT string_agg(relfilenode::text, ',' ORDER BY oid) FROM pg_class WHERE oid = ANY (tree.members)),
       'leaves', ARRAY(
         SELECT json_build_array(l.relkind, pg_relation_size(l.oid) / current_setting('block_size')::int, l.reltuples::bigint)
         FROM pg_class l WHERE l.relkind <> 'p' AND l.oid = ANY (tree.members)))
@@ -95,6 +97,9 @@ pub(super) struct Relation {
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct Facts {
     pub kind: char,
+    pub id: String,
+    /// The files of its rows, which change when those are written anew.
+    pub files: String,
     pub unique_keys: Vec<Vec<String>>,
     /// The tables that inherit from it.
     pub heirs: Vec<String>,
@@ -130,6 +135,11 @@ fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 impl Facts {
+    /// An estimate.
+    pub fn rows(&self) -> Option<u64> {
+        self.leaves.iter().map(|(.., rows)| u64::try_from(*rows).ok()).sum()
+    }
+
     /// How a statement names the table's own rows: a partitioned table has none but its partitions'.
     pub fn only(&self) -> &'static str {
         if self.kind == 'p' { "" } else { "ONLY " }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::error::SqlState;
@@ -122,14 +122,26 @@ fn login_failure(error: &tokio_postgres::Error) -> Error {
         }
         None => "check the host and port, and that the server is running",
     };
-    Error::failed(text).with_help(help)
+    Error::failed(text).with_help(help).because(cause(error))
+}
+
+fn cause(error: &tokio_postgres::Error) -> Cause {
+    let Some(code) = error.code().map(SqlState::code) else { return Cause::Passing };
+    match (code.get(..2).unwrap_or_default(), code) {
+        ("08", _) | (_, "57P01" | "57P02" | "57P03" | "40001" | "40P01" | "53300" | "55P03") => Cause::Passing,
+        // A trigger's own refusal, and a value that is too large for an index.
+        ("22" | "23", _) | (_, "P0001" | "54000") => Cause::Data,
+        ("53" | "58", _) | (_, "42501" | "57014") => Cause::Surroundings,
+        _ => Cause::Other,
+    }
 }
 
 pub(super) fn failure(error: tokio_postgres::Error) -> Error {
     const GONE: &str = "see why the server went away, then run the command again";
     let Some(refusal) = error.as_db_error() else {
         return Error::failed(format!("the connection to the server was lost: {}", with_causes(&error)))
-            .with_help(GONE);
+            .with_help(GONE)
+            .because(Cause::Passing);
     };
     let detail = refusal.detail().map(|detail| format!(" ({detail})")).unwrap_or_default();
     let help = match *refusal.code() {
@@ -139,5 +151,6 @@ pub(super) fn failure(error: tokio_postgres::Error) -> Error {
         SqlState::LOCK_NOT_AVAILABLE => Some("run the command again once nobody is changing the table's definition"),
         _ => refusal.hint(),
     };
-    help.into_iter().fold(Error::failed(format!("{}{detail}", refusal.message())), Error::with_help)
+    help.into_iter()
+        .fold(Error::failed(format!("{}{detail}", refusal.message())).because(cause(&error)), Error::with_help)
 }

@@ -7,6 +7,7 @@ mod decode;
 mod encode;
 mod settings;
 mod source;
+mod split;
 mod structure;
 mod target;
 mod tls;

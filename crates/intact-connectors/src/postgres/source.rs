@@ -1,4 +1,4 @@
-//! Reading: ranges of pages, side by side, under one exported snapshot.
+//! Reading: ranges of pages or of the key, side by side, under one exported snapshot.
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -15,13 +15,12 @@ use intact_core::{Error, Result};
 use super::catalog::{Facts, Server};
 use super::client::{Client, SESSION, failure};
 use super::decode::{self, Decoder};
-use super::{COPY_HEADER, COPY_TRAILER, Settings};
-use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use super::{COPY_HEADER, COPY_TRAILER, Settings, split};
+use crate::source::{Consistency, Cuts, Grain, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
 use crate::{Cancel, Wire};
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-const PAGE_BYTES: u64 = 8192;
 
 pub(super) struct PostgresSource {
     settings: Settings,
@@ -29,8 +28,8 @@ pub(super) struct PostgresSource {
     client: Client,
     server: Server,
     facts: HashMap<TableName, Facts>,
-    /// Without a snapshot an update can move a row between ranges of pages, so no table is split.
-    has_snapshot: bool,
+    /// The oldest transaction that the snapshot may not see. Without one, no table is split.
+    horizon: Option<String>,
 }
 
 impl PostgresSource {
@@ -43,8 +42,13 @@ impl PostgresSource {
             client,
             server,
             facts: HashMap::new(),
-            has_snapshot: false,
+            horizon: None,
         })
+    }
+
+    fn own_rows(&self, table: &Table) -> Option<String> {
+        let facts = self.facts.get(&table.name).filter(|_| table.query.is_none())?;
+        Some(format!("{}{}", facts.only(), self.server.dialect.qualified(&table.name)))
     }
 }
 
@@ -106,20 +110,16 @@ impl Source for PostgresSource {
     }
 
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
-        let relation = |table: &Table| {
-            let facts = self.facts.get(&table.name).filter(|_| table.query.is_none())?;
-            Some((table.name.clone(), format!("{}{}", facts.only(), self.server.dialect.qualified(&table.name))))
-        };
+        let relation = |table: &Table| Some((table.name.clone(), self.own_rows(table)?));
         let relations: Arc<HashMap<_, _>> = Arc::new(tables.iter().filter_map(relation).collect());
         // TRUNCATE, REFRESH and a rewrite change a table even for an older snapshot, so the locks come before it. A
         // SELECT takes them on any kind of relation, and needs no more than a grant on one column.
         let locks: String = relations.values().map(|name| format!("; SELECT FROM {name} LIMIT 0")).collect();
         self.client.execute(&format!("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY{locks}"))?;
-        let snapshot = match consistency {
-            Consistency::None => None,
-            _ => Some(self.client.row::<1>("SELECT pg_export_snapshot()")?.concat()),
-        };
-        self.has_snapshot = snapshot.is_some();
+        let export = "SELECT pg_export_snapshot(), pg_snapshot_xmin(pg_current_snapshot())";
+        let exported = (consistency != Consistency::None).then(|| self.client.row(export)).transpose()?;
+        let snapshot;
+        (snapshot, self.horizon) = exported.map(|[snapshot, horizon]| (snapshot, horizon)).unzip();
         let reader = |_| -> Result<Box<dyn Reader>> {
             let client = Client::connect(&self.settings, &self.cancel)?;
             Ok(Box::new(PostgresReader { client, snapshot: snapshot.clone(), relations: relations.clone() }))
@@ -127,19 +127,25 @@ impl Source for PostgresSource {
         (0..most).map(reader).collect()
     }
 
-    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
-        let Some(Facts { leaves, .. }) = self.facts.get(&table.name) else { return Ok(Split::whole(None)) };
-        let rows = leaves.iter().map(|(.., rows)| u64::try_from(*rows).ok()).sum();
-        if !self.has_snapshot || !leaves.iter().all(|(kind, ..)| matches!(kind, 'r' | 'm')) {
-            return Ok(Split::whole(rows));
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
+        let (Some(from), Some(facts)) = (self.own_rows(table), self.facts.get(&table.name)) else {
+            return Ok(Split::whole(None));
+        };
+        match self.horizon.as_ref().filter(|_| facts.leaves.iter().all(|(kind, ..)| matches!(kind, 'r' | 'm'))) {
+            Some(horizon) => split::split(&mut self.client, table, facts, &from, horizon, grain),
+            None => Ok(Split::whole(facts.rows())),
         }
-        let pages = || leaves.iter().map(|(_, pages, _)| *pages);
-        Ok(Split::evenly(
-            0,
-            pages().max().unwrap_or(0).into(),
-            Split::worth(pages().sum::<u64>() * PAGE_BYTES, most),
-            rows,
-        ))
+    }
+
+    fn still_holds(&mut self, table: &Table, earlier: &Cuts, _now: &Cuts) -> Result<bool> {
+        match (self.own_rows(table), self.facts.get(&table.name), &self.horizon) {
+            (Some(from), Some(facts), Some(_)) => split::still_holds(&mut self.client, table, facts, &from, earlier),
+            _ => Ok(false),
+        }
+    }
+
+    fn identity(&self, table: &Table) -> String {
+        self.facts.get(&table.name).map(|facts| facts.id.clone()).unwrap_or_default()
     }
 
     fn wire(&self, table: &Table) -> Option<Wire> {
@@ -155,7 +161,7 @@ struct PostgresReader {
 }
 
 impl Reader for PostgresReader {
-    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let mut begin = BEGIN.to_owned();
         begin.extend(self.snapshot.iter().map(|snapshot| format!("; SET TRANSACTION SNAPSHOT {}", literal(snapshot))));
         // A pooler may have lent another session since the last transaction. The lock's timeout ends a wait behind
@@ -165,7 +171,7 @@ impl Reader for PostgresReader {
             (Some(query), _) => format!("(\n{query}\n) AS query"),
             (None, Some(name)) => {
                 begin += "; SET LOCAL max_parallel_workers_per_gather = 0";
-                name.clone() + &sql::part_filter(part, "ctid", |page| format!("'({page},0)'"))
+                name.clone() + &split::filter(table, part)?
             }
             (None, None) => return Err(Error::failed("the table is not in this run")),
         };

@@ -11,9 +11,10 @@ use intact_core::dialect::SqlDialect;
 use intact_core::dialect::postgres::{Postgres, has_portable_binary, literal};
 use intact_core::domain::Domain;
 use intact_core::plan::{IfExists, Load, LoadColumn, Mode};
-use intact_core::schema::{Existing, TableName};
+use intact_core::schema::{Existing, OWN_PREFIX, TableName};
+use intact_core::structure::Structure;
 use intact_core::value::Cell;
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 use tokio_postgres::CopyInSink;
 
@@ -147,12 +148,51 @@ impl SqlEngine for PostgresTarget {
         client.execute(&schemas.chain(types).chain(sequences).collect::<Vec<_>>().join("; ")).map(drop)
     }
 
-    fn try_lock(&self, client: &mut Client, run: i64) -> Result<bool> {
-        client.any(&format!("SELECT WHERE pg_try_advisory_lock({run})"))
+    fn structure(&self, client: &mut Client) -> Result<Structure> {
+        super::structure::QUERIES.read(client)
     }
 
-    fn list_sql(&self, schema: Option<&str>) -> String {
-        format!("SELECT tablename FROM pg_tables WHERE schemaname = {}", literal(schema.unwrap_or_default()))
+    /// By the probes, the server learns within a minute that a machine with a lock is gone.
+    fn try_lock(&self, client: &mut Client, id: i64) -> Result<bool> {
+        let probes = "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3";
+        client.any(&format!("{probes}; SELECT WHERE pg_try_advisory_lock({id})"))
+    }
+
+    fn unlock(&self, client: &mut Client, id: i64) -> Result<()> {
+        client.execute(&format!("SELECT pg_advisory_unlock({id})")).map(drop)
+    }
+
+    /// The mark is a lock on the two halves of the run's id, which `pg_locks` shows as it does the run's own.
+    fn begin(&self, client: &mut Client, run: i64) -> Result<()> {
+        let halves = format!("({run}::bigint >> 32)::int, {run}::bigint::bit(32)::int");
+        client.execute(&format!("{}; SELECT pg_advisory_xact_lock_shared({halves})", Self::BEGIN)).map(drop)
+    }
+
+    fn silence(&self, client: &mut Client, run: i64, keeper: bool) -> Result<()> {
+        let end = format!(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory' AND granted \
+             AND (classid::bigint << 32 | objid::bigint) = {run} AND (objsubid = 2 OR {keeper}) AND pid <> pg_backend_pid()"
+        );
+        client.execute(&end).map(drop)
+    }
+
+    fn list_sql(&self, _state_schema: Option<&str>) -> String {
+        format!(
+            "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace \
+             WHERE starts_with(relname, '{OWN_PREFIX}') AND relkind = 'r' AND pg_has_role(relowner, 'USAGE') \
+             AND has_schema_privilege(n.oid, 'USAGE')"
+        )
+    }
+
+    /// A savepoint gets an id of its own, which is later than that of every row before it.
+    fn mark(&self, client: &mut Client, touch: &str) -> Result<Option<String>> {
+        Ok(client.rows(&format!("SAVEPOINT mark; {touch} RETURNING xmin"))?.pop().map(|[id]| id))
+    }
+
+    fn written_since(&self, client: &mut Client, table: &str, marks: &[&str]) -> Result<bool> {
+        let marks: Vec<String> = marks.iter().map(|mark| literal(mark)).collect();
+        let latest = format!("(SELECT min(age(mark)) FROM unnest(ARRAY[{}]::xid[]) mark)", marks.join(", "));
+        super::split::written_since(client, table, &format!("< {latest}"))
     }
 
     fn stage_sql(&self, stage: &TableName, load: &Load) -> String {
@@ -178,7 +218,7 @@ impl SqlEngine for PostgresTarget {
 
     fn publish(&self, client: &mut Client, stage: &TableName, load: &Load) -> Result<()> {
         let dialect = self.dialect();
-        // One message is one transaction. The key comes second, so that it is named after the table.
+        // The key comes second, so that it is named after the table.
         let mut statements =
             format!("ALTER TABLE {} RENAME TO {}", dialect.qualified(stage), dialect.quote(&load.name.name));
         if !load.key.is_empty() {
@@ -316,8 +356,10 @@ fn refused_row(error: tokio_postgres::Error, load: &Load) -> WriteError {
         Some((line.parse::<usize>().ok()?.checked_sub(1)?, load.columns.iter().position(named)))
     });
     match (place, failure(error)) {
-        (Some((row, column)), error) => WriteError::Row { row, column, reason: error.to_string() },
-        (None, error) => error.into(),
+        (Some((row, column)), error) if !matches!(error.cause(), Cause::Passing | Cause::Surroundings) => {
+            WriteError::Row { row, column, reason: error.to_string() }
+        }
+        (_, error) => error.into(),
     }
 }
 

@@ -16,7 +16,7 @@ use crate::Exports;
 use crate::encoding::Encoding;
 use crate::endpoint::{Connector, canonical};
 use crate::export::{Export, ExportReader, Folder};
-use crate::source::{Consistency, Reader, Source, Split};
+use crate::source::{Consistency, Grain, Reader, Source, Split};
 use crate::target::{Target, TargetOptions};
 use files::Files;
 
@@ -159,7 +159,11 @@ impl Source for ScriptSource {
         Ok((0..most).map(|_| Box::new(ExportReader(exports.clone())) as Box<dyn Reader>).collect())
     }
 
-    fn split(&mut self, _table: &Table, _most: usize) -> Result<Split> {
+    fn identity(&self, table: &Table) -> String {
+        self.exports.get(&table.name).map(Export::identity).unwrap_or_default()
+    }
+
+    fn split(&mut self, _table: &Table, _grain: Grain) -> Result<Split> {
         Ok(Split::whole(None))
     }
 }

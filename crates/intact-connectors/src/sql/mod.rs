@@ -1,7 +1,9 @@
 //! What the SQL engines share.
 
 mod drift;
+mod engine;
 mod staging;
+mod store;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 mod structure;
 mod upsert;
@@ -9,11 +11,14 @@ mod upsert;
 use std::collections::HashSet;
 
 pub(crate) use drift::check_old_rows;
+pub(crate) use engine::{SqlEngine, Swap};
 use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
-pub(crate) use staging::{SqlEngine, SqlTarget, Swap};
+pub(crate) use staging::SqlTarget;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 pub(crate) use structure::StructureQueries;
+
+use crate::source::{Bound, Part, Split};
 
 /// A result's row as text, with NULL as the empty string.
 pub(crate) type Row = Vec<String>;
@@ -78,12 +83,34 @@ pub(crate) fn all_found<T>(names: &[TableName], found: Vec<Option<T>>) -> Result
     names.iter().zip(found).map(|(name, table)| table.ok_or_else(|| gone(name))).collect()
 }
 
-/// The condition that picks a part's rows, with its `WHERE`.
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
-pub(crate) fn part_filter(part: crate::source::Part, column: &str, value: impl Fn(i128) -> String) -> String {
-    let bounds = [(">=", part.from), ("<", part.to)].into_iter();
-    let tests = bounds.filter_map(|(test, bound)| Some(format!("{column} {test} {}", value(bound?))));
-    tests.reduce(|both, test| format!("{both} AND {test}")).map(|tests| format!(" WHERE {tests}")).unwrap_or_default()
+/// The condition that picks a part's rows, with its `WHERE`. `value` gives SQL for the bounds that suit the column.
+pub(crate) fn part_filter(part: Part<'_>, column: &str, value: impl Fn(&Bound) -> Option<String>) -> Result<String> {
+    let mut filter = String::new();
+    for (test, bound) in [(">=", part.from), ("<", part.to)] {
+        if let Some(bound) = bound {
+            let value = value(bound).ok_or_else(|| Error::failed("the table's key has changed"))?;
+            filter += &format!(" {} {column} {test} {value}", if filter.is_empty() { "WHERE" } else { "AND" });
+        }
+    }
+    Ok(filter)
+}
+
+/// `range` is a query for the least and the greatest key.
+pub(crate) fn split_by_integer(
+    connection: &mut impl Connection,
+    range: &str,
+    parts: u64,
+    rows: Option<u64>,
+) -> Result<Split> {
+    if parts == 1 {
+        return Ok(Split::whole(rows));
+    }
+    let [least, greatest] = connection.row(range)?;
+    Ok(Split::evenly(least.parse().unwrap_or(0), greatest.parse().unwrap_or(0), parts, rows))
+}
+
+pub(crate) fn integer(bound: &Bound) -> Option<String> {
+    if let Bound::Count(key) = bound { Some(key.to_string()) } else { None }
 }
 
 /// Escapes the text from `start` on, as both COPY and LOAD DATA read a field.

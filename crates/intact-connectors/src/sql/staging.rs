@@ -1,148 +1,33 @@
 //! Staged loads into an SQL engine, so that a failed run never leaves a table that looks whole.
-//!
-//! A run's tables are named `_intact_<run>_<number>` and `_intact_<run>_progress`. The run holds a lock on its id for
-//! as long as it lives, which is how the next run tells a killed run's tables from a live one's.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use intact_core::dialect::{Dialect, SqlDialect};
+use intact_core::dialect::{Dialect, NameKind, SqlDialect};
 use intact_core::plan::{IfExists, Load, Mode};
-use intact_core::schema::{Column, Existing, OWN_PREFIX, TableName};
-use intact_core::{Error, Result};
+use intact_core::schema::{Column, Existing, TableName};
+use intact_core::structure::Structure;
+use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 
-use super::Connection;
-use crate::target::{Inlet, Session, Staged, Target, TargetOptions, WriteError, expect_rows};
+use super::store::{self, SqlStore};
+use super::{Connection, SqlEngine, Swap};
+use crate::journal::{self, Done, Head, Record, RunId, Seal, Standing, Store, Tally, boundary};
+use crate::target::{Inlet, Session, Staged, Target, TargetOptions, WriteError};
 use crate::{Cancel, Wire};
-
-/// The version of the progress table's layout.
-const FORMAT: u32 = 1;
-
-/// The parts of a staged load that differ by engine.
-pub(crate) trait SqlEngine: Send + Sync {
-    type Dialect: SqlDialect;
-    type Connection: Connection;
-
-    const MAX_SESSIONS: usize = usize::MAX;
-    const BEGIN: &str = "BEGIN";
-    const COUNT: &str = "count(*)";
-
-    /// A value as text, for a message.
-    fn text_sql(value: &str) -> String {
-        format!("CAST({value} AS text)")
-    }
-
-    /// Text in a form that compares by its characters alone, whatever its collation.
-    fn exact_sql(text: &str) -> String;
-
-    /// How a query names a table's own rows.
-    fn own_rows(&self, table: &TableName) -> String {
-        self.dialect().qualified(table)
-    }
-
-    /// Makes the load's alterations, before any row moves. A transaction is open, and is when it returns.
-    fn alter(&self, connection: &mut Self::Connection, load: &Load) -> Result<()>;
-
-    fn dialect(&self) -> &Self::Dialect;
-
-    fn default_schema(&self) -> Option<String>;
-
-    fn place(&self, table: &TableName) -> String;
-
-    fn connect(&self, cancel: &Cancel) -> Result<Self::Connection>;
-
-    /// `has_rows` is looked up only for [`IfExists::Stop`], since it needs the right to read.
-    fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>>;
-
-    fn wire(&self, _load: &Load) -> Option<Wire> {
-        None
-    }
-
-    /// Creates the schemas that are missing, and the types that the loads need.
-    fn set_up(
-        &self,
-        connection: &mut Self::Connection,
-        schemas: &BTreeSet<Option<String>>,
-        loads: &[Load],
-    ) -> Result<()>;
-
-    /// Takes a run's lock until the connection closes, unless someone has it.
-    fn try_lock(&self, connection: &mut Self::Connection, run: i64) -> Result<bool>;
-
-    /// A query for the names of a schema's tables.
-    fn list_sql(&self, schema: Option<&str>) -> String;
-
-    fn stage_sql(&self, stage: &TableName, load: &Load) -> String {
-        self.dialect().create_table(stage, load, true)
-    }
-
-    /// Loads rows within the open transaction, and says how many the server took.
-    fn load(
-        &self,
-        connection: &mut Self::Connection,
-        stage: &TableName,
-        load: &Load,
-        inlet: &mut dyn Inlet,
-    ) -> Result<u64, WriteError>;
-
-    /// Checks what only the whole of a staged table shows.
-    fn check_stage(&self, _connection: &mut Self::Connection, _stage: &TableName, _staged: Staged<'_>) -> Result<()> {
-        Ok(())
-    }
-
-    /// Gives a new table its name, and its key if it has none yet.
-    fn publish(&self, connection: &mut Self::Connection, stage: &TableName, load: &Load) -> Result<()>;
-
-    /// Moves the staged rows into their tables, within the open transaction.
-    fn swap(&self, connection: &mut Self::Connection, swaps: &[Swap<'_>]) -> Result<()>;
-}
-
-/// Staged rows for a table that exists. The names are SQL.
-pub(crate) struct Swap<'a> {
-    pub load: &'a Load,
-    /// How many of them are inserted.
-    pub rows: u64,
-    /// How many update a row.
-    pub matches: u64,
-    pub table: String,
-    pub own_rows: String,
-    pub stage: String,
-    pub columns: String,
-    /// Each of those columns, and each of the key.
-    pub names: Vec<String>,
-    pub key: Vec<String>,
-}
-
-impl Swap<'_> {
-    pub fn failed(&self, error: Error) -> Error {
-        error.context(format!("table {}", self.load.name))
-    }
-
-    /// Fails if the table was empty in the plan and `query` now finds a row.
-    pub fn check_still_empty(&self, connection: &mut impl Connection, query: &str) -> Result<()> {
-        if self.load.mode == Mode::Fill && connection.any(query)? {
-            let error = Error::failed("someone added rows to it during the copy");
-            return Err(self.failed(error).with_help("choose --if-exists append or --if-exists replace"));
-        }
-        Ok(())
-    }
-}
 
 pub(crate) struct SqlTarget<E: SqlEngine> {
     engine: E,
     options: TargetOptions,
     cancel: Cancel,
-    run: i64,
+    run: RunId,
     /// Holds the run's lock.
     keeper: Mutex<Option<E::Connection>>,
-    /// Each table's number and staging name.
-    stages: OnceLock<HashMap<TableName, (usize, TableName)>>,
+    journal: OnceLock<TableName>,
+    /// By table, as the run found or made them.
+    records: OnceLock<HashMap<TableName, Record>>,
     /// The columns of each existing table, as the plan saw them.
     planned_for: Mutex<HashMap<TableName, Vec<Column>>>,
-    state_schema: OnceLock<Option<String>>,
-    /// The tables that the run must drop.
-    made: Mutex<BTreeSet<TableName>>,
 }
 
 impl<E: SqlEngine + 'static> SqlTarget<E> {
@@ -151,52 +36,41 @@ impl<E: SqlEngine + 'static> SqlTarget<E> {
             engine,
             options: options.clone(),
             cancel: cancel.clone(),
-            run: fastrand::i64(0..),
+            run: RunId::new(),
             keeper: Mutex::default(),
-            stages: OnceLock::new(),
+            journal: OnceLock::new(),
+            records: OnceLock::new(),
             planned_for: Mutex::default(),
-            state_schema: OnceLock::new(),
-            made: Mutex::default(),
         })
     }
 }
 
 impl<E: SqlEngine> SqlTarget<E> {
-    fn own_table(&self, schema: Option<String>, suffix: impl std::fmt::Display) -> TableName {
-        TableName { schema, name: format!("{OWN_PREFIX}{:016x}_{suffix}", self.run) }
-    }
-
-    fn state_schema(&self) -> Option<String> {
-        self.state_schema.get().cloned().flatten()
-    }
-
-    fn progress(&self) -> TableName {
-        self.own_table(self.state_schema(), "progress")
-    }
-
-    fn stage(&self, load: &Load) -> Result<&(usize, TableName)> {
-        self.stages
-            .get()
-            .and_then(|stages| stages.get(&load.name))
-            .ok_or_else(|| Error::failed("the table is not in this run"))
+    fn record(&self, load: &Load) -> Result<&Record> {
+        let record = self.records.get().and_then(|records| records.get(&load.name));
+        record.ok_or_else(|| Error::failed("the table is not in this run"))
     }
 
     fn sql(&self, table: &TableName) -> String {
         self.engine.dialect().qualified(table)
     }
 
-    fn drop_killed_runs(&self, connection: &mut E::Connection, schema: Option<&str>) -> Result<()> {
-        for [name] in connection.rows(&self.engine.list_sql(schema))? {
-            let run =
-                name.strip_prefix(OWN_PREFIX).and_then(|rest| rest.split_once('_')).filter(|(run, _)| run.len() == 16);
-            if let Some(run) = run.and_then(|(run, _)| i64::from_str_radix(run, 16).ok())
-                && self.engine.try_lock(connection, run)?
-            {
-                // Another user's table is theirs to drop.
-                let _ = connection.execute(&format!("DROP TABLE {}", self.sql(&TableName::new(schema, &name))));
-            }
-        }
-        Ok(())
+    fn open_store(&self, cancel: &Cancel) -> Result<SqlStore<'_, E>> {
+        let (engine, state_schema) = (&self.engine, self.options.state_schema.as_deref());
+        Ok(SqlStore { engine, connection: engine.connect(cancel)?, state_schema, cancel: cancel.clone() })
+    }
+
+    /// Adds to a record within the open transaction, unless another run has taken it over. `entry` gets a mark.
+    fn note(
+        &self,
+        connection: &mut E::Connection,
+        stage: &TableName,
+        entry: impl FnOnce(String) -> journal::Entry,
+    ) -> Result<()> {
+        let lost = || Error::failed("the run's record of it is gone").because(Cause::Passing);
+        let journal = self.sql(self.journal.get().ok_or_else(lost)?);
+        let mark = self.engine.mark(connection, &store::touch(&journal, stage))?.ok_or_else(lost)?;
+        store::insert(connection, &journal, &[entry(mark)])
     }
 }
 
@@ -231,38 +105,46 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         self.engine.wire(load)
     }
 
-    fn begin(&self, loads: &[Load]) -> Result<()> {
+    fn key(&self, table: &TableName) -> String {
+        let key = |name: &str, kind| self.engine.dialect().name_key(name, kind);
+        let schema = table.schema.as_deref().map(|schema| key(schema, NameKind::Schema));
+        serde_json::json!([schema, key(&table.name, NameKind::Table)]).to_string()
+    }
+
+    fn store(&self) -> Result<Option<Box<dyn Store + '_>>> {
+        self.engine.exists().then(|| Ok(Box::new(self.open_store(&self.cancel)?) as Box<dyn Store>)).transpose()
+    }
+
+    fn structure(&self) -> Result<Structure> {
+        self.engine.structure(&mut self.engine.connect(&self.cancel)?)
+    }
+
+    fn begin(&self, loads: &[Load], heads: Vec<Head>) -> Result<Vec<Standing>> {
         // A user may have rights only in the schemas that the tables go to.
         let default = self.engine.default_schema();
-        let used = loads
-            .iter()
-            .find(|load| load.name.schema == default)
-            .or(loads.first())
-            .and_then(|load| load.name.schema.clone());
-        self.state_schema.get_or_init(|| default.and(self.options.state_schema.clone().or(used)));
+        let used = loads.iter().find(|load| load.name.schema == default).or(loads.first());
+        let state_schema =
+            default.and(self.options.state_schema.clone().or(used.and_then(|load| load.name.schema.clone())));
         // A new table is staged where it will live, so that it gets that schema's default grants.
-        let stage = |(number, load): (usize, &Load)| {
-            let schema = if load.mode == Mode::Create { load.name.schema.clone() } else { self.state_schema() };
-            (load.name.clone(), (number, self.own_table(schema, number)))
+        let record = |(number, head): (usize, Head)| {
+            let schema = if head.creates { &head.target.schema } else { &state_schema };
+            Record::new(self.run.name(schema.clone(), number), head)
         };
-        let stages = self.stages.get_or_init(|| loads.iter().enumerate().map(stage).collect());
-        let schemas = stages.values().map(|(_, stage)| stage.schema.clone()).chain([self.state_schema()]).collect();
+        let fresh: Vec<Record> = heads.into_iter().enumerate().map(record).collect();
+        let schemas = fresh.iter().map(|record| record.stage.schema.clone()).chain([state_schema.clone()]).collect();
 
-        let mut keeper = self.keeper.lock();
-        let connection = keeper.insert(self.engine.connect(&self.cancel)?);
-        if !self.engine.try_lock(connection, self.run)? {
-            return Err(Error::failed("another run is writing to it").with_help("wait until that run has ended"));
+        let mut store = self.open_store(&self.cancel)?;
+        if !journal::within(journal::GRACE, &self.cancel, || self.engine.try_lock(&mut store.connection, self.run.0))? {
+            return Err(store::taken());
         }
-        self.engine.set_up(connection, &schemas, loads)?;
-        schemas.iter().try_for_each(|schema| self.drop_killed_runs(connection, schema.as_deref()))?;
-        let progress = self.progress();
-        let columns = "format int NOT NULL, stage int NOT NULL, part int NOT NULL, row_count bigint NOT NULL";
-        let create = format!("CREATE TABLE {} ({columns}, PRIMARY KEY (stage, part))", self.sql(&progress));
-        self.made.lock().insert(progress);
-        connection.execute(&create).map(drop).map_err(|error| {
-            let help = "let this user create tables there, or name a schema where it may with --state-schema";
-            Error::new(error.kind(), error).context("cannot create Intact's progress table").with_help(help)
-        })
+        self.engine.set_up(&mut store.connection, &schemas, loads)?;
+        let journal = self.journal.get_or_init(|| self.run.journal(state_schema));
+        let standings = journal::claim(&mut store, journal, fresh, &self.cancel);
+        *self.keeper.lock() = Some(store.connection);
+        let standings = standings?;
+        let records = loads.iter().zip(&standings).map(|(load, standing)| (load.name.clone(), standing.record.clone()));
+        self.records.get_or_init(|| records.collect());
+        Ok(standings)
     }
 
     fn session(&self, _memory: usize) -> Result<Box<dyn Session + '_>> {
@@ -270,6 +152,8 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
     }
 
     fn commit(&self, loads: &[Staged<'_>]) -> Result<()> {
+        // A server that has crashed meanwhile may have emptied the stages, and another run may have the tables now.
+        self.keeper.lock().iter_mut().try_for_each(|keeper| keeper.query("SELECT 1").map(drop))?;
         // The rows were checked against the columns as they were, and the server would round them to new ones.
         let names: Vec<TableName> = loads.iter().map(|staged| staged.load.name.clone()).collect();
         for (name, now) in names.iter().zip(self.engine.describe(&names, IfExists::Append, &self.cancel)?) {
@@ -281,7 +165,7 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         }
         let (dialect, mut connection, mut swaps) =
             (self.engine.dialect(), self.engine.connect(&self.cancel)?, Vec::new());
-        connection.execute(E::BEGIN)?;
+        self.engine.begin(&mut connection, self.run.0)?;
         for Staged { load, .. } in loads.iter().filter(|staged| !staged.load.alterations.is_empty()) {
             self.engine.alter(&mut connection, load).map_err(|error| {
                 error.context(format!("cannot alter {}", load.name)).with_help(
@@ -293,7 +177,7 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
             let names: Vec<String> = load.column_names().map(|name| dialect.quote(name)).collect();
             let key = load.key_names().map(|name| dialect.quote(name)).collect();
             let (table, own_rows, stage) =
-                (self.sql(&load.name), self.engine.own_rows(&load.name), self.sql(&self.stage(load)?.1));
+                (self.sql(&load.name), self.engine.own_rows(&load.name), self.sql(&self.record(load)?.stage));
             let mut swap =
                 Swap { load, rows, matches: 0, table, own_rows, stage, columns: names.join(", "), names, key };
             if load.mode == Mode::Upsert {
@@ -317,18 +201,22 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         if !swaps.is_empty() {
             self.engine.swap(&mut connection, &swaps)?;
         }
+        for Staged { load, .. } in loads {
+            let stage = &self.record(load)?.stage;
+            self.note(&mut connection, stage, |_| Seal::default().entry(stage))?;
+        }
+        boundary("rows-moved");
         connection.execute("COMMIT").map(drop)
     }
 
-    fn end(&self) -> Result<()> {
-        let (_lock, made) = (self.keeper.lock().take(), std::mem::take(&mut *self.made.lock()));
-        if made.is_empty() {
-            return Ok(());
-        }
-        // The run's own connections may be cancelled or dead.
-        let mut connection = self.engine.connect(&Cancel::default())?;
-        made.iter()
-            .try_for_each(|table| connection.execute(&format!("DROP TABLE IF EXISTS {}", self.sql(table))).map(drop))
+    fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
+        let _lock = self.keeper.lock().take();
+        let Some(journal) = self.journal.get() else { return Ok(Vec::new()) };
+        self.run.end();
+        // The run's own connections may be cancelled or dead, and the server may still hold their locks.
+        let mut store = self.open_store(&Cancel::default())?;
+        let _ = self.engine.silence(&mut store.connection, self.run.0, false);
+        journal::close(&mut store, journal, keep)
     }
 }
 
@@ -338,51 +226,54 @@ struct SqlSession<'a, E: SqlEngine> {
 }
 
 /// Servers name the staging table in their messages, which means nothing to the user.
-fn in_users_terms(error: &Error, stage: &TableName, load: &Load) -> Error {
-    let renamed = Error::new(error.kind(), error.to_string().replace(&stage.name, &load.name.name));
-    error.help().into_iter().fold(renamed, Error::with_help)
+fn in_users_terms(error: Error, stage: &TableName, load: &Load) -> Error {
+    error.replacing(&stage.name, &load.name.name)
+}
+
+impl<E: SqlEngine> SqlSession<'_, E> {
+    fn in_transaction(&mut self, work: impl FnOnce(&mut E::Connection) -> Result<()>) -> Result<()> {
+        self.target.engine.begin(&mut self.connection, self.target.run.0)?;
+        let done = work(&mut self.connection).and_then(|()| self.connection.execute("COMMIT").map(drop));
+        done.inspect_err(|_| _ = self.connection.execute("ROLLBACK"))
+    }
 }
 
 impl<E: SqlEngine> Session for SqlSession<'_, E> {
     fn stage(&mut self, load: &Load) -> Result<()> {
-        let (_, stage) = self.target.stage(load)?;
-        self.target.made.lock().insert(stage.clone());
-        let created = self.connection.execute(&self.target.engine.stage_sql(stage, load));
-        created.map(drop).map_err(|error| in_users_terms(&error, stage, load))
+        let record @ Record { stage, .. } = self.target.record(load)?;
+        let create = (!record.has_work()).then(|| self.connection.execute(&self.target.engine.stage_sql(stage, load)));
+        create.transpose().map(drop).map_err(|error| in_users_terms(error, stage, load))
     }
 
-    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<u64, WriteError> {
-        let (number, stage) = self.target.stage(load)?;
-        self.connection.execute(E::BEGIN)?;
-        let rows = self.target.engine.load(&mut self.connection, stage, load, inlet).map_err(|error| match error {
-            WriteError::Other(error) => in_users_terms(&error, stage, load).into(),
+    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<Tally, WriteError> {
+        let (engine, stage) = (&self.target.engine, &self.target.record(load)?.stage);
+        engine.begin(&mut self.connection, self.target.run.0)?;
+        let taken = engine.load(&mut self.connection, stage, load, inlet).map_err(|error| match error {
+            WriteError::Other(error) => in_users_terms(error, stage, load).into(),
             WriteError::Row { row, column, reason } => {
                 WriteError::Row { row, column, reason: reason.replace(&stage.name, &load.name.name) }
             }
         })?;
-        let progress = self.target.sql(&self.target.progress());
-        self.connection.execute(&format!("INSERT INTO {progress} VALUES ({FORMAT}, {number}, {part}, {rows})"))?;
+        let tally = inlet.conclude(taken)?;
+        self.target
+            .note(&mut self.connection, stage, |proof| Done { tally: tally.clone(), proof }.entry(stage, part))?;
+        boundary("part-written");
         self.connection.execute("COMMIT")?;
-        Ok(rows)
+        Ok(tally)
     }
 
-    fn execute(&mut self, sql: &str) -> Result<()> {
-        self.connection.execute(sql).map(drop)
+    fn execute(&mut self, statements: &[String]) -> Result<()> {
+        self.in_transaction(|connection| statements.iter().try_for_each(|sql| connection.execute(sql).map(drop)))
     }
 
-    fn finish(&mut self, Staged { load, rows }: Staged<'_>) -> Result<()> {
-        let (number, stage) = self.target.stage(load)?;
-        let progress = self.target.sql(&self.target.progress());
-        let recorded = format!("SELECT coalesce(sum(row_count), 0) FROM {progress} WHERE stage = {number}");
-        expect_rows(rows, self.connection.number(&recorded)?)?;
-        self.target.engine.check_stage(&mut self.connection, stage, Staged { load, rows })?;
-        if load.mode == Mode::Create {
-            self.target
-                .engine
-                .publish(&mut self.connection, stage, load)
-                .map_err(|error| in_users_terms(&error, stage, load))?;
-            self.target.made.lock().remove(stage);
+    fn finish(&mut self, staged @ Staged { load, .. }: Staged<'_>) -> Result<()> {
+        let (engine, stage) = (&self.target.engine, &self.target.record(load)?.stage);
+        engine.check_stage(&mut self.connection, stage, staged)?;
+        if load.mode != Mode::Create {
+            return Ok(());
         }
-        Ok(())
+        let publish =
+            |connection: &mut _| engine.publish(connection, stage, load).inspect(|()| boundary("table-renamed"));
+        self.in_transaction(publish).map_err(|error| in_users_terms(error, stage, load))
     }
 }

@@ -2,6 +2,7 @@
 
 mod alter;
 mod catalog;
+mod lock;
 mod source;
 mod structure;
 mod target;
@@ -9,7 +10,7 @@ mod target;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
@@ -33,6 +34,10 @@ impl Database {
     /// A reader's lock would keep a writer from committing, so the whole file counts as one place.
     fn place(&self) -> String {
         canonical(&self.path)
+    }
+
+    fn lock_path(&self) -> PathBuf {
+        PathBuf::from(self.place() + "-intact-lock")
     }
 
     fn open(&self, flags: OpenFlags, cancel: &Cancel) -> Result<Client> {
@@ -70,7 +75,7 @@ pub(crate) struct Client {
     driver: rusqlite::Connection,
     cancel: Cancel,
     _interrupt: Hook,
-    run_lock: Option<target::RunLock>,
+    run_lock: Option<lock::RunLock>,
 }
 
 impl Connection for Client {
@@ -94,6 +99,14 @@ impl Connection for Client {
 }
 
 fn failure(error: rusqlite::Error) -> Error {
+    let cause = match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy) => Cause::Passing,
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
+            Cause::Surroundings
+        }
+        Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig) => Cause::Data,
+        _ => Cause::Other,
+    };
     let help = match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy) => "close what else is using the file, then run the command again",
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
@@ -105,7 +118,7 @@ fn failure(error: rusqlite::Error) -> Error {
         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
             "check the path, and the permissions of the file and its folder"
         }
-        _ => return Error::failed(error),
+        _ => return Error::failed(error).because(cause),
     };
-    Error::failed(error).with_help(help)
+    Error::failed(error).with_help(help).because(cause)
 }

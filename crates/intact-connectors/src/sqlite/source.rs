@@ -1,5 +1,6 @@
 //! Reading: each value with the storage class that it really has.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use intact_core::dialect::sqlite::{Sqlite, column_type};
@@ -15,8 +16,13 @@ use rusqlite::types::ValueRef;
 
 use super::{Client, Database, catalog, failure};
 use crate::Cancel;
-use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::files::{spelled, stamp};
+use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
+
+/// About what a value takes, for the size of a table.
+const BYTES_PER_VALUE: u64 = 12;
+const ROWID: &str = "_rowid_";
 
 /// One connection serves the catalog and the reader, so that both see one snapshot.
 #[derive(Clone)]
@@ -108,25 +114,42 @@ impl Source for SqliteSource {
         Ok(vec![Box::new(self.clone())])
     }
 
-    fn split(&mut self, table: &Table, _most: usize) -> Result<Split> {
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
         // Counting a table is quick, but counting a view or a query would run it twice.
         let client = &mut *self.client.lock();
         let is_table =
             format!("SELECT 1 FROM pragma_table_list({}) WHERE type = 'table'", catalog::literal(&table.name.name));
         let counts = table.query.is_none() && client.any(&is_table)?;
-        Ok(Split::whole(
-            counts.then(|| client.number(&format!("SELECT count(*) FROM {}", from_clause(table)))).transpose()?,
-        ))
+        if !counts {
+            return Ok(Split::whole(None));
+        }
+        let (name, from) = (catalog::literal(&table.name.name), from_clause(table));
+        let rows: u64 = client.number(&format!("SELECT count(*) FROM {from}"))?;
+        let lacks_rowid = format!(
+            "SELECT 1 FROM pragma_table_list({name}) WHERE wr \
+ UNION ALL SELECT 1 FROM pragma_table_xinfo({name}) WHERE name = '{ROWID}' COLLATE NOCASE"
+        );
+        if client.any(&lacks_rowid)? {
+            return Ok(Split::whole(Some(rows)));
+        }
+        // A rowid that is not the key lasts only until the file is next changed.
+        let is_key = table.columns.iter().any(|column| !matches!(column.ty.domain, Domain::Dynamic(_)));
+        let log = stamp(Path::new(&format!("{}-wal", self.place))).filter(|(bytes, _)| *bytes > 0);
+        let basis = if is_key { ROWID.to_owned() } else { spelled(stamp(Path::new(&self.place))) + &spelled(log) };
+        let range = format!("SELECT (SELECT min({ROWID}) FROM {from}), (SELECT max({ROWID}) FROM {from})");
+        let parts = grain.parts(rows.saturating_mul(BYTES_PER_VALUE * table.columns.len() as u64));
+        sql::split_by_integer(client, &range, parts, Some(rows)).map(|split| split.resting_on(basis))
     }
 }
 
 impl Reader for SqliteSource {
-    fn read(&mut self, table: &Table, _part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let client = self.client.lock();
         // With its table's name, a column that is gone is an error and not a string.
         let columns: Vec<String> =
             table.columns.iter().map(|column| format!("t.{}", Sqlite.quote(&column.name))).collect();
-        let query = format!("SELECT {} FROM {} AS t", columns.join(", "), from_clause(table));
+        let filter = sql::part_filter(part, &format!("t.{ROWID}"), sql::integer)?;
+        let query = format!("SELECT {} FROM {} AS t{filter}", columns.join(", "), from_clause(table));
         let mut statement = client.driver.prepare(&query).map_err(failure)?;
         let mut rows = statement.query([]).map_err(failure)?;
         while let Some(row) = rows.next().map_err(failure)? {

@@ -1,37 +1,26 @@
 //! Writing: prepared inserts, with each value bound in the storage class that it is to keep.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, TryLockError};
-use std::path::PathBuf;
+use std::fs;
 
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::sqlite::{Affinity, Sqlite};
 use intact_core::domain::Domain;
 use intact_core::plan::{IfExists, Load, Mode};
 use intact_core::schema::{Existing, Table, TableName};
+use intact_core::structure::Structure;
 use intact_core::value::Cell;
 use intact_core::value::packed::Stored;
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
 use super::catalog::{self, literal};
+use super::lock::RunLock;
 use super::{Client, Database, alter, failure};
 use crate::Cancel;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, WriteError, expect_rows};
-
-/// A lock on a file beside the database. SQLite takes one writer, so one run at a time holds it.
-pub(super) struct RunLock {
-    path: PathBuf,
-    _file: File,
-}
-
-impl Drop for RunLock {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
-}
 
 fn existing(client: &mut Client, (mut table, ordinary): (Table, bool), probe: bool) -> Result<Existing> {
     let name = literal(&table.name.name);
@@ -86,7 +75,7 @@ impl SqlEngine for Database {
 
     fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
         let probe = if_exists == IfExists::Stop;
-        if !self.path.exists() {
+        if !self.exists() {
             return Ok(vec![None; names.len()]);
         }
         // Read-only, it could not roll back the journal of a run that was killed.
@@ -101,21 +90,32 @@ impl SqlEngine for Database {
         Ok(())
     }
 
-    fn try_lock(&self, client: &mut Client, _run: i64) -> Result<bool> {
-        if client.run_lock.is_none() {
-            let path = PathBuf::from(Database::place(self) + "-intact-lock");
-            let file = File::create(&path).map_err(|error| Error::failed(format!("{}: {error}", path.display())))?;
-            match file.try_lock() {
-                Ok(()) => client.run_lock = Some(RunLock { path, _file: file }),
-                Err(TryLockError::WouldBlock) => return Ok(false),
-                Err(TryLockError::Error(error)) => return Err(Error::failed(error)),
-            }
-        }
-        Ok(true)
+    fn exists(&self) -> bool {
+        self.path.exists()
     }
 
-    fn list_sql(&self, _schema: Option<&str>) -> String {
-        "SELECT name FROM sqlite_schema WHERE type = 'table'".to_owned()
+    fn structure(&self, client: &mut Client) -> Result<Structure> {
+        super::structure::QUERIES.read(client)
+    }
+
+    fn try_lock(&self, client: &mut Client, id: i64) -> Result<bool> {
+        if client.run_lock.is_none() {
+            client.run_lock = RunLock::take(self.lock_path(), id)?;
+        }
+        Ok(client.run_lock.is_some())
+    }
+
+    fn unlock(&self, client: &mut Client, id: i64) -> Result<()> {
+        client.run_lock.take_if(|lock| lock.id == id);
+        Ok(())
+    }
+
+    fn is_locked(&self, client: &mut Client, run: i64) -> Result<bool> {
+        Ok(client.run_lock.is_none() && RunLock::holder(&self.lock_path()) == Some(run))
+    }
+
+    fn list_sql(&self, _state_schema: Option<&str>) -> String {
+        "SELECT NULL, name FROM sqlite_schema WHERE type = 'table'".to_owned()
     }
 
     fn load(
@@ -179,7 +179,8 @@ impl SqlEngine for Database {
         match orphans(client, swaps)?.into_iter().zip(before).find(|((_, now), (_, before))| now > before) {
             Some(((table, _), _)) => {
                 Err(Error::failed(format!("rows of {table} would have no parent, against its foreign keys"))
-                    .with_help("copy both tables in one run, or drop the foreign key first"))
+                    .with_help("copy both tables in one run, or drop the foreign key first")
+                    .because(Cause::Data))
             }
             None => Ok(()),
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, Result};
 use mssql_tds::connection::tds_client::{ResultSet, StatementResult, TdsClient};
 use mssql_tds::connection_provider::tds_connection_provider::TdsConnectionProvider;
 use mssql_tds::datatypes::column_values::ColumnValues;
@@ -175,6 +175,19 @@ fn message(error: &TdsError) -> String {
     }
 }
 
+fn cause(error: &TdsError) -> Cause {
+    match (numbers(error).next(), error) {
+        (None, TdsError::Io(_) | TdsError::ConnectionClosed(_) | TdsError::ConnectionError(_)) => Cause::Passing,
+        (Some(number), _) if PASSING.contains(&number) => Cause::Passing,
+        // A deadlock, a lock's timeout, a changed snapshot, a killed session, and a server that stops or starts.
+        (Some(1205 | 1222 | 3961 | 596 | 6005 | 922 | 18_401), _) => Cause::Passing,
+        (Some(229 | 230 | 262 | 297 | 1088 | 2760 | 15_247 | 1101 | 1105 | 9002 | 40_544), _) => Cause::Surroundings,
+        // NULLs, constraints, keys, lengths, ranges, and a trigger's own refusal.
+        (Some(515 | 547 | 1505 | 2601 | 2627 | 2628 | 8152 | 8115 | 3609 | 50_000), _) => Cause::Data,
+        _ => Cause::Other,
+    }
+}
+
 fn login_failure(error: &TdsError) -> Error {
     let text = message(error);
     let help = match numbers(error).next() {
@@ -191,10 +204,11 @@ fn login_failure(error: &TdsError) -> Error {
         None if text.to_lowercase().contains("encrypt") => "if the server has no TLS, add encrypt=false",
         None => "check the host and port, and that the server is running; a named instance needs SQL Server Browser",
     };
-    Error::failed(text).with_help(help)
+    Error::failed(text).with_help(help).because(cause(error))
 }
 
 pub(super) fn failure(error: TdsError) -> Error {
+    let failed = Error::failed(message(&error)).because(cause(&error));
     let help = match (numbers(&error).next(), &error) {
         (Some(229 | 230 | 262 | 297 | 1088 | 2760 | 15_247), _) => {
             "grant this user that right, or connect as one who has it"
@@ -205,11 +219,11 @@ pub(super) fn failure(error: TdsError) -> Error {
         }
         (Some(1205 | 1222 | 3961), _) => "run the command again once nobody is changing the table",
         (None, TdsError::Io(_) | TdsError::ConnectionClosed(_) | TdsError::ConnectionError(_)) => {
-            let lost = Error::failed(format!("the connection to the server was lost: {}", message(&error)));
+            let lost = failed.context("the connection to the server was lost");
             return lost.with_help("see why the server went away, then run the command again");
         }
         _ if message(&error).contains("permission") => "grant this user that right, or connect as one who has it",
-        _ => return Error::failed(message(&error)),
+        _ => return failed,
     };
-    Error::failed(message(&error)).with_help(help)
+    failed.with_help(help)
 }

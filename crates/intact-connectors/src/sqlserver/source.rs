@@ -18,7 +18,7 @@ use super::column;
 use super::decode::Decoder;
 use super::server::{Isolation, Server};
 use crate::Cancel;
-use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
 
 /// The rows of each partition of each index, as the server last counted them.
@@ -183,16 +183,17 @@ impl Source for SqlServerSource {
         Ok(readers(clients))
     }
 
-    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
         let rows = self.facts(table).and_then(|(id, _)| self.rows.get(id)).copied();
-        let parts = Split::worth(rows.unwrap_or(0).saturating_mul(BYTES_PER_VALUE * table.columns.len() as u64), most);
-        let Some(column) = range_column(table).filter(|_| parts > 1) else { return Ok(Split::whole(rows)) };
+        let parts = grain.parts(rows.unwrap_or(0).saturating_mul(BYTES_PER_VALUE * table.columns.len() as u64));
+        let Some(column) = range_column(table) else { return Ok(Split::whole(rows)) };
         let (column, name) = (self.server.dialect.quote(&column.name), self.server.sql(&table.name));
-        let [least, greatest] = self
-            .client
-            .lock()
-            .row(&format!("SELECT (SELECT MIN({column}) FROM {name}), (SELECT MAX({column}) FROM {name})"))?;
-        Ok(Split::evenly(least.parse().unwrap_or(0), greatest.parse().unwrap_or(0), parts, rows))
+        let range = format!("SELECT (SELECT MIN({column}) FROM {name}), (SELECT MAX({column}) FROM {name})");
+        sql::split_by_integer(&mut *self.client.lock(), &range, parts, rows).map(|split| split.resting_on(column))
+    }
+
+    fn identity(&self, table: &Table) -> String {
+        self.facts(table).map(|(id, _)| id.clone()).unwrap_or_default()
     }
 }
 
@@ -202,21 +203,22 @@ fn readers(clients: Vec<Arc<Mutex<Client>>>) -> Vec<Box<dyn Reader>> {
     clients.into_iter().map(|client| Box::new(SqlServerReader(client)) as Box<dyn Reader>).collect()
 }
 
-fn select(table: &Table, part: Part) -> String {
+fn select(table: &Table, part: Part<'_>) -> Result<String> {
     let dialect = TSql::widest();
     // A column set's values come in its sparse columns.
     let item = |column: &Column| {
         if column.traits.role == Role::ColumnSet { "NULL".to_owned() } else { dialect.quote(&column.name) }
     };
-    let filter =
-        range_column(table).map(|column| sql::part_filter(part, &dialect.quote(&column.name), |key| key.to_string()));
+    let filter = range_column(table)
+        .map(|column| sql::part_filter(part, &dialect.quote(&column.name), sql::integer))
+        .transpose()?;
     let items: Vec<String> = table.columns.iter().map(item).collect();
-    format!("SELECT {} FROM {}{}", items.join(", "), dialect.qualified(&table.name), filter.unwrap_or_default())
+    Ok(format!("SELECT {} FROM {}{}", items.join(", "), dialect.qualified(&table.name), filter.unwrap_or_default()))
 }
 
-async fn read(driver: &mut TdsClient, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+async fn read(driver: &mut TdsClient, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
     let first =
-        driver.execute(table.query.clone().unwrap_or_else(|| select(table, part)), ()).await.map_err(failure)?;
+        driver.execute(table.query.clone().map_or_else(|| select(table, part), Ok)?, ()).await.map_err(failure)?;
     if !matches!(first, StatementResult::Rows) && !driver.advance_to_rows().await.map_err(failure)? {
         return Err(Error::failed("the query gave no result"));
     }
@@ -255,7 +257,7 @@ async fn read(driver: &mut TdsClient, table: &Table, part: Part, out: &mut Outle
 }
 
 impl Reader for SqlServerReader {
-    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let Client { driver, link } = &mut *self.0.lock();
         link.wait(read(driver, table, part, out))
     }

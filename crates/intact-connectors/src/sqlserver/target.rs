@@ -6,7 +6,7 @@ use intact_core::convert::{Risk, ServerRisk};
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::tsql::{TSql, base_name, collation, literal};
 use intact_core::plan::{IfExists, Load, LoadColumn, Mode};
-use intact_core::schema::{Existing, Generator, TableName};
+use intact_core::schema::{Existing, Generator, OWN_PREFIX, TableName};
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
@@ -153,6 +153,7 @@ impl SqlEngine for SqlServerTarget {
 
     const BEGIN: &str = "BEGIN TRANSACTION";
     const COUNT: &str = "COUNT_BIG(*)";
+    const LONG_TEXT: &str = "varchar(max)";
 
     fn text_sql(value: &str) -> String {
         format!("CONVERT(nvarchar(4000), {value})")
@@ -200,16 +201,20 @@ impl SqlEngine for SqlServerTarget {
         statements.try_for_each(|statement| client.execute(&statement).map(drop))
     }
 
-    fn try_lock(&self, client: &mut Client, run: i64) -> Result<bool> {
+    fn try_lock(&self, client: &mut Client, id: i64) -> Result<bool> {
         let ask = format!(
-            "DECLARE @result int; EXEC @result = sp_getapplock @Resource = N'intact {run}', @LockMode = 'Exclusive', \
+            "DECLARE @result int; EXEC @result = sp_getapplock @Resource = N'intact {id}', @LockMode = 'Exclusive', \
              @LockOwner = 'Session', @LockTimeout = 0; SELECT @result"
         );
         Ok(client.number::<i32>(&ask)? >= 0)
     }
 
-    fn list_sql(&self, schema: Option<&str>) -> String {
-        format!("SELECT name FROM sys.tables WHERE schema_id = SCHEMA_ID({})", literal(schema.unwrap_or_default()))
+    fn unlock(&self, client: &mut Client, id: i64) -> Result<()> {
+        client.execute(&format!("EXEC sp_releaseapplock @Resource = N'intact {id}', @LockOwner = 'Session'")).map(drop)
+    }
+
+    fn list_sql(&self, _state_schema: Option<&str>) -> String {
+        format!("SELECT SCHEMA_NAME(schema_id), name FROM sys.tables WHERE name LIKE '{OWN_PREFIX}%'")
     }
 
     fn stage_sql(&self, stage: &TableName, load: &Load) -> String {
@@ -247,7 +252,7 @@ impl SqlEngine for SqlServerTarget {
         let (dialect, table, stage) = (self.dialect(), self.server.sql(&load.name), self.server.sql(stage));
         let is_as_staged = load.derived.is_empty()
             && load.columns.iter().all(|column| column.clause.is_none() && self.stand_in(column).is_none());
-        let mut statements = vec![Self::BEGIN.to_owned()];
+        let mut statements = Vec::new();
         if is_as_staged {
             statements.push(format!("EXEC sp_rename {}, {}, 'OBJECT'", literal(&stage), literal(&load.name.name)));
         } else {
@@ -263,11 +268,7 @@ impl SqlEngine for SqlServerTarget {
                 dialect.name_list(&mut load.key_names())
             ));
         }
-        statements
-            .iter()
-            .map(String::as_str)
-            .chain(["COMMIT"])
-            .try_for_each(|statement| client.execute(statement).map(drop))
+        statements.iter().try_for_each(|statement| client.execute(statement).map(drop))
     }
 
     /// `TRUNCATE` cannot be used on a table that a foreign key points to, and would start its identity over.

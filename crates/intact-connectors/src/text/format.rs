@@ -215,6 +215,41 @@ pub(crate) struct Format {
     pub null: Option<String>,
 }
 
+impl Format {
+    /// What decides how a file is read, as the same text in every release.
+    pub fn spelled(&self) -> String {
+        let Self {
+            quotes,
+            header,
+            encoding,
+            delimiter,
+            skip_lines,
+            escape,
+            empty_rows,
+            row_terminator,
+            null: for_null,
+            ..
+        } = self;
+        let encoding = match encoding {
+            Encoding::Web(encoding) => encoding.name().to_owned(),
+            Encoding::Oem(page) => page.to_string(),
+        };
+        let keeps_empty = empty_rows.map(|rows| rows == EmptyRows::Keep);
+        serde_json::json!([
+            quotes,
+            header,
+            encoding,
+            delimiter,
+            skip_lines,
+            escape,
+            keeps_empty,
+            row_terminator,
+            for_null
+        ])
+        .to_string()
+    }
+}
+
 fn unescape(text: &str) -> Result<String> {
     let from_hex = text.strip_prefix("0x").and_then(|digits| String::from_utf8(hex::decode(digits).ok()?).ok());
     let escapes = [("\\t", "\t"), ("\\n", "\n"), ("\\r", "\r"), ("\\0", "\0")];

@@ -48,7 +48,7 @@ impl Connector for Location {
         Ok(Box::new(source::TextSource::open(self, cancel)?))
     }
 
-    fn target(&self, options: &TargetOptions, _cancel: &Cancel) -> Result<Box<dyn Target>> {
-        Ok(Box::new(target::TextTarget::new(self, options.if_exists)?))
+    fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
+        Ok(Box::new(target::TextTarget::new(self, options.if_exists, cancel)?))
     }
 }

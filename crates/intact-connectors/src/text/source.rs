@@ -21,7 +21,8 @@ use super::{Format, Location, TextFormat, folder};
 use crate::Cancel;
 use crate::endpoint::canonical;
 use crate::files::{self, Stamp, at};
-use crate::source::{Consistency, Outlet, Part, Reader, Source, Split};
+use crate::journal::fingerprint;
+use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 
 /// Far past what any engine takes.
 pub(super) const MAX_COLUMNS: usize = 32_000;
@@ -359,12 +360,28 @@ impl Source for TextSource {
         Ok((0..most).map(reader).collect())
     }
 
-    fn split(&mut self, table: &Table, most: usize) -> Result<Split> {
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
         let Some(Scanned { files, rows, .. }) = self.scanned.get(&table.name).map(|scanned| &**scanned) else {
             return Ok(Split::whole(None));
         };
-        let bytes = files.iter().filter_map(|(file, ..)| file.stamp).map(|(bytes, _)| bytes).sum();
-        Ok(Split::evenly(0, files.len() as i128, Split::worth(bytes, most), Some(*rows)))
+        let size = |file: &TextFile| {
+            file.section.as_ref().map(|it| it.bytes.end - it.bytes.start).or(file.stamp.map(|it| it.0))
+        };
+        let bytes = files.iter().filter_map(|(file, ..)| size(file)).sum();
+        let starts: Vec<_> = files.iter().map(|(file, ..)| file.section.as_ref().map(|it| it.bytes.start)).collect();
+        Ok(Split::evenly(0, files.len() as i128, grain.parts(bytes), Some(*rows)).resting_on(fingerprint(&starts)))
+    }
+
+    fn identity(&self, table: &Table) -> String {
+        let files = self.scanned.get(&table.name).into_iter().flat_map(|scanned| &scanned.files);
+        let mut files: Vec<_> =
+            files.map(|(file, within, format)| (within, files::spelled(file.stamp), format.spelled())).collect();
+        files.dedup();
+        fingerprint(&files)
+    }
+
+    fn can_reopen(&self) -> bool {
+        self.spooled.is_none()
     }
 }
 
@@ -374,7 +391,7 @@ struct TextReader {
 }
 
 impl Reader for TextReader {
-    fn read(&mut self, table: &Table, part: Part, out: &mut Outlet<'_>) -> Result<()> {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let scanned = self.tables.get(&table.name).ok_or_else(|| Error::failed("the table is not in this run"))?;
         let mut json = scanned.json.as_ref().map(|(tree, slots)| {
             let mut places = vec![Vec::new(); tree.slots()];

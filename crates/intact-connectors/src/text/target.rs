@@ -20,9 +20,11 @@ use super::json::Json;
 use super::source::TextFile;
 use super::write::{self, Shape, Sink};
 use super::{Compression, EmptyRows, Format, Location, folder};
+use crate::Cancel;
 use crate::encoding::Encoding;
 use crate::endpoint::canonical;
-use crate::files::{Shelf, Temporary, at};
+use crate::files::{Shelf, Temporary, at, file_name};
+use crate::journal::{Done, Head, Record, Sight, Standing, Store, Tally};
 use crate::target::{Inlet, Session, Staged, Target, WriteError, expect_rows};
 
 const FLUSH_BYTES: usize = 1 << 18;
@@ -49,7 +51,11 @@ struct Stage {
 }
 
 impl TextTarget {
-    pub fn new(Location { engine, path, format: given, .. }: &Location, if_exists: IfExists) -> Result<Self> {
+    pub fn new(
+        Location { engine, path, format: given, .. }: &Location,
+        if_exists: IfExists,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         if path == Path::new("-") {
             return Err(Error::usage("standard output is for the run's summary").with_help("name a file or a folder"));
         }
@@ -88,7 +94,8 @@ impl TextTarget {
         let (dialect, compression) =
             (Types { engine: *engine, charset, spreadsheet }, if is_file { ending } else { given.compression });
         Ok(Self {
-            shelf: Shelf::new(path, is_file),
+            // Text is written as one stream, so only a file that is in place is kept.
+            shelf: Shelf::new(path, is_file, |_, _| Sight::Void, cancel),
             dialect,
             format,
             encoding,
@@ -273,8 +280,16 @@ impl Target for TextTarget {
         true
     }
 
-    fn begin(&self, _loads: &[Load]) -> Result<()> {
-        self.shelf.begin()
+    fn key(&self, table: &TableName) -> String {
+        file_name(&self.home(table))
+    }
+
+    fn store(&self) -> Result<Option<Box<dyn Store + '_>>> {
+        Ok(self.shelf.store())
+    }
+
+    fn begin(&self, _loads: &[Load], heads: Vec<Head>) -> Result<Vec<Standing>> {
+        self.shelf.begin(heads, |table| self.home(table))
     }
 
     fn session(&self, _memory: usize) -> Result<Box<dyn Session + '_>> {
@@ -285,15 +300,15 @@ impl Target for TextTarget {
         loads.iter().try_for_each(|staged| self.publish(staged.load))
     }
 
-    fn end(&self) -> Result<()> {
+    fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
         self.stages.lock().clear();
-        self.shelf.end()
+        self.shelf.end(keep)
     }
 }
 
 impl Session for &TextTarget {
     fn stage(&mut self, load: &Load) -> Result<()> {
-        let (file, handle) = self.shelf.create(self.home(&load.name))?;
+        let (file, handle) = self.shelf.create(load, self.home(&load.name))?;
         let old = matches!(load.mode, Mode::Append | Mode::Fill).then(|| TextFile::new(file.path.clone()));
         let sink = Sink::new(handle, self.compression).map_err(at(&file.path))?;
         let mut stage = Stage { file, sink, shape: Shape::json(load), bytes: Vec::new(), rows: 0, kept: 0 };
@@ -306,7 +321,7 @@ impl Session for &TextTarget {
         Ok(())
     }
 
-    fn write(&mut self, load: &Load, _part: usize, inlet: &mut dyn Inlet) -> Result<u64, WriteError> {
+    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<Tally, WriteError> {
         let (stage, domains) = (self.stage_of(load)?, Vec::from_iter(load.columns.iter().map(|column| &column.domain)));
         let (mut stage, mut taken) = (stage.lock(), 0);
         while let Some(rows) = inlet.next()? {
@@ -327,7 +342,9 @@ impl Session for &TextTarget {
             }
             taken += rows.len as u64;
         }
-        Ok(taken)
+        let done = Done { tally: inlet.conclude(taken)?, proof: String::new() };
+        self.shelf.commit_part(&stage.file, part, &done)?;
+        Ok(done.tally)
     }
 
     fn finish(&mut self, Staged { load, rows }: Staged<'_>) -> Result<()> {

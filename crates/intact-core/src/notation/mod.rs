@@ -38,6 +38,15 @@ pub struct Notation {
     pub boolean: Option<String>,
 }
 
+impl Notation {
+    /// The same text for the same notation, in every release.
+    pub(crate) fn spelled(&self) -> String {
+        let Self { culture, format, dates, offset_date, span, boolean } = self;
+        let culture = culture.map(|culture| culture.to_string());
+        serde_json::json!([culture, format, dates, offset_date, span, boolean]).to_string()
+    }
+}
+
 /// One way of writing one kind of value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spelling(Form);

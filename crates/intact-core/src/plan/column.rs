@@ -403,10 +403,20 @@ impl ColumnPlanner<'_> {
             nullable,
             clause: None,
             conversion,
+            choices: self.spelled_choices(&accepted),
             origin,
             findings,
             rare_findings,
         })
+    }
+
+    fn spelled_choices(&self, accepted: &[Rule]) -> String {
+        let declared = self.source.traits.declared.iter().flat_map(|declared| [&declared.read, &declared.write]);
+        let written = self.source.traits.written.iter().map(|written| &written.notation);
+        let notations = [&self.own.notation, &self.choices.notation].into_iter().chain(declared).chain(written);
+        let mut words: Vec<String> = accepted.iter().map(Rule::to_string).collect();
+        words.extend(notations.map(Notation::spelled));
+        words.join("|")
     }
 
     /// How values look in the target, where that is not how they look in the source.

@@ -84,6 +84,8 @@ pub struct LoadColumn {
     /// Only a new table's columns have one.
     pub clause: Option<Clause>,
     pub conversion: Conversion,
+    /// What the user chose that bears on its values, beside its type. Stored plans are compared by it.
+    pub choices: String,
     /// What a file should remember of the column.
     pub origin: Option<Box<Declaration>>,
     pub findings: Vec<Finding>,
@@ -130,6 +132,7 @@ impl Load {
                 nullable: true,
                 clause: None,
                 conversion,
+                choices: String::new(),
                 origin: own.origin.clone(),
                 findings: Vec::new(),
                 rare_findings: Vec::new(),

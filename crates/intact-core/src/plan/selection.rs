@@ -20,6 +20,17 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Those of the names that it covers. A selector may match none.
+    pub fn among<'a>(&self, names: &[&'a TableName]) -> Vec<&'a TableName> {
+        let picked = |selectors: &[Selector]| -> Vec<&TableName> {
+            selectors.iter().flat_map(|selector| selector.pick(names.iter().copied(), |name| (*name, None))).collect()
+        };
+        let (wanted, skipped) = (picked(&self.tables), picked(&self.skip_tables));
+        let is_covered =
+            |name: &&TableName| (self.tables.is_empty() || wanted.contains(name)) && !skipped.contains(name);
+        names.iter().copied().filter(is_covered).collect()
+    }
+
     pub fn pick_tables(&self, entries: &[Entry]) -> Result<Vec<TableName>> {
         let mut picked = BTreeSet::new();
         if self.tables.is_empty() {

@@ -32,7 +32,8 @@ pub struct TargetPlanner<'a> {
     sequences: HashMap<TableName, TableName>,
     /// By table index and column name.
     columns: HashMap<(usize, &'a str), ColumnChoices>,
-    refusals: HashMap<usize, Finding>,
+    /// What the caller has found out about single tables.
+    found: HashMap<usize, Finding>,
 }
 
 /// The table without what only a load would mind.
@@ -134,7 +135,7 @@ impl<'a> TargetPlanner<'a> {
             names,
             sequences,
             columns,
-            refusals: HashMap::new(),
+            found: HashMap::new(),
         })
     }
 
@@ -149,7 +150,22 @@ impl<'a> TargetPlanner<'a> {
             remedy::by_hand("choose another target, or another schema or name in it"),
             self.remedies(table).skip_table(),
         ];
-        self.refusals.insert(table, Finding::new("same-table", Fidelity::Refused, reason, remedies));
+        self.found.insert(table, Finding::new("same-table", Fidelity::Refused, reason, remedies));
+    }
+
+    /// Notes that a run which did not end has put the table in place.
+    pub fn note_resumed(&mut self, table: usize, reason: String) {
+        self.found.entry(table).or_insert(Finding::new("resumed", Fidelity::Exact, reason, Vec::new()));
+    }
+
+    /// Refuses a table that such a run has put in place, where this run cannot take it for its own.
+    pub fn refuse_resuming(&mut self, table: usize, reason: String) {
+        let remedies = vec![
+            remedy::for_run("if-exists", "replace", "copy it anew"),
+            remedy::by_hand("forget that run with `intact clean`, which leaves the table as it is"),
+            self.remedies(table).skip_table(),
+        ];
+        self.found.entry(table).or_insert(Finding::new("not-resumable", Fidelity::Refused, reason, remedies));
     }
 
     /// Adds the target to the plan. `existing` has an item for each name, and is `None` without a server.
@@ -166,8 +182,8 @@ impl<'a> TargetPlanner<'a> {
             if existing.is_none() && table.state != TableState::Differs {
                 table.state = TableState::Unknown;
             }
-            if let Some(refusal) = self.refusals.remove(&index) {
-                table.findings.push(refusal);
+            if let Some(finding) = self.found.remove(&index) {
+                table.findings.push(finding);
                 table.occupied = false;
             }
             tables.push(table);

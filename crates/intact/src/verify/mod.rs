@@ -111,7 +111,7 @@ impl Verifier {
     }
 
     fn compare(self, options: &VerifyOptions) -> Result<Vec<TargetVerification>> {
-        let Self { pipeline, survey: Survey { mut source, tables, targets, planned, .. }, cancel } = self;
+        let Self { pipeline, survey: Survey { mut source, tables, targets, planned, home, .. }, cancel } = self;
         let (plan, jobs) = (planned.plan(), pipeline.limits()?.jobs);
         if targets.len() != plan.targets.len() {
             return Err(Error::usage("an engine's name alone is a target for `plan` only")
@@ -176,7 +176,7 @@ impl Verifier {
                 tables.retain(|(_, spill)| spill.rows > 0);
                 if !tables.is_empty() {
                     let target = endpoint.target(&given.settings.target_options(), &cancel)?;
-                    repair::apply(&*target, tables, removes)
+                    repair::apply(&*target, &home, tables, removes, &cancel)
                         .map_err(|error| in_context(error, "repair", &endpoint.label()))?;
                 }
             }

@@ -1,6 +1,8 @@
 //! Putting right just the rows that differ, by staged loads like any others.
 
-use intact_connectors::target::{Inlet, Rows, Staged, Target, WriteError};
+use intact_connectors::Cancel;
+use intact_connectors::journal::Tally;
+use intact_connectors::target::{Inlet, Rows, Target, expect_rows};
 use intact_core::batch::Batch;
 use intact_core::plan::{Load, Mode};
 use intact_core::schema::TableName;
@@ -50,6 +52,7 @@ impl Repairs {
 }
 
 struct Spilled {
+    total: u64,
     rows: SpillReader,
     /// For each column that is written, its index in the spilled rows.
     columns: Vec<usize>,
@@ -81,34 +84,29 @@ impl Inlet for Spilled {
             len: self.batch.rows,
         }))
     }
+
+    fn conclude(&mut self, taken: u64) -> Result<Tally> {
+        expect_rows(self.total, taken).map(|()| Tally { rows: taken, ..Tally::default() })
+    }
 }
 
 /// Removes, or else writes, the rows of each table, all in one transaction.
-pub(super) fn apply(target: &dyn Target, tables: Vec<(&Load, Spill)>, removes: bool) -> Result<()> {
+pub(super) fn apply(
+    target: &dyn Target,
+    source: &str,
+    tables: Vec<(&Load, Spill)>,
+    removes: bool,
+    cancel: &Cancel,
+) -> Result<()> {
     let (mut loads, mut inlets) = (Vec::new(), Vec::new());
     for (whole, spill) in tables {
         let columns: Vec<usize> = if removes { whole.key.clone() } else { (0..whole.columns.len()).collect() };
         let mode = if whole.key.is_empty() { Mode::Append } else { Mode::Upsert };
         let load = whole.with_only(&columns, if removes { Mode::Delete } else { mode });
         let batch = Batch::new(load.columns.iter().map(|column| &column.domain));
-        inlets.push((spill.rows, Spilled { rows: spill.into_reader()?, columns, batch }));
+        inlets.push(Spilled { total: spill.rows, rows: spill.into_reader()?, columns, batch });
         loads.push(load);
     }
-    let mut write = || {
-        target.describe(&loads.iter().map(|load| load.name.clone()).collect::<Vec<TableName>>())?;
-        target.begin(&loads)?;
-        let (mut session, mut staged) = (target.session(BATCH_BYTES)?, Vec::new());
-        for (load, (rows, inlet)) in loads.iter().zip(&mut inlets) {
-            session.stage(load)?;
-            session.write(load, 0, inlet).map_err(|error| match error {
-                WriteError::Row { reason, .. } => Error::failed(format!("{} turns down a row: {reason}", load.name)),
-                WriteError::Other(error) => error,
-            })?;
-            staged.push(Staged { load, rows: *rows });
-            session.finish(Staged { load, rows: *rows })?;
-        }
-        drop(session);
-        target.commit(&staged)
-    };
-    write().and(target.end())
+    target.describe(&loads.iter().map(|load| load.name.clone()).collect::<Vec<TableName>>())?;
+    crate::once::load(target, source, &loads, &mut inlets, cancel)
 }

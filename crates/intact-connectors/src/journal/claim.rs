@@ -1,0 +1,138 @@
+//! The start of a run: which tables it goes on with, and which it starts anew.
+
+use std::collections::{HashMap, HashSet};
+
+use intact_core::plan::IfExists;
+use intact_core::schema::TableName;
+use intact_core::{Error, Result};
+
+use super::{GRACE, Head, Ledger, Record, Sight, Store, discard, exclusively, is_live, own_records, within};
+use crate::Cancel;
+
+/// Where a table stands as a run begins.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub record: Record,
+    /// Why an earlier run's rows were given up.
+    pub restarted: Option<String>,
+}
+
+impl Head {
+    /// Whether it is a copy of the same table of the same source.
+    pub fn has_source_of(&self, other: &Self) -> bool {
+        (&self.source, &self.table) == (&other.source, &other.table)
+    }
+
+    /// Whether a run that does this with tables that exist takes the copy for its own, once that is in place.
+    pub fn serves(&self, if_exists: IfExists) -> bool {
+        self.if_exists == if_exists || matches!(if_exists, IfExists::Stop | IfExists::Append)
+    }
+}
+
+/// What keeps a run from going on with a record. An empty reason is nothing that the user needs to hear of.
+pub fn objection(store: &mut dyn Store, record: &Record, now: &Head) -> Result<Option<String>> {
+    let then = &record.head;
+    let is_same_way = match record.is_placed {
+        true => then.serves(now.if_exists),
+        false => then.creates || then.if_exists == now.if_exists,
+    };
+    let why = if !record.has_work() {
+        ""
+    } else if !then.has_source_of(now) {
+        "they are from another source"
+    } else if then.creates != now.creates || !is_same_way {
+        "the table, or what --if-exists does with it, has changed"
+    } else if then.identity != now.identity {
+        "the source's table has changed"
+    } else if then.plan != now.plan {
+        "its plan has changed"
+    } else if !record.is_placed && then.cuts != now.cuts {
+        "the source's rows may have moved"
+    } else if !record.is_placed && then.ground != now.ground {
+        "the file that they are added to has changed"
+    } else {
+        return Ok(match store.look(record)? {
+            Sight::Intact => None,
+            Sight::Void => Some(String::new()),
+            Sight::Changed(how) => Some(how),
+        });
+    };
+    Ok(Some(why.to_owned()))
+}
+
+/// Starts `journal` with the `fresh` records, or with those that dead runs have for the same tables.
+pub(crate) fn claim(
+    store: &mut dyn Store,
+    journal: &TableName,
+    fresh: Vec<Record>,
+    cancel: &Cancel,
+) -> Result<Vec<Standing>> {
+    let mut earlier: HashMap<String, Vec<Record>> = HashMap::new();
+    let taken = exclusively(store, cancel, |store| take_over(store, journal, &fresh, cancel))?;
+    let stages: HashSet<&TableName> = fresh.iter().map(|record| &record.stage).collect();
+    let own = if taken { own_records(store, journal)? } else { Vec::new() };
+    for record in own.into_iter().filter(|record| !stages.contains(&record.stage)) {
+        earlier.entry(record.head.key.clone()).or_default().push(record);
+    }
+    // Counting rows takes time, so it is done with the door open.
+    let (mut standings, mut spent) = (Vec::new(), Vec::new());
+    for record in fresh {
+        let mut standing = Standing { record, restarted: None };
+        for old in earlier.remove(&standing.record.head.key).unwrap_or_default() {
+            let now = &standing.record.head;
+            match objection(store, &old, now)? {
+                None if !standing.record.has_work() => spent.push(std::mem::replace(&mut standing.record, old)),
+                Some(why)
+                    if old.is_placed
+                        && old.head.has_source_of(now)
+                        && !now.creates
+                        && now.if_exists == IfExists::Append =>
+                {
+                    let message = format!("an earlier run has just put its rows into {}, and {why}", now.target);
+                    return Err(Error::failed(message).with_help("run the command again"));
+                }
+                why => {
+                    standing.restarted = why.filter(|why| !why.is_empty() && (now.creates || !old.is_placed));
+                    spent.push(old);
+                }
+            }
+        }
+        standings.push(standing);
+    }
+    discard(store, journal, &Vec::from_iter(&spent), spent.len() + standings.len())?;
+    Ok(standings)
+}
+
+/// Says whether it took any record from another run.
+fn take_over(store: &mut dyn Store, journal: &TableName, fresh: &[Record], cancel: &Cancel) -> Result<bool> {
+    let keys: HashSet<&str> = fresh.iter().map(|record| record.head.key.as_str()).collect();
+    let is_wanted = |record: &&Record| keys.contains(record.head.key.as_str());
+    let (ledger, mut dead) = (Ledger::read_sound(store)?, Vec::new());
+    for other in &ledger.journals {
+        match other.records.iter().flatten().find(is_wanted) {
+            Some(Record { head, .. }) if !within(GRACE, cancel, || Ok(!is_live(store, other.run)?))? => {
+                let message = format!("another run is writing to {}, since {}", head.target, head.started);
+                return Err(Error::failed(message).with_help("wait until that run has ended; `intact status` shows it"));
+            }
+            None if is_live(store, other.run)? => {}
+            _ => dead.push(other),
+        }
+    }
+    store.create(journal)?;
+    store.add(journal, &Vec::from_iter(fresh.iter().flat_map(Record::entries)))?;
+    let mut has_taken = false;
+    for other in dead {
+        store.silence(other.run);
+        let wanted: Vec<&Record> = other.records.iter().flatten().filter(is_wanted).collect();
+        if !wanted.is_empty() {
+            store.transfer(&other.name, journal, &wanted)?;
+            has_taken = true;
+        }
+        // What is not this run's to use, it need not be able to remove.
+        let _ = own_records(store, &other.name).and_then(|left| {
+            discard(store, &other.name, &Vec::from_iter(left.iter().filter(|record| !record.has_work())), left.len())
+        });
+    }
+    ledger.strays(store)?.iter().for_each(|stray| _ = store.destroy(stray));
+    Ok(has_taken)
+}

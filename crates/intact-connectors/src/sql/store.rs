@@ -1,0 +1,154 @@
+//! Journals as tables.
+
+use intact_core::dialect::SqlDialect;
+use intact_core::plan::IfExists;
+use intact_core::schema::TableName;
+use intact_core::{Error, Result};
+
+use super::{Connection, SqlEngine};
+use crate::Cancel;
+use crate::journal::{Entry, HEAD, Record, RunId, Sight, Store, run_of};
+
+/// The lock under which records change hands. No run has this id.
+const DOOR: i64 = 0;
+const ROWS_AT_ONCE: usize = 200;
+
+pub(super) struct SqlStore<'a, E: SqlEngine> {
+    pub engine: &'a E,
+    pub connection: E::Connection,
+    pub state_schema: Option<&'a str>,
+    pub cancel: Cancel,
+}
+
+/// Entries need no escaping.
+pub(super) fn insert(connection: &mut impl Connection, journal: &str, entries: &[Entry]) -> Result<()> {
+    let row = |[format, stage, part, body, checksum]: &Entry| {
+        format!("({format}, '{stage}', {part}, '{body}', '{checksum}', 0)")
+    };
+    entries.chunks(ROWS_AT_ONCE).try_for_each(|entries| {
+        let rows: Vec<String> = entries.iter().map(row).collect();
+        connection.execute(&format!("INSERT INTO {journal} VALUES {}", rows.join(", "))).map(drop)
+    })
+}
+
+/// Locks a record until the transaction ends. A run does this before each commit, and so does one that takes it over.
+pub(super) fn touch(journal: &str, stage: &TableName) -> String {
+    format!("UPDATE {journal} SET touches = touches + 1 WHERE stage = '{}' AND part = {HEAD}", stage.name)
+}
+
+fn stages(records: &[&Record]) -> String {
+    records.iter().map(|record| format!("'{}'", record.stage.name)).collect::<Vec<_>>().join(", ")
+}
+
+impl<E: SqlEngine> SqlStore<'_, E> {
+    fn sql(&self, table: &TableName) -> String {
+        self.engine.dialect().qualified(table)
+    }
+
+    fn in_transaction(&mut self, work: impl FnOnce(&mut E::Connection) -> Result<()>) -> Result<()> {
+        self.connection.execute(E::BEGIN)?;
+        let done = work(&mut self.connection).and_then(|()| self.connection.execute("COMMIT").map(drop));
+        done.inspect_err(|_| _ = self.connection.execute("ROLLBACK"))
+    }
+}
+
+impl<E: SqlEngine> Store for SqlStore<'_, E> {
+    fn names(&mut self) -> Result<Vec<TableName>> {
+        let rows = self.connection.rows(&self.engine.list_sql(self.state_schema))?.into_iter();
+        let name = |[schema, name]: [String; 2]| TableName { schema: Some(schema).filter(|it| !it.is_empty()), name };
+        Ok(rows.map(name).filter(|table| run_of(&table.name).is_some()).collect())
+    }
+
+    fn rows(&mut self, journal: &TableName) -> Result<Vec<Vec<String>>> {
+        self.connection.query(&format!("SELECT * FROM {}", self.sql(journal)))
+    }
+
+    fn create(&mut self, journal: &TableName) -> Result<()> {
+        let create = format!(
+            "CREATE TABLE {} (format int NOT NULL, stage varchar(40) NOT NULL, part int NOT NULL, body {} NOT NULL, \
+             checksum varchar(16) NOT NULL, touches int NOT NULL, PRIMARY KEY (stage, part)){}",
+            self.sql(journal),
+            E::LONG_TEXT,
+            E::JOURNAL_OPTIONS
+        );
+        self.connection.execute(&create).map(drop).map_err(|error| {
+            let help = "where this user may not create tables, name another schema with --state-schema";
+            error.context("cannot create Intact's progress table").with_more_help(help)
+        })
+    }
+
+    fn add(&mut self, journal: &TableName, entries: &[Entry]) -> Result<()> {
+        let journal = self.sql(journal);
+        self.in_transaction(|connection| insert(connection, &journal, entries))
+    }
+
+    fn remove(&mut self, journal: &TableName, records: &[&Record]) -> Result<()> {
+        self.connection
+            .execute(&format!("DELETE FROM {} WHERE stage IN ({})", self.sql(journal), stages(records)))
+            .map(drop)
+    }
+
+    fn transfer(&mut self, from: &TableName, to: &TableName, records: &[&Record]) -> Result<()> {
+        let (from, to, stages) = (self.sql(from), self.sql(to), stages(records));
+        self.in_transaction(|connection| {
+            records.iter().try_for_each(|record| connection.execute(&touch(&from, &record.stage)).map(drop))?;
+            connection.execute(&format!("INSERT INTO {to} SELECT * FROM {from} WHERE stage IN ({stages})"))?;
+            connection.execute(&format!("DELETE FROM {from} WHERE stage IN ({stages})")).map(drop)
+        })
+    }
+
+    fn destroy(&mut self, name: &TableName) -> Result<()> {
+        self.connection.execute(&format!("DROP TABLE IF EXISTS {}", self.sql(name))).map(drop)
+    }
+
+    fn is_live(&mut self, run: RunId) -> Result<bool> {
+        self.engine.is_locked(&mut self.connection, run.0)
+    }
+
+    fn silence(&mut self, run: RunId) {
+        let _ = self.engine.silence(&mut self.connection, run.0, true);
+    }
+
+    fn try_enter(&mut self) -> Result<bool> {
+        match self.engine.try_lock(&mut self.connection, DOOR)? {
+            // Where one run writes at a time, all locks are one.
+            false if E::MAX_SESSIONS == 1 => Err(taken()),
+            has_entered => Ok(has_entered),
+        }
+    }
+
+    fn leave(&mut self) -> Result<()> {
+        self.engine.unlock(&mut self.connection, DOOR)
+    }
+
+    fn look(&mut self, record: &Record) -> Result<Sight> {
+        let (head, changed) = (&record.head, |how: &str| Ok(Sight::Changed(how.to_owned())));
+        let (name, place) =
+            if record.is_placed { (&head.target, "the table") } else { (&record.stage, "its staging table") };
+        let found = self.engine.describe(std::slice::from_ref(name), IfExists::Append, &self.cancel)?.pop().flatten();
+        let Some(found) = found else { return changed(&format!("{place} is gone")) };
+        // Others may write to a table that was only added to.
+        if record.is_placed && !head.creates && matches!(head.if_exists, IfExists::Append | IfExists::Upsert) {
+            return Ok(Sight::Intact);
+        }
+        let columns = &found.table.columns;
+        let has = |name: &String| columns.iter().any(|column| column.name.to_lowercase() == name.to_lowercase());
+        if !head.columns.iter().all(has) || (!record.is_placed && columns.len() != head.columns.len()) {
+            return changed(&format!("{place} has other columns now"));
+        }
+        let (table, rows) = (self.engine.own_rows(name), record.tally().rows.saturating_sub(record.refused()));
+        let held: u64 = self.connection.number(&format!("SELECT {} FROM {table}", E::COUNT))?;
+        if held != rows {
+            return changed(&format!("{place} has {held} rows, and was left with {rows}"));
+        }
+        let marks: Vec<&str> = record.parts.values().map(|done| done.proof.as_str()).collect();
+        if record.seal.is_none() && self.engine.written_since(&mut self.connection, &table, &marks)? {
+            return changed(&format!("someone has written to {place}"));
+        }
+        Ok(Sight::Intact)
+    }
+}
+
+pub(super) fn taken() -> Error {
+    Error::failed("another run is writing to it").with_help("wait until that run has ended")
+}

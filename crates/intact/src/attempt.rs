@@ -1,0 +1,209 @@
+//! One try at a copy, on one set of connections, and what it leaves for the next if it fails.
+
+use std::collections::HashSet;
+use std::time::Instant;
+
+use intact_connectors::Cancel;
+use intact_connectors::journal::{Head, Record, boundary};
+use intact_connectors::source::{Grain, Lasting, Source};
+use intact_connectors::target::{Staged, Target};
+use intact_core::dialect::Engine;
+use intact_core::plan::{Mode, Planned, SourceTables};
+use intact_core::{Cause, Error, ErrorKind, Result};
+
+use crate::copy::{self, Copied, Destination, Job, Trail};
+use crate::pipeline::Limits;
+use crate::survey::{Survey, check_unchanged, in_context};
+use crate::{Pipeline, Progress, Summary, resume};
+
+/// After a fault in the data, staged rows are kept only from this many on, or if the table is in parts.
+const WORTH_KEEPING: u64 = 100_000;
+
+pub(crate) struct Stop {
+    /// The caller's token.
+    pub asked: Cancel,
+    /// The run's own, which a failure cancels too.
+    pub own: Cancel,
+}
+
+impl Stop {
+    pub fn under(asked: &Cancel) -> Self {
+        Self { asked: asked.clone(), own: asked.child() }
+    }
+
+    /// Whatever failed after the caller asked to stop, failed because of that.
+    pub fn conclude(&self, error: Error) -> Error {
+        self.own.settle();
+        if self.asked.is_cancelled() { Error::interrupted() } else { error }
+    }
+}
+
+pub(crate) fn approved<'a>(planned: &'a Planned, targets: &'a [Box<dyn Target>]) -> Result<Vec<Destination<'a>>> {
+    let reports = &planned.plan().targets;
+    if targets.len() != reports.len() {
+        return Err(Error::usage("an engine's name alone is a target for `plan` only")
+            .with_help("give the target's URL or path"));
+    }
+    let refused =
+        || Error::new(ErrorKind::Refused, "the plan has refusals or tables that do not match; nothing was created");
+    let each = targets.iter().zip(planned.approve().ok_or_else(refused)?).zip(reports);
+    Ok(each
+        .map(|((target, loads), report)| Destination { target: &**target, loads, label: &report.endpoint })
+        .collect())
+}
+
+pub(crate) struct Attempt {
+    tables: SourceTables,
+    targets: Vec<Box<dyn Target>>,
+    planned: Planned,
+    /// By target and table.
+    heads: Vec<Vec<Head>>,
+    earlier: Vec<Vec<Option<Record>>>,
+    stop: Stop,
+    trail: Trail,
+}
+
+impl Attempt {
+    pub fn new(
+        Survey { source, tables, targets, planned, heads, earlier, .. }: Survey,
+        stop: Stop,
+    ) -> (Self, Box<dyn Source>) {
+        (Self { tables, targets, planned, heads, earlier, stop, trail: Trail::default() }, source)
+    }
+
+    pub fn destinations(&self) -> Result<Vec<Destination<'_>>> {
+        approved(&self.planned, &self.targets)
+    }
+
+    /// The rows that are committed, over all targets, with those of earlier runs.
+    pub fn rows_done(&mut self) -> u64 {
+        *self.trail.rows.get_mut()
+    }
+
+    fn check_may_start(&self) -> Result<()> {
+        let plan = self.planned.plan();
+        if let Some(table) = plan.tables().find(|table| table.occupied) {
+            let message = format!("the table {} has rows already; nothing was copied", table.target);
+            return Err(
+                Error::new(ErrorKind::Refused, message).with_help("add --if-exists replace or --if-exists append")
+            );
+        }
+        let dropping = self.tables.tables.iter().find_map(|table| Some((&table.name, table.dropped.as_ref()?)));
+        if let Some((table, dropped)) = dropping.filter(|_| plan.targets.iter().any(|target| target.strict)) {
+            let message = format!("a record of {table} would be dropped, since its array is empty: {}", dropped.first);
+            return Err(Error::failed(message)
+                .with_help("run without --strict, or map the array with `each`, which keeps such records"));
+        }
+        Ok(())
+    }
+
+    /// Cuts the tables, and has each target take over what earlier runs did of them.
+    fn begin<'a>(
+        &'a self,
+        source: &mut dyn Source,
+        destinations: &[Destination<'_>],
+        grain: Grain,
+    ) -> Result<Vec<Job<'a>>> {
+        let mut jobs = Vec::new();
+        for (index, table) in self.tables.tables.iter().enumerate() {
+            let targets = self.earlier.iter().zip(&self.heads).map(|(earlier, heads)| (&earlier[index], &heads[index]));
+            let split = resume::split(source, table, targets, grain).map_err(|error| self.reading(error))?;
+            jobs.push(Job::new(index, table, split, source.wire(table), destinations));
+        }
+        for (to, heads) in destinations.iter().zip(&self.heads) {
+            let heads =
+                heads.iter().zip(&jobs).map(|(head, job)| Head { cuts: job.split.cuts.clone(), ..head.clone() });
+            let standings = to.target.begin(to.loads, heads.collect()).map_err(|error| to.failed(error))?;
+            jobs.iter_mut().zip(standings).for_each(|(job, standing)| job.standings.push(standing));
+        }
+        boundary("claimed");
+        Ok(jobs)
+    }
+
+    fn reading(&self, error: Error) -> Error {
+        in_context(error, "read", &self.planned.plan().source.endpoint)
+    }
+
+    pub fn carry_out(
+        &self,
+        mut source: Box<dyn Source>,
+        pipeline: &Pipeline,
+        progress: &(dyn Fn(Progress<'_>) + Sync),
+    ) -> Result<Vec<Copied>> {
+        let (destinations, limits, cancel) = (self.destinations()?, pipeline.limits()?, &self.stop.own);
+        self.check_may_start()?;
+        let workers = self.targets.iter().map(|target| target.max_sessions()).fold(limits.jobs, usize::min);
+        let readers =
+            source.begin(&self.tables.tables, pipeline.consistency, workers).map_err(|error| self.reading(error))?;
+        check_unchanged(&mut *source, &self.tables.described).map_err(|error| self.reading(error))?;
+        let grain = match self.targets.iter().any(|target| target.keeps_order()) {
+            true => Grain::among(1),
+            false => Grain { readers: readers.len(), lasting: Lasting::IfCheap, part_bytes: limits.part_bytes },
+        };
+        let jobs = self.begin(&mut *source, &destinations, grain)?;
+        let is_placed = |table: usize, target: usize| jobs[table].standings[target].record.is_placed;
+        let copied = copy::run(
+            &jobs,
+            readers,
+            &destinations,
+            Limits { jobs: workers, ..limits },
+            cancel,
+            &self.trail,
+            progress,
+        )?;
+        // The source's locks must go first: a query may have read a table that is now replaced.
+        drop(source);
+        for (target, to) in destinations.iter().enumerate() {
+            let due =
+                (0..jobs.len()).filter(|table| to.loads[*table].mode != Mode::Create && !is_placed(*table, target));
+            let staged =
+                |table: usize| Staged { load: &to.loads[table], rows: copied[table].targets[target].tally.rows };
+            let due: Vec<Staged<'_>> = due.map(staged).collect();
+            if !due.is_empty() {
+                cancel.check()?;
+                to.target.commit(&due).map_err(|error| {
+                    self.trail.spoiled.lock().extend(due.iter().map(|staged| staged.load.name.clone()));
+                    to.failed(error)
+                })?;
+                boundary("rows-committed");
+            }
+        }
+        let made = destinations.iter().zip(&self.planned.plan().targets).enumerate().map(|(target, (to, plan))| {
+            let may_have_some = (0..jobs.len()).any(|table| is_placed(table, target));
+            crate::additions::make(to, &plan.tables, may_have_some, limits.jobs, cancel)
+        });
+        made.fold(Ok(()), Result::and).map(|()| copied)
+    }
+
+    pub fn summary(&self, copied: &[Copied], pipeline: &Pipeline, started: Instant) -> Result<Summary> {
+        let (plan, engine) = (self.planned.plan(), self.tables.engine);
+        let mut summary = Summary::new(plan, &self.destinations()?, copied, started);
+        // Files that had changed would not have been resumed.
+        summary.several_snapshots &=
+            !(engine.is_text_file() || engine == Engine::Parquet || pipeline.dialect.is_some());
+        Ok(summary)
+    }
+
+    /// Keeps what the next run can use, clears up the rest, and says so in the error.
+    pub fn give_up(self, error: Error) -> Error {
+        let (error, spoiled) = (self.stop.conclude(error), self.trail.spoiled.into_inner());
+        let spoiled: HashSet<_> = spoiled.iter().collect();
+        let is_no_fault_of_the_rows =
+            error.kind() == ErrorKind::Interrupted || matches!(error.cause(), Cause::Passing | Cause::Surroundings);
+        let keep = |record: &Record| {
+            let is_large = record.head.cuts.count() > 1 || record.tally().rows >= WORTH_KEEPING;
+            record.is_placed || is_no_fault_of_the_rows || (is_large && !spoiled.contains(&record.head.target))
+        };
+        let ended: Vec<_> = self.targets.iter().map(|target| target.end(&keep)).collect();
+        let names = |is_placed: bool| {
+            let kept = ended.iter().flatten().flatten().filter(|record| record.is_placed == is_placed);
+            kept.map(|record| record.head.target.to_string()).reduce(|all, one| format!("{all}, {one}"))
+        };
+        let mut lines = Vec::from_iter(names(true).map(|names| format!("these are whole and stay: {names}")));
+        lines.extend(names(false).map(|names| format!("rows are staged for: {names}")));
+        if !lines.is_empty() || ended.iter().any(Result::is_err) {
+            lines.push("the same command goes on from there; `intact clean` forgets this run instead".to_owned());
+        }
+        lines.into_iter().fold(error, Error::with_more_help)
+    }
+}
