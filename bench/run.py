@@ -84,6 +84,7 @@ class Bench:
             return words(sys.executable, HERE / "peers.py", name, source, target)
 
         ours = {"intact": words(INTACT, "copy", source, target)}
+        ours["intact, fewest parts"] = f"{ours['intact']} --part-size 1000GB"
         if end == "parquet":
             return ours | {name: peer(name) for name in ["connectorx-1", "connectorx-2", "adbc"]}
         key = f" && {self.psql('target', ADD_KEY)}" if end == "postgres" else ""
@@ -172,7 +173,7 @@ def main() -> None:
         print(HEADING)
         for route in routes:
             commands = {
-                name: run for name, run in bench.contenders(route).items() if name == "intact" or not options.alone
+                name: run for name, run in bench.contenders(route).items() if name.startswith("intact") or not options.alone
             }
             results: dict[str, list[Measure]] = {name: [] for name in commands}
             for _ in range(options.runs):

@@ -32,6 +32,7 @@ def name_of(kind, content):
     """What identifies a request in every run. A login's content, which has the password, is left out."""
     if kind == BATCH:
         sql = content[int.from_bytes(content[:4], "little") :].decode("utf-16-le")
+        sql = re.sub(r"'\{[^']*', '[0-9a-f]{16}'", "ENTRY", sql)
         return " ".join(re.sub(r"(?<=_intact_)[0-9a-f]{16}|(?<=intact )\d+", "RUN", sql).split())
     return f"bulk {content.hex()}" if kind == BULK else f"message {kind}"
 

@@ -151,7 +151,7 @@ def test_a_killed_run_leaves_no_table_and_the_next_clears_up_after_it(new, to):
 @pytest.mark.parametrize("engine", ["postgres", "mysql"])
 def test_a_source_connection_that_ends_is_never_taken_for_the_tables_end(new, engine):
     source, target = new(engine), new("parquet").create("t", SIMPLE, OLD)
-    run, waiting = stalled(source, target, "--if-exists", "append")
+    run, waiting = stalled(source, target, "--if-exists", "append", "--retries", "0")
     ((session,),) = source.query(waiting)
     source.query(f"SELECT pg_terminate_backend({session})" if engine == "postgres" else f"KILL {session}")
     assert "cannot read the table" in failure(run)
@@ -163,7 +163,7 @@ def test_a_target_server_that_goes_away_is_named(new, engine):
     source = new("postgres")
     with servers.Postgres() if engine == "postgres" else servers.MySql() as server:
         target = PostgresStore(server, "doomed") if engine == "postgres" else MySqlStore(server, "doomed", True)
-        run, _ = stalled(source, target)
+        run, _ = stalled(source, target, "--retries", "0")
     source.query("SELECT pg_advisory_unlock(1)")
     assert f"cannot write to {target.url.replace('postgresql', 'postgres')}" in failure(run)
 
@@ -194,7 +194,8 @@ def test_a_target_table_that_is_altered_during_the_load_gets_no_rows(new):
 def test_a_failure_says_which_tables_stay(new):
     source = new("sqlite").create("good", SIMPLE, [(1, "a"), (2, "b")]).create("bad", SIMPLE, [(1, b"bytes")])
     target = new("postgres")
-    assert "next run: public.good" in intact("copy", source, target, "--jobs", "1", code=1).stderr
+    assert "whole and stay: public.good" in intact("copy", source, target, "--jobs", "1", code=1).stderr
+    intact("clean", source, target)
     assert target.tables() == ["good"]
 
 

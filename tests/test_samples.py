@@ -123,7 +123,7 @@ def test_the_adventureworks_exports_arrive_as_a_separate_parse_reads_them(new):
     words += [word for file in files for word in ("--table", file.stem)]
     words += offered_flags(*words)
     planned = tables("plan", *words)
-    intact("copy", *words)
+    intact("copy", *words, "--verify")
     assert len(files) == 9
     for file in files:
         text, table = file.read_bytes().decode("utf-8-sig"), planned[file.stem]
@@ -144,7 +144,7 @@ def test_sql_server_samples_arrive_equal(new, name, count, rows):
     elsewhere = r"(?im)^\s*(use\s|(create|drop|alter) database|create (view|proc)|exec sp_dboption)"
     source = new("sqlserver").run("\nGO\n".join(batch for batch in batches if not re.search(elsewhere, batch)))
     for target in [new("postgres"), new("mysql"), new("parquet")]:
-        intact("copy", source, target)
+        intact("copy", source, target, "--verify", *([] if target.engine == "parquet" else ["--with", "all"]))
         assert len(target.tables()) == count
         assert sum(len(target.rows(table)) for table in target.tables()) == rows
         for table in source.tables():

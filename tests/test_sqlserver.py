@@ -180,6 +180,20 @@ def test_float_keys_and_long_names_stay_distinct(new):
     assert target.rows() == [(50000001, 1, 2, 5), (50000002, 3, 4, 6)]
 
 
+def test_keys_that_differ_in_a_trailing_blank_are_never_merged(new):
+    source = new("postgres").create("t", {"k": "varchar(3)"}, [("k",), ("k ",)], key=["k"])
+    assert "key-merge" in [finding["code"] for finding in columns(source, target := new("sqlserver"))["k"]["findings"]]
+    run = intact("copy", source, target, code=(0, 1))
+    assert len(target.rows()) == 2 if run.returncode == 0 else target.tables() == []
+
+
+def test_verify_names_a_change_to_each_type(new):
+    intact("copy", source := fill_with_extremes(new("sqlserver")), target := new("sqlserver"), "--verify")
+    target.run(f"UPDATE t SET {', '.join(f'c{at} = {most[0]}' for at, (_, most) in enumerate(EXTREMES.values()))} WHERE id = 0")
+    [difference] = tables("verify", source, target, code=4)["t"]["differences"]
+    assert [column["column"] for column in difference["columns"]] == [f"c{at}" for at in range(len(EXTREMES))]
+
+
 def test_a_seventh_fractional_digit_arrives_or_is_named(new, tmp_path):
     (tmp_path / "t.csv").write_text("id,at\n1,2024-01-31 12:00:00.1234567\n")
     (tmp_path / "s.sql").write_text("CREATE TABLE t (id int PRIMARY KEY, at datetime2(7))")

@@ -16,7 +16,7 @@ from command import intact, paused, start
 from mishaps import Disk, Relay
 from stores import ENGINES, MySqlStore, ParquetStore, PostgresStore, SqliteStore
 
-COLUMNS = {"id": "int", "v": "varchar(200)"}
+COLUMNS = {"id": "bigint", "v": "varchar(200)"}
 KEYED = [(n, f"row {n} ".ljust(150, "x")) for n in range(1500)]
 # Without a key, and with rows that are alike, so that nothing but the run's own record keeps them from doubling.
 ADDED = [(n // 2, f"twin {n // 2}".ljust(150, "y")) for n in range(900)]

@@ -101,3 +101,14 @@ def test_a_unique_column_that_takes_null_can_be_the_key(new, tmp_path):
     target = new("mysql").create("t", {"id": "int UNIQUE", "v": "int"}, [(1, 1)])
     intact("copy", path, target, *UPSERT, "--key", "t.id")
     assert target.rows() == [(1, 5)]
+
+
+@pytest.mark.parametrize("old", ["2024-01-10", "2024-01-10T00:00:00", "2024-01-10 00:00:00.000"])
+def test_a_moment_that_sqlite_has_in_another_spelling_gets_no_second_row(new, old):
+    rows = [("2024-01-10 00:00:00", 1), ("2024-01-01 00:00:00", 1)]
+    source = new("postgres").create("t", {"at": "timestamp(0)", "v": "int"}, rows, key=["at"])
+    target = new("sqlite").create("t", {"at": "datetime", "v": "int"}, [(old, 0)], key=["at"])
+    assert f"the one that it has, at = {old}" in intact("copy", source, target, "--if-exists", "upsert", code=1).stderr
+    target.run("UPDATE t SET at = '2024-01-10 00:00:01'")
+    intact("copy", source, target, "--if-exists", "upsert")
+    assert len(target.rows()) == 3

@@ -1,8 +1,10 @@
 """`verify`, its `--repair`, and `plan --scan`."""
 
 import json
+import math
 import random
-from decimal import Decimal
+import re
+from decimal import Context, Decimal
 
 import pyarrow as pa
 import pytest
@@ -78,6 +80,36 @@ def test_every_smallest_change_is_named(new, tmp_path, to):
         number: ("changed", [f"c{at}"]) for number, (at, _) in enumerate(changes)
     }
     assert all(ours != theirs for _, changed in found.values() for _, ours, theirs in changed)
+
+
+def nearest(value, ty, others):
+    """One step away in its last place, where it has one."""
+    if type(value) is int and not re.match("NUMERIC|year", str(ty)):
+        return value ^ 1
+    if isinstance(value, Decimal):
+        return Context(prec=99).subtract(value, Decimal(1).scaleb(value.as_tuple().exponent).copy_sign(value))
+    if isinstance(value, float) and str(ty) in ("double", "REAL"):
+        return math.nextafter(value, 0)
+    if isinstance(value, bytes) and value and "geometry" not in str(ty):
+        return value[:-1] + bytes([value[-1] ^ 1])
+    if isinstance(value, str) and re.fullmatch(r"-?\d+[-:]\d\d[-:][\d :.]+", value):
+        return value[:-1] + "1234567878"[int(value[-1])]
+    return next(other for other in others if other != value)
+
+
+@pytest.mark.parametrize("to", ENGINES)
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_change_to_one_value_of_each_type_is_named(new, engine, to):
+    types, first = list(values.TYPES[engine]), 20
+
+    def change(columns):
+        for at, (ty, column) in enumerate(zip(types, columns, strict=True)):
+            column[first + at] = nearest(column[first + at], ty, column)
+
+    source = values.fill(new(engine), random.Random(engine), first + len(types))
+    intact("copy", values.fill(new(engine), random.Random(engine), first + len(types), change), target := new(to))
+    found = {int(key[0]): [name for name, *_ in changed] for _, key, changed in differences(source, target)}
+    assert found == {first + at: [f"c{at}"] for at in range(len(types))}
 
 
 @pytest.mark.parametrize("engine", DATABASES)
@@ -173,3 +205,17 @@ def test_a_scan_offers_the_narrowest_cast_also_without_a_server(new):
     casts = ["--cast=t.i=smallint", "--cast=t.n=numeric(3,1)", "--cast=t.s=varchar(2)"]
     offered = [column["scan"]["cast"]["flag"] for column in columns(source, "postgres", "--scan", *casts).values()]
     assert offered == ["--cast t.i=integer", "--cast 't.n=numeric(6,3)'", "--cast 't.s=character varying(4)'"]
+
+
+@pytest.mark.parametrize("engine", DATABASES)
+def test_a_repair_removes_children_first_and_never_cascades(new, engine):
+    source = new("sqlite").create("a", {"id": "int"}, [(1,)], key=["id"])
+    source.create("b", {"id": "int", "a": "int"}, [(1, 1)], key=["id"])
+    intact("copy", source, target := new(engine))
+    target.run("""DROP TABLE b; CREATE TABLE b (id bigint PRIMARY KEY, a bigint,
+        FOREIGN KEY (a) REFERENCES a (id) ON DELETE CASCADE)""")
+    target.run("INSERT INTO a VALUES (2); INSERT INTO b VALUES (1, 1), (2, 2)")
+    assert "refer to its extra rows" in intact("verify", source, target, "--table", "a", "--repair", code=1).stderr
+    assert target.rows("b") == [(1, 1), (2, 2)]
+    intact("verify", source, target, "--repair")
+    assert (target.rows("a"), target.rows("b")) == ([(1,)], [(1, 1)])

@@ -248,11 +248,12 @@ PARQUET = {
 TYPES = {"postgres": POSTGRES, "mysql": MYSQL, "sqlite": SQLITE, "parquet": PARQUET}
 
 
-def fill(store, random, count):
+def fill(store, random, count, change=lambda columns: None):
     """Makes the table `t`, with a column of each of the engine's types: its extremes, a NULL, and random values."""
     types = TYPES[store.engine]
     if store.engine == "postgres":
         store.run(POSTGRES_SETUP)
     columns = [[*extremes, None, *(maker(random) for _ in range(count))][:count] for extremes, maker in types.values()]
+    change(columns)
     names = {"id": "int", **{f"c{at}": ty for at, ty in enumerate(types)}}
     return store.create("t", names, list(zip(range(count), *columns, strict=True)), key=["id"])

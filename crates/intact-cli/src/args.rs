@@ -14,7 +14,7 @@ const DEFAULT_FILE: &str = "intact.toml";
 #[derive(Parser)]
 #[command(name = "intact", version)]
 #[command(
-    after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused with nothing created, 4 differences found."
+    after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused with nothing created, 4 differences found, 5 done with rows set aside."
 )]
 pub enum Command {
     /// Show what would happen, and change nothing
@@ -76,6 +76,12 @@ pub struct Options {
     #[arg(long, value_name = "N", help_heading = "Proof")]
     pub limit: Option<usize>,
 
+    /// Set aside the rows that do not fit, or that a target turns down, and go on
+    #[arg(long, value_name = "FOLDER", help_heading = "Faults")]
+    rejects: Option<PathBuf>,
+    /// Stop once more rows than this would be set aside [default: 10000]
+    #[arg(long, value_name = "N", help_heading = "Faults")]
+    max_rejects: Option<u64>,
     /// Try again so many times in a row after a passing fault, such as a lost connection [default: 8]
     #[arg(long, value_name = "N", help_heading = "Faults")]
     retries: Option<u32>,
@@ -278,6 +284,8 @@ impl Options {
         pipeline.consistency = self.consistency.unwrap_or(pipeline.consistency);
         pipeline.capture = self.capture.or(pipeline.capture);
         pipeline.apply = self.apply.unwrap_or(pipeline.apply);
+        pipeline.rejects = self.rejects.clone().or(pipeline.rejects);
+        pipeline.max_rejects = self.max_rejects.or(pipeline.max_rejects);
         pipeline.retries = self.retries.or(pipeline.retries);
         pipeline.part_size = self.part_size.or(pipeline.part_size);
         pipeline.jobs = self.jobs.or(pipeline.jobs);

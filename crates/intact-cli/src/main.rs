@@ -23,6 +23,7 @@ const FAILED: u8 = 1;
 const USAGE: u8 = 2;
 const REFUSED: u8 = 3;
 const DIFFERS: u8 = 4;
+const SET_ASIDE: u8 = 5;
 
 fn main() -> ExitCode {
     let command = match Command::try_parse() {
@@ -160,7 +161,11 @@ fn copy(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitC
             found.transpose().map_err(|error| error.context("the rows are copied, but could not be verified"))?;
         let text = || summary_text::copied(&summary) + &found.as_ref().map(verify_text::render).unwrap_or_default();
         report(options, &Copied { summary: &summary, verification: found.as_ref() }, text)?;
-        Ok(found.as_ref().map_or(ExitCode::SUCCESS, exit_code))
+        Ok(match found {
+            Some(found) if !found.lacks_only_rejects(&summary) => DIFFERS.into(),
+            _ if summary.rejected() > 0 => SET_ASIDE.into(),
+            _ => ExitCode::SUCCESS,
+        })
     })
 }
 

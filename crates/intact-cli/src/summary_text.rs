@@ -65,6 +65,15 @@ pub fn copied(summary: &Summary) -> String {
         ));
         let resumed = Some(total(|table| table.resumed)).filter(|rows| *rows > 0);
         lines.extend(resumed.map(|rows| format!("It went on from {} copied earlier.", counted(rows, "row"))));
+        for (table, file) in target.tables.iter().filter_map(|table| Some((table, table.rejects_file.as_ref()?))) {
+            lines.push(format!(
+                "\n{} of {} set aside in {}",
+                counted(table.rejected, "row"),
+                table.target,
+                file.display()
+            ));
+            lines.push(format!("  once mended: intact copy FILE TARGET {}", table.rejects_flags()));
+        }
     }
     lines.extend(summary.several_snapshots.then(|| SEVERAL_SNAPSHOTS.to_owned()));
     lines.join("\n") + "\n"

@@ -13,6 +13,7 @@ mod mapped;
 mod mysql;
 #[cfg(feature = "parquet")]
 mod parquet;
+pub mod piles;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod script;

@@ -74,7 +74,7 @@ pub trait Source: Send {
 
     /// The indexes, foreign keys, numbering and defaults of all its tables.
     fn structure(&mut self) -> Result<Structure> {
-        Err(Error::usage("--with needs a live PostgreSQL, MySQL or SQLite as the source"))
+        Err(Error::usage("--with needs a live PostgreSQL, MySQL, SQL Server or SQLite as the source"))
     }
 
     /// For the plan: what the choice means here, with the locks and grants that it needs.

@@ -3,6 +3,8 @@
 //! A run calls [`Target::begin`]; then, for each table that is not in place, [`Session::stage`], [`Session::write`] for
 //! each part that is not done, and [`Session::finish`]; then [`Target::commit`]; and, however it went, [`Target::end`].
 
+use std::collections::BTreeMap;
+
 use intact_core::batch::Vector;
 use intact_core::dialect::Dialect;
 use intact_core::plan::{IfExists, Load};
@@ -38,6 +40,11 @@ pub trait Target: Send + Sync {
         usize::MAX
     }
 
+    /// Whether two parts that have one key wait for each other, so that only one at a time can set it aside.
+    fn locks_keys(&self) -> bool {
+        false
+    }
+
     /// Whether its rows have an order, so that a table is best read in one part.
     fn keeps_order(&self) -> bool {
         false
@@ -68,8 +75,22 @@ pub trait Target: Send + Sync {
     /// Puts the staged rows into the tables that existed before the run.
     fn commit(&self, loads: &[Staged<'_>]) -> Result<()>;
 
+    /// Takes the staged rows that the tables turn down out of their stages, and says for each load what that was.
+    fn sift(&self, loads: &[Staged<'_>], _bin: &mut dyn Bin) -> Result<Vec<Tally>> {
+        Ok(vec![Tally::default(); loads.len()])
+    }
+
     /// Removes the run's records and staged rows, but for those that it keeps and gives. It may be called again if it fails.
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>>;
+}
+
+/// Where staged rows go that a table turns down.
+pub trait Bin {
+    /// Fails if that is one more than it takes.
+    fn admit(&mut self, load: usize, reason: &str) -> Result<()>;
+
+    /// Saves a load's rows. The target gives them for the queries, each with its number and then the load's columns.
+    fn keep(&mut self, load: usize, queries: &[String], reasons: &BTreeMap<u64, String>) -> Result<Tally>;
 }
 
 /// A load whose rows are all staged.
@@ -102,6 +123,16 @@ pub trait Inlet {
 
     /// `None` only once the reader has read the whole part.
     fn next(&mut self) -> Result<Option<Rows<'_>>>;
+
+    /// Whether it takes back the rows that the target turns down.
+    fn sets_aside(&self) -> bool {
+        false
+    }
+
+    /// Gives back a row of the latest batch, of which the target has kept nothing.
+    fn refuse(&mut self, row: usize, column: Option<usize>, reason: String) -> Result<(), WriteError> {
+        Err(WriteError::Row { row, column, reason })
+    }
 
     /// Told how many rows the target took, before they are committed. Fails unless those are all.
     fn conclude(&mut self, taken: u64) -> Result<Tally>;

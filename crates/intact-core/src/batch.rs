@@ -22,8 +22,8 @@ pub enum Layout {
 pub struct Flaw {
     pub row: usize,
     pub risk: Risk,
-    /// The value as the source has it, for a message.
-    pub shown: String,
+    /// All of the value as the source has it, spelled as text.
+    pub whole: String,
     /// Text with half a surrogate pair in it, as WTF-8, for a target that can hold that.
     pub kept: Option<Vec<u8>>,
 }
@@ -73,6 +73,21 @@ impl Vector {
         self.offsets.clone_from(&other.offsets);
         self.bytes.clone_from(&other.bytes);
         self.flaws.clone_from(&other.flaws);
+    }
+
+    /// These rows alone, which are in order.
+    #[must_use]
+    pub fn pick(&self, rows: impl IntoIterator<Item = usize>) -> Self {
+        let mut picked = Self::new(self.layout);
+        for row in rows {
+            let flaw = self.flaws.binary_search_by_key(&row, |flaw| flaw.row).ok();
+            picked.flaws.extend(flaw.map(|at| Flaw { row: picked.len(), ..self.flaws[at].clone() }));
+            match self.get(row) {
+                Some(cell) => picked.push(cell),
+                None => picked.push_null(),
+            }
+        }
+        picked
     }
 
     pub fn layout(&self) -> Layout {
@@ -136,7 +151,7 @@ impl Vector {
     #[cold]
     fn push_ill_formed(&mut self, value: &[u8]) {
         self.push_bytes(String::from_utf8_lossy(value).as_bytes());
-        self.flag_last(Risk::IllFormed, crate::value::show_bytes(value));
+        self.flag_last(Risk::IllFormed, crate::value::hex_text(value));
     }
 
     #[inline]
@@ -149,13 +164,13 @@ impl Vector {
     }
 
     /// Marks the value that was added last as flawed.
-    pub fn flag_last(&mut self, risk: Risk, shown: String) {
-        self.flaws.push(Flaw { row: self.len().saturating_sub(1), risk, shown, kept: None });
+    pub fn flag_last(&mut self, risk: Risk, whole: String) {
+        self.flaws.push(Flaw { row: self.len().saturating_sub(1), risk, whole, kept: None });
     }
 
     /// Adds the stand-in for text that has half a surrogate pair.
-    pub fn push_unpaired(&mut self, stand_in: &str, shown: String, kept: Vec<u8>) {
-        self.flaws.push(Flaw { row: self.len(), risk: Risk::IllFormed, shown, kept: Some(kept) });
+    pub fn push_unpaired(&mut self, stand_in: &str, whole: String, kept: Vec<u8>) {
+        self.flaws.push(Flaw { row: self.len(), risk: Risk::IllFormed, whole, kept: Some(kept) });
         self.push_bytes(stand_in.as_bytes());
     }
 
@@ -235,7 +250,7 @@ impl Batch {
     pub fn show(&self, table: &Table, column: usize, row: usize) -> String {
         let (values, Column { ty, traits, .. }) = (&self.columns[column], &table.columns[column]);
         match (values.flaws().iter().find(|flaw| flaw.row == row), values.get(row)) {
-            (Some(flaw), _) => flaw.shown.clone(),
+            (Some(flaw), _) => crate::value::show_text(flaw.whole.as_bytes()),
             // A file's text needs quotes only if it is taken for text, and JSON's has its own.
             (_, Some(Cell::Bytes(text)))
                 if traits.written.as_ref().is_some_and(|it| it.is_json || ty.name != "text") =>

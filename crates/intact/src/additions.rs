@@ -28,9 +28,9 @@ pub(crate) fn make(
         looks.then(|| target.structure()).transpose().map_err(|error| destination.failed(error))?.unwrap_or_default();
     let there: BTreeSet<_> =
         there.items.iter().map(|item| (target.key(&item.table), item.detail.kind().0, &item.name)).collect();
-    // MySQL's numbering takes statements that commit one by one, and that can all be run again.
+    // Only PostgreSQL's numbering is one transaction. The others' statements can all be run again.
     let is_made = |table: &TablePlan, addition: &Addition| {
-        (addition.kind, target.dialect().engine()) != (With::Identity, Engine::Mysql)
+        (addition.kind != With::Identity || target.dialect().engine() == Engine::Postgres)
             && there.contains(&(target.key(&table.target), addition.kind, &addition.name))
     };
     let failures = Mutex::new(Vec::new());

@@ -6,15 +6,17 @@ use std::time::Instant;
 use intact_connectors::Cancel;
 use intact_connectors::journal::{Head, Record, boundary};
 use intact_connectors::source::{Grain, Lasting, Source};
-use intact_connectors::target::{Staged, Target};
+use intact_connectors::target::Target;
 use intact_core::dialect::Engine;
 use intact_core::plan::{Mode, Planned, SourceTables};
 use intact_core::{Cause, Error, ErrorKind, Result};
 
 use crate::copy::{self, Copied, Destination, Job, Trail};
 use crate::pipeline::Limits;
+use crate::rejects::{self, Rejects, Whole};
 use crate::survey::{Survey, check_unchanged, in_context};
 use crate::{Pipeline, Progress, Summary, resume};
+use intact_connectors::piles;
 
 /// After a fault in the data, staged rows are kept only from this many on, or if the table is in parts.
 const WORTH_KEEPING: u64 = 100_000;
@@ -61,14 +63,16 @@ pub(crate) struct Attempt {
     earlier: Vec<Vec<Option<Record>>>,
     stop: Stop,
     trail: Trail,
+    /// The folder for rows that are set aside.
+    rejects: Option<std::path::PathBuf>,
 }
 
 impl Attempt {
     pub fn new(
-        Survey { source, tables, targets, planned, heads, earlier, .. }: Survey,
+        Survey { source, tables, targets, planned, heads, earlier, rejects, .. }: Survey,
         stop: Stop,
     ) -> (Self, Box<dyn Source>) {
-        (Self { tables, targets, planned, heads, earlier, stop, trail: Trail::default() }, source)
+        (Self { tables, targets, planned, heads, earlier, stop, trail: Trail::default(), rejects }, source)
     }
 
     pub fn destinations(&self) -> Result<Vec<Destination<'_>>> {
@@ -108,7 +112,8 @@ impl Attempt {
         for (index, table) in self.tables.tables.iter().enumerate() {
             let targets = self.earlier.iter().zip(&self.heads).map(|(earlier, heads)| (&earlier[index], &heads[index]));
             let split = resume::split(source, table, targets, grain).map_err(|error| self.reading(error))?;
-            jobs.push(Job::new(index, table, split, source.wire(table), destinations));
+            let wire = source.wire(table).filter(|_| self.trail.rejects.is_none());
+            jobs.push(Job::new(index, table, split, wire, destinations));
         }
         for (to, heads) in destinations.iter().zip(&self.heads) {
             let heads =
@@ -125,13 +130,15 @@ impl Attempt {
     }
 
     pub fn carry_out(
-        &self,
+        &mut self,
         mut source: Box<dyn Source>,
         pipeline: &Pipeline,
         progress: &(dyn Fn(Progress<'_>) + Sync),
     ) -> Result<Vec<Copied>> {
+        self.destinations().and_then(|_| self.check_may_start())?;
+        self.trail.rejects =
+            self.rejects.as_ref().map(|folder| Rejects::open(folder, pipeline, &self.stop.own)).transpose()?;
         let (destinations, limits, cancel) = (self.destinations()?, pipeline.limits()?, &self.stop.own);
-        self.check_may_start()?;
         let workers = self.targets.iter().map(|target| target.max_sessions()).fold(limits.jobs, usize::min);
         let readers =
             source.begin(&self.tables.tables, pipeline.consistency, workers).map_err(|error| self.reading(error))?;
@@ -142,7 +149,7 @@ impl Attempt {
         };
         let jobs = self.begin(&mut *source, &destinations, grain)?;
         let is_placed = |table: usize, target: usize| jobs[table].standings[target].record.is_placed;
-        let copied = copy::run(
+        let mut copied = copy::run(
             &jobs,
             readers,
             &destinations,
@@ -154,18 +161,25 @@ impl Attempt {
         // The source's locks must go first: a query may have read a table that is now replaced.
         drop(source);
         for (target, to) in destinations.iter().enumerate() {
-            let due =
-                (0..jobs.len()).filter(|table| to.loads[*table].mode != Mode::Create && !is_placed(*table, target));
-            let staged =
-                |table: usize| Staged { load: &to.loads[table], rows: copied[table].targets[target].tally.rows };
-            let due: Vec<Staged<'_>> = due.map(staged).collect();
+            let mut due = Vec::new();
+            for ((job, load), copied) in jobs.iter().zip(to.loads).zip(&mut copied) {
+                let (record, tally) = (&job.standings[target].record, &mut copied.targets[target].tally);
+                due.extend((load.mode != Mode::Create && !record.is_placed).then_some(Whole { load, record, tally }));
+            }
             if !due.is_empty() {
                 cancel.check()?;
-                to.target.commit(&due).map_err(|error| {
-                    self.trail.spoiled.lock().extend(due.iter().map(|staged| staged.load.name.clone()));
-                    to.failed(error)
-                })?;
+                let rejects = self.trail.rejects.as_ref();
+                rejects::place(rejects, (target, to.target), &mut due, |due| to.target.commit(due)).map_err(
+                    |error| {
+                        self.trail.spoiled.lock().extend(due.iter().map(|table| table.load.name.clone()));
+                        to.failed(error)
+                    },
+                )?;
                 boundary("rows-committed");
+            }
+            for (job, copied) in jobs.iter().zip(&mut copied) {
+                let landed = &mut copied.targets[target];
+                landed.rejects = piles::file(&job.standings[target].record, &landed.tally);
             }
         }
         let made = destinations.iter().zip(&self.planned.plan().targets).enumerate().map(|(target, (to, plan))| {
@@ -201,6 +215,9 @@ impl Attempt {
         };
         let mut lines = Vec::from_iter(names(true).map(|names| format!("these are whole and stay: {names}")));
         lines.extend(names(false).map(|names| format!("rows are staged for: {names}")));
+        let placed = ended.iter().flatten().flatten().filter(|record| record.is_placed);
+        let files = placed.filter_map(|record| Some((&record.head.target, piles::file(record, &record.tally())?)));
+        lines.extend(files.map(|(table, file)| format!("rows of {table} are set aside in {}", file.display())));
         if !lines.is_empty() || ended.iter().any(Result::is_err) {
             lines.push("the same command goes on from there; `intact clean` forgets this run instead".to_owned());
         }

@@ -22,6 +22,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::Progress;
 use crate::feed::{Feed, Message};
 use crate::pipeline::Limits;
+use crate::rejects::{self, Aside, Rejects, Whole};
 
 /// Batches that may wait between a reader and a writer.
 const QUEUE: usize = 2;
@@ -55,15 +56,19 @@ pub(crate) struct Landed {
     pub tally: Tally,
     /// The rows that it had from earlier runs.
     pub resumed: u64,
+    /// The file with the rows that were set aside.
+    pub rejects: Option<std::path::PathBuf>,
 }
 
-/// What must be known of a copy also if it fails.
+/// What the workers of a copy share, and what must be known of it also if it fails.
 #[derive(Default)]
 pub(crate) struct Trail {
     /// The rows that are committed, over all targets.
     pub rows: AtomicU64,
     /// The tables whose staged rows a target has turned down as a whole.
     pub spoiled: Mutex<Vec<TableName>>,
+    /// Set if rows are set aside.
+    pub rejects: Option<Rejects>,
 }
 
 pub(crate) struct Job<'a> {
@@ -75,6 +80,8 @@ pub(crate) struct Job<'a> {
     /// Rows pass through undecoded.
     raw: bool,
     state: Mutex<JobState>,
+    /// Held while a part is copied, where parts must take turns.
+    turn: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -106,7 +113,7 @@ impl<'a> Job<'a> {
                 && table.columns.iter().zip(&load.columns).all(unchanged)
         };
         let raw = wire.is_some_and(|wire| destinations.iter().all(|destination| takes(wire, destination)));
-        Self { index, table, split, standings: Vec::new(), raw, state: Mutex::default() }
+        Self { index, table, split, standings: Vec::new(), raw, state: Mutex::default(), turn: Mutex::default() }
     }
 
     fn lacks(&self, target: usize, part: usize) -> bool {
@@ -123,12 +130,13 @@ impl<'a> Job<'a> {
         let (table, mut state) = (&self.table.name, self.state.lock());
         let landed = |standing: &Standing| {
             let tally = standing.record.tally();
-            Landed { resumed: tally.rows, tally }
+            Landed { resumed: tally.rows, tally, rejects: None }
         };
         state.copied.targets = self.standings.iter().map(landed).collect();
         state.copied.dropped = self.table.dropped.as_ref().map_or(0, |dropped| dropped.count);
         let resumed = || state.copied.targets.iter().map(|landed| landed.resumed);
         trail.rows.fetch_add(resumed().sum(), Ordering::Relaxed);
+        trail.rejects.iter().for_each(|it| _ = it.admit(state.copied.targets.iter().map(|it| it.tally.rejected).sum()));
         let rows = resumed().min().unwrap_or(0);
         progress(Progress::Queued { table, rows: self.split.rows.map(|all| all.saturating_sub(rows)) });
         for Standing { record, restarted } in &self.standings {
@@ -223,10 +231,11 @@ impl Crew<'_> {
             let mut state = job.state.lock();
             state.parts_left -= 1;
             if state.parts_left == 0 {
-                let rows: Vec<u64> = state.copied.targets.iter().map(|landed| landed.tally.rows).collect();
                 self.on_each_target(job, &mut sessions, |target, session, load| {
-                    let finished = session.finish(Staged { load, rows: rows[target] });
-                    finished.inspect_err(|_| {
+                    let (record, tally) = (&job.standings[target].record, &mut state.copied.targets[target].tally);
+                    let (rejects, to) = (self.trail.rejects.as_ref(), (target, self.destinations[target].target));
+                    let finish = |staged: &[Staged<'_>]| staged.iter().try_for_each(|staged| session.finish(*staged));
+                    rejects::place(rejects, to, &mut [Whole { load, record, tally }], finish).inspect_err(|_| {
                         self.trail.spoiled.lock().extend((!self.cancel.is_cancelled()).then(|| load.name.clone()))
                     })
                 })?;
@@ -234,7 +243,7 @@ impl Crew<'_> {
                 state.copied.time = state.started.map(|started| started.elapsed()).unwrap_or_default();
                 (self.progress)(Progress::Finished {
                     table: &job.table.name,
-                    rows: rows.into_iter().max().unwrap_or(0),
+                    rows: state.copied.targets.iter().map(|landed| landed.tally.rows).max().unwrap_or(0),
                 });
             }
         }
@@ -246,7 +255,7 @@ impl Crew<'_> {
         &self,
         job: &Job<'_>,
         sessions: &mut [Box<dyn Session + '_>],
-        step: impl Fn(usize, &mut dyn Session, &Load) -> Result<()>,
+        mut step: impl FnMut(usize, &mut dyn Session, &Load) -> Result<()>,
     ) -> Result<()> {
         let each = self.destinations.iter().zip(sessions).enumerate();
         each.filter(|(target, _)| !job.standings[*target].record.is_placed).try_for_each(
@@ -272,6 +281,9 @@ impl Crew<'_> {
 
     /// Gives the part to each target that lacks it. `None` once a failure has been noted.
     fn copy_part(&self, job: &Job<'_>, part: usize, sessions: &mut [Box<dyn Session + '_>]) -> Option<()> {
+        let rejects = self.trail.rejects.as_ref();
+        let locks_keys = |to: &Destination<'_>| to.target.locks_keys() && !to.loads[job.index].key.is_empty();
+        let _turn = (rejects.is_some() && self.destinations.iter().any(locks_keys)).then(|| job.turn.lock());
         let mut reader = {
             let mut readers = self.readers.lock();
             self.reader_freed.wait_while(&mut readers, |readers| readers.is_empty());
@@ -284,7 +296,9 @@ impl Crew<'_> {
                 let (sender, receiver) = sync_channel(QUEUE);
                 senders.push(sender);
                 writers.push(scope.spawn(move || {
-                    let mut feed = Feed::new(job.table, &destination.loads[job.index], job.raw, receiver);
+                    let (load, record) = (&destination.loads[job.index], &job.standings[target].record);
+                    let aside = rejects.map(|rejects| Aside::new(rejects, job.table, load, record, part));
+                    let mut feed = Feed::new(job.table, load, job.raw, receiver, aside);
                     let tally = self.attempt(|| feed.write_to(&mut **session, part, destination))?;
                     self.trail.rows.fetch_add(tally.rows, Ordering::Relaxed);
                     job.state.lock().copied.targets[target].tally.add(&tally);

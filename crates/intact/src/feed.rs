@@ -1,17 +1,19 @@
 //! One writer's side of a part: it converts each batch, and names the value that does not fit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use intact_connectors::journal::Tally;
 use intact_connectors::target::{Inlet, Rows, Session, WriteError, expect_rows};
-use intact_core::batch::Batch;
+use intact_core::batch::{Batch, Vector};
 use intact_core::convert::{Converter, Misfit};
 use intact_core::plan::{Load, LoadColumn};
 use intact_core::schema::Table;
 use intact_core::{Error, Result};
 
 use crate::copy::Destination;
+use crate::rejects::Aside;
 
 /// The columns that identify a row of a table without a key.
 const SHOWN_COLUMNS: usize = 4;
@@ -33,6 +35,9 @@ pub(crate) struct Feed<'a> {
     misfit: Option<(usize, Misfit)>,
     /// The rows that the target was given.
     given: u64,
+    aside: Option<Aside<'a>>,
+    /// If rows of the latest batch were set aside: the others, and their values.
+    rest: Option<(Vec<usize>, Vec<Vector>)>,
 }
 
 impl Inlet for Feed<'_> {
@@ -41,33 +46,72 @@ impl Inlet for Feed<'_> {
     }
 
     fn next(&mut self) -> Result<Option<Rows<'_>>> {
-        self.latest = None;
+        (self.latest, self.rest) = (None, None);
         let Message::Rows(batch) = self.receiver.recv().map_err(|_| Error::interrupted())? else { return Ok(None) };
         let batch = self.latest.insert(batch);
-        let mut columns = Vec::with_capacity(self.converters.len());
+        let (mut columns, mut misfits) = (Vec::with_capacity(self.converters.len()), BTreeMap::new());
         let read = self.load.columns.iter().filter_map(|column| batch.columns.get(column.source));
         for (index, (converter, column)) in self.converters.iter_mut().zip(read).enumerate() {
-            columns.push(converter.convert(column).map_err(|misfit| {
-                self.misfit = Some((index, misfit));
-                Error::interrupted()
-            })?);
+            let (values, events) = converter.try_all(column);
+            for (row, risk) in events.iter().filter_map(|&(row, risk)| Some((row, risk?))) {
+                misfits.entry(row).or_insert((index, Misfit { row, risk }));
+            }
+            columns.push(values);
         }
-        self.given += batch.rows as u64;
-        Ok(Some(Rows { columns, raw: &batch.raw, len: batch.rows }))
+        for (&row, &misfit) in &misfits {
+            let Some(aside) = self.aside.as_mut().filter(|aside| aside.rejects.admit(1)) else {
+                self.misfit = Some(misfit);
+                return Err(Error::interrupted());
+            };
+            aside.keep(batch, row, None)?;
+        }
+        if !misfits.is_empty() {
+            let rows: Vec<usize> = (0..batch.rows).filter(|row| !misfits.contains_key(row)).collect();
+            let values = columns.iter().map(|values| values.pick(rows.iter().copied())).collect();
+            columns = self.rest.insert((rows, values)).1.iter().collect();
+        }
+        let len = batch.rows - misfits.len();
+        self.given += len as u64;
+        Ok(Some(Rows { columns, raw: &batch.raw, len }))
+    }
+
+    fn sets_aside(&self) -> bool {
+        self.aside.is_some()
+    }
+
+    fn refuse(&mut self, row: usize, column: Option<usize>, reason: String) -> Result<(), WriteError> {
+        let row = self.rest.as_ref().map_or(row, |(rows, _)| rows[row]);
+        let (Some(aside), Some(batch)) = (self.aside.as_mut().filter(|aside| aside.rejects.admit(1)), &self.latest)
+        else {
+            return Err(WriteError::Row { row, column, reason });
+        };
+        self.given -= 1;
+        let name = column.map(|column| format!("{}: ", self.load.columns[column].name));
+        Ok(aside.keep(batch, row, Some(name.unwrap_or_default() + &reason))?)
     }
 
     fn conclude(&mut self, taken: u64) -> Result<Tally> {
         expect_rows(self.given, taken)?;
         let mut changed: Vec<u64> = self.converters.iter().map(Converter::changed).collect();
+        changed
+            .iter_mut()
+            .zip(self.aside.iter().flat_map(|aside| &aside.changed))
+            .for_each(|(all, aside)| *all -= aside);
         changed.truncate(changed.iter().rposition(|values| *values > 0).map_or(0, |last| last + 1));
-        Ok(Tally { rows: taken, rejected: 0, changed })
+        Ok(Tally { rows: taken, changed, ..self.aside.as_mut().map(Aside::finish).transpose()?.unwrap_or_default() })
     }
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(table: &'a Table, load: &'a Load, raw: bool, receiver: Receiver<Message>) -> Self {
+    pub fn new(
+        table: &'a Table,
+        load: &'a Load,
+        raw: bool,
+        receiver: Receiver<Message>,
+        aside: Option<Aside<'a>>,
+    ) -> Self {
         let converters = load.columns.iter().map(|column| Converter::new(&column.conversion)).collect();
-        Self { table, load, raw, receiver, converters, latest: None, misfit: None, given: 0 }
+        Self { table, load, raw, receiver, converters, latest: None, misfit: None, given: 0, aside, rest: None }
     }
 
     pub fn write_to(&mut self, session: &mut dyn Session, part: usize, destination: &Destination<'_>) -> Result<Tally> {
@@ -76,14 +120,23 @@ impl<'a> Feed<'a> {
             (Some((index, Misfit { row, risk })), _) => {
                 let column = &load.columns[index];
                 let error = self.about_value(row, Some(index), &risk.reason(&column.ty.name), destination);
-                with_remedies(error, column, Some(risk.code()))
+                self.with_way_past(with_remedies(error, column, Some(risk.code())))
             }
             (None, WriteError::Row { row, column, reason }) => {
                 let error = self.about_value(row, column, &reason, destination);
-                column.into_iter().fold(error, |error, index| with_remedies(error, &load.columns[index], None))
+                self.with_way_past(
+                    column.into_iter().fold(error, |error, index| with_remedies(error, &load.columns[index], None)),
+                )
             }
             (None, WriteError::Other(error)) => destination.failed(error.context(format!("table {}", load.name))),
         })
+    }
+
+    fn with_way_past(&self, error: Error) -> Error {
+        match &self.aside {
+            Some(aside) => aside.rejects.past_limit(error),
+            None => error.with_more_help("to set such rows aside and go on: --rejects FOLDER"),
+        }
     }
 
     /// A value as the source has it.

@@ -18,7 +18,7 @@ use crate::{ColumnMapping, Origin, Pipeline, Query, Settings, TableMapping, Targ
 const VERSION: i64 = 1;
 /// Far above any real file. It turns away a database that was named by mistake.
 const MAX_BYTES: u64 = 64 << 20;
-const RUN_KEYS: [&str; 11] = [
+const RUN_KEYS: [&str; 13] = [
     "version",
     "source",
     "translator",
@@ -30,6 +30,8 @@ const RUN_KEYS: [&str; 11] = [
     "memory",
     "part_size",
     "retries",
+    "rejects",
+    "max_rejects",
 ];
 
 #[derive(Deserialize)]
@@ -47,6 +49,8 @@ struct RunKeys {
     memory: Option<String>,
     part_size: Option<String>,
     retries: Option<u32>,
+    rejects: Option<std::path::PathBuf>,
+    max_rejects: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -247,6 +251,8 @@ impl Pipeline {
             jobs: run.jobs,
             part_size: run.part_size.as_deref().map(crate::parse_size).transpose()?,
             retries: run.retries,
+            rejects: run.rejects,
+            max_rejects: run.max_rejects,
             memory: run.memory.as_deref().map(parse_size).transpose()?,
         };
         let shared = settings(keys, Some(&mut pipeline))?;

@@ -30,6 +30,7 @@ mod mapping;
 mod once;
 mod pipeline;
 mod reading;
+mod rejects;
 mod resume;
 mod run;
 mod scan;

@@ -69,6 +69,10 @@ pub struct Pipeline {
     pub part_size: Option<u64>,
     /// How often in a row a copy tries again after a passing fault; by default 8.
     pub retries: Option<u32>,
+    /// The folder in which a copy sets aside the rows that do not fit, in place of stopping at the first.
+    pub rejects: Option<std::path::PathBuf>,
+    /// The most rows that it sets aside, over all tables and targets; by default 10,000.
+    pub max_rejects: Option<u64>,
 }
 
 /// A query as the source.

@@ -157,7 +157,7 @@ impl TargetStatus {
                         in_place: record.is_placed,
                         parts: head.cuts.count(),
                         parts_done: record.parts.len(),
-                        rows: record.tally().rows.saturating_sub(record.refused()),
+                        rows: record.tally().rows,
                         record: shown.clone(),
                         staging: ledger.pieces_of(record).map(|piece| store.shown(piece)).collect(),
                     }));

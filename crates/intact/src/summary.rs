@@ -111,6 +111,10 @@ pub struct TableSummary {
     pub changed_columns: Vec<Changed>,
     /// The records that gave no row, since the array that a translator applies is empty.
     pub dropped: u64,
+    /// The rows that were set aside.
+    pub rejected: u64,
+    /// The file that has them.
+    pub rejects_file: Option<std::path::PathBuf>,
 }
 
 /// The values that accepted losses changed in one column.
@@ -124,6 +128,11 @@ pub struct Changed {
 }
 
 impl Summary {
+    /// The rows that were set aside, over all tables and targets.
+    pub fn rejected(&self) -> u64 {
+        self.targets.iter().flat_map(|target| &target.tables).map(|table| table.rejected).sum()
+    }
+
     pub(crate) fn new(plan: &Plan, destinations: &[Destination<'_>], copied: &[Copied], started: Instant) -> Self {
         let nothing = Copied::default();
         let several_snapshots = copied.iter().flat_map(|table| &table.targets).any(|landed| landed.resumed > 0);
@@ -139,9 +148,14 @@ impl Summary {
 }
 
 impl TableSummary {
+    /// The flags with which a copy loads the [`rejects_file`](Self::rejects_file) into the table, as a shell takes them.
+    pub fn rejects_flags(&self) -> String {
+        crate::rejects::load_flags(&self.target)
+    }
+
     fn new(table: &TablePlan, load: &Load, copied: &Copied, target: usize) -> Self {
         let nothing = Landed::default();
-        let Landed { tally, resumed } = copied.targets.get(target).unwrap_or(&nothing);
+        let Landed { tally, resumed, rejects } = copied.targets.get(target).unwrap_or(&nothing);
         let counts = load.columns.iter().zip(&tally.changed).filter(|(_, values)| **values > 0);
         let counts = counts.filter_map(|(written, &values)| {
             let column = table.columns.iter().find(|column| column.target == written.name)?;
@@ -163,6 +177,8 @@ impl TableSummary {
             changed: changed_columns.iter().map(|changed| changed.values).sum(),
             changed_columns,
             dropped: copied.dropped,
+            rejected: tally.rejected,
+            rejects_file: rejects.clone(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Connecting to a pipeline's source and targets, and giving the planner what their catalogs say.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use intact_connectors::journal::{Head, Record};
 use intact_connectors::source::Source;
@@ -30,6 +30,8 @@ pub(crate) struct Survey {
     pub earlier: Vec<Vec<Option<Record>>>,
     /// The source, as journals name it.
     pub home: String,
+    /// The folder for rows that are set aside.
+    pub rejects: Option<PathBuf>,
 }
 
 enum Place {
@@ -88,6 +90,15 @@ impl Survey {
         let mut report = tables.report(endpoint.label(), consistency, &selection);
         report.notes = source.notes();
         report.notes.extend(translation.iter().flat_map(|translation| translation.notes.clone()));
+        let skips_rows = translation.as_ref().is_some_and(|translation| translation.skips_rows);
+        let rejects = pipeline.rejects.clone().or(skips_rows.then(|| crate::rejects::DEFAULT_FOLDER.into()));
+        if pipeline.max_rejects.is_some() && rejects.is_none() {
+            return Err(
+                Error::usage("a limit on rejects is given, and no folder for them").with_help("add --rejects FOLDER")
+            );
+        }
+        let note = |folder: &PathBuf| format!("rows that do not fit are set aside in {}", folder.display());
+        report.notes.extend(rejects.iter().map(note));
         let code = &tables.structure.code;
         report.notes.extend((!code.is_empty()).then(|| format!("these stay behind: {}", code.join(", "))));
         let mut planned = Planned::new(report);
@@ -149,7 +160,7 @@ impl Survey {
             targets.iter().zip(&pipeline.targets).zip(planned.approve().unwrap_or_default()).map(heads).collect();
         let offline =
             places.into_iter().map(|(place, _)| if let Place::Offline(dialect) = place { Some(dialect) } else { None });
-        Ok(Self { source, tables, targets, offline: offline.collect(), planned, heads, earlier, home })
+        Ok(Self { source, tables, targets, offline: offline.collect(), planned, heads, earlier, home, rejects })
     }
 }
 

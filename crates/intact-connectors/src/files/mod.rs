@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use intact_core::{Cause, Error, Result};
 #[cfg(feature = "parquet")]
 pub(crate) use manifest::read_versioned;
-pub(crate) use shelf::{Shelf, Temporary};
+pub(crate) use shelf::{Shelf, Temporary, sync_folder};
 
 /// A file's length and time, by which a change to it shows.
 pub(crate) type Stamp = (u64, Option<SystemTime>);

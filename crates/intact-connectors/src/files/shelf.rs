@@ -42,7 +42,7 @@ pub(crate) struct Temporary {
     pub path: PathBuf,
 }
 
-pub(super) fn sync_folder(folder: &Path) -> Result<()> {
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
     File::open(folder).map_or(Ok(()), |handle| handle.sync_all()).map_err(at(folder))
 }
 
@@ -156,7 +156,7 @@ impl Shelf {
             if let Ok(old) = path.metadata() {
                 fs::set_permissions(&temporary, old.permissions()).map_err(at(path))?;
             }
-            self.note(&[Seal { refused: 0, file: Some(file.clone()) }.entry(stage)])?;
+            self.note(&[Seal { file: Some(file.clone()) }.entry(stage)])?;
             boundary(if mode == Mode::Create { "table-renamed" } else { "rows-moved" });
             fs::rename(&temporary, path).map_err(at(path))
         })?;

@@ -50,6 +50,8 @@ pub fn objection(store: &mut dyn Store, record: &Record, now: &Head) -> Result<O
         "the source's rows may have moved"
     } else if !record.is_placed && then.ground != now.ground {
         "the file that they are added to has changed"
+    } else if !record.is_placed && !crate::piles::are_there(record) {
+        "the rows that it set aside are no longer in their folder"
     } else {
         return Ok(match store.look(record)? {
             Sight::Intact => None,

@@ -255,6 +255,7 @@ pub fn discard(store: &mut dyn Store, journal: &TableName, records: &[&Record], 
     } else if !records.is_empty() {
         store.remove(journal, records)?;
     }
+    records.iter().for_each(|record| crate::piles::forget(record));
     pieces.iter().try_for_each(|piece| store.destroy(piece))
 }
 

@@ -1,6 +1,6 @@
 //! What a journal says of one table, and the entries in which that is stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use intact_core::plan::IfExists;
 use intact_core::schema::TableName;
@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::piles::Pile;
 use crate::source::Cuts;
 
 const FORMAT: u32 = 1;
@@ -18,6 +19,8 @@ pub(crate) const HEAD: i64 = -1;
 const SEAL: i64 = -2;
 /// In a file, which is only added to: the stage's earlier entries no longer count.
 const GONE: i64 = -3;
+/// From here down, each entry is about staged rows that were taken out again.
+const FIRST_SIFTING: i64 = -10;
 
 /// Which copy of which table it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,6 +49,8 @@ pub struct Head {
 pub struct Tally {
     pub rows: u64,
     pub rejected: u64,
+    /// Where the rejected rows are.
+    pub piles: BTreeSet<Pile>,
     /// For each of the load's columns, the values that accepted losses changed. Empty for none.
     pub changed: Vec<u64>,
 }
@@ -61,8 +66,6 @@ pub struct Done {
 /// The staged rows are put in place.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Seal {
-    /// The staged rows that the table turned down.
-    pub refused: u64,
     /// A file is sealed first, and in place once its temporary name is gone.
     pub file: Option<SealedFile>,
 }
@@ -83,6 +86,8 @@ pub struct Record {
     pub stage: TableName,
     pub head: Head,
     pub parts: BTreeMap<usize, Done>,
+    /// Each took the staged rows that the table turns down out again.
+    pub siftings: BTreeMap<i64, Done>,
     pub seal: Option<Seal>,
     /// Its rows are in the table itself.
     pub is_placed: bool,
@@ -125,13 +130,24 @@ impl Tally {
     pub fn add(&mut self, more: &Self) {
         self.rows += more.rows;
         self.rejected += more.rejected;
+        self.piles.extend(more.piles.iter().cloned());
         self.changed.resize(self.changed.len().max(more.changed.len()), 0);
         self.changed.iter_mut().zip(&more.changed).for_each(|(sum, more)| *sum += more);
+    }
+
+    /// Counts rows that were staged as rejected.
+    pub fn take_out(&mut self, sifted: &Self) {
+        self.rows = self.rows.saturating_sub(sifted.rejected);
+        self.add(sifted);
+    }
+
+    pub fn next_sifting(&self) -> i64 {
+        self.piles.iter().map(|pile| pile.lot.saturating_sub(1)).fold(FIRST_SIFTING, i64::min)
     }
 }
 
 impl Done {
-    pub(crate) fn entry(&self, stage: &TableName, part: usize) -> Entry {
+    pub(crate) fn entry(&self, stage: &TableName, part: impl ToString) -> Entry {
         entry(stage, part, self)
     }
 }
@@ -144,19 +160,15 @@ impl Seal {
 
 impl Record {
     pub(crate) fn new(stage: TableName, head: Head) -> Self {
-        Self { stage, head, parts: BTreeMap::new(), seal: None, is_placed: false }
+        Self { stage, head, parts: BTreeMap::new(), siftings: BTreeMap::new(), seal: None, is_placed: false }
     }
 
     /// Of the parts that are committed.
     pub fn tally(&self) -> Tally {
         let mut sum = Tally::default();
         self.parts.values().for_each(|done| sum.add(&done.tally));
+        self.siftings.values().for_each(|done| sum.take_out(&done.tally));
         sum
-    }
-
-    /// How many staged rows the table turned down.
-    pub fn refused(&self) -> u64 {
-        self.seal.as_ref().map_or(0, |seal| seal.refused)
     }
 
     pub fn is_whole(&self) -> bool {
@@ -171,7 +183,13 @@ impl Record {
     pub(crate) fn entries(&self) -> Vec<Entry> {
         let opening = entry(&self.stage, HEAD, &Opening { schema: self.stage.schema.clone(), head: self.head.clone() });
         let parts = self.parts.iter().map(|(part, done)| done.entry(&self.stage, *part));
-        [opening].into_iter().chain(parts).chain(self.seal.iter().map(|seal| seal.entry(&self.stage))).collect()
+        let siftings = self.siftings.iter().map(|(lot, done)| done.entry(&self.stage, lot));
+        [opening]
+            .into_iter()
+            .chain(parts)
+            .chain(siftings)
+            .chain(self.seal.iter().map(|seal| seal.entry(&self.stage)))
+            .collect()
     }
 
     pub(crate) fn tombstone(&self) -> Entry {
@@ -196,6 +214,10 @@ impl Record {
             let stage = TableName { schema, name: name.to_owned() };
             let mut record = Self { seal: entries.remove(&SEAL).map(body).transpose()?, ..Self::new(stage, head) };
             for (part, text) in entries {
+                if part <= FIRST_SIFTING {
+                    record.siftings.insert(part, body(text)?);
+                    continue;
+                }
                 let part = usize::try_from(part).ok().filter(|part| *part < record.head.cuts.count());
                 record.parts.insert(part.ok_or(Unreadable::Damaged)?, body(text)?);
             }

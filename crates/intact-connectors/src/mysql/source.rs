@@ -12,7 +12,7 @@ use intact_core::schema::{Column, Entry, Table, TableName};
 use intact_core::structure::Structure;
 use intact_core::value::calendar::{self, MICROSECOND, SECOND};
 use intact_core::value::number::{self, Number};
-use intact_core::value::{self, show_bytes};
+use intact_core::value::{self, hex_text};
 use intact_core::{Error, Result};
 use mysql::Value;
 use mysql::prelude::Queryable;
@@ -254,7 +254,7 @@ fn decode_row(values: &[Value], fields: &[Field<'_>], columns: &mut [Vector]) ->
             _ => return None,
         }
         if let Some(Value::Bytes(own)) = field.unfaithful.and_then(|at| values.get(at)) {
-            column.flag_last(Risk::IllFormed, show_bytes(own));
+            column.flag_last(Risk::IllFormed, hex_text(own));
         }
     }
     Some(size)

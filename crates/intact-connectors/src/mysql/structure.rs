@@ -46,9 +46,10 @@ pub(super) fn read(client: &mut Client, is_mariadb: bool) -> Result<Structure> {
            JOIN information_schema.TABLES t ON BINARY t.TABLE_NAME = BINARY c.TABLE_NAME
          WHERE {own} AND t.TABLE_SCHEMA = DATABASE() AND EXTRA LIKE '%auto_increment%'"
     );
-    // The catalog cannot spell a character past U+FFFF.
+    // The catalog cannot spell a character past U+FFFF, nor more than six digits of a float.
     let defaults = format!(
-        "SELECT {column}, IF({unsure}INSTR(COLUMN_DEFAULT, '?') OR (CHARACTER_SET_NAME IS NOT NULL AND COLUMN_DEFAULT LIKE '0x%'),
+        "SELECT {column}, IF({unsure}INSTR(COLUMN_DEFAULT, '?') OR (CHARACTER_SET_NAME IS NOT NULL AND COLUMN_DEFAULT LIKE '0x%')
+           OR (DATA_TYPE = 'float' AND COLUMN_DEFAULT NOT IN ('0', 'NULL')),
            'the catalog may not spell it exactly', NULL), {kind}, COLUMN_DEFAULT, NULL
          FROM information_schema.COLUMNS c WHERE {own} AND COLUMN_DEFAULT IS NOT NULL"
     );

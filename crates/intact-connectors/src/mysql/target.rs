@@ -15,7 +15,7 @@ use super::client::Client;
 use super::load::Loader;
 use super::{Settings, alter, literal};
 use crate::sql::{self, Connection, SqlEngine, Swap};
-use crate::target::{Inlet, TargetOptions, WriteError, expect_rows};
+use crate::target::{Inlet, TargetOptions, WriteError};
 use crate::{Cancel, journal};
 
 /// Strict, but for the dates that a MySQL source can hold; and a zero in an `AUTO_INCREMENT` column stays a zero.
@@ -93,6 +93,8 @@ impl SqlEngine for MySqlTarget {
 
     const LONG_TEXT: &str = "longtext";
     const JOURNAL_OPTIONS: &str = " ENGINE = InnoDB CHARACTER SET ascii";
+    const ALTER_COMMITS: bool = true;
+    const LOCKS_KEYS: bool = true;
 
     fn text_sql(value: &str) -> String {
         format!("CAST({value} AS CHAR)")
@@ -219,7 +221,7 @@ impl SqlEngine for MySqlTarget {
     }
 
     /// TRUNCATE would commit, so rows are deleted. Foreign keys are checked at the end, so that none cascades.
-    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+    fn make_room(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
         client.execute("SET foreign_key_checks = 0")?;
         for swap in swaps {
             swap.check_still_empty(
@@ -230,22 +232,36 @@ impl SqlEngine for MySqlTarget {
                 client.execute(&format!("DELETE FROM {}", swap.table)).map_err(|error| swap.failed(error))?;
             }
         }
-        for swap @ Swap { table, stage, columns, .. } in swaps {
-            let mut run = |statement: String| {
-                let taken = client.execute(&statement)?;
-                // 1592 is about the binary log's format, and not about the rows.
-                let warning = client.warnings()?.into_iter().find(|(code, _)| code != "1592");
-                warning.map_or(Ok(taken), |(_, text)| Err(Error::failed(text).because(Cause::Data)))
-            };
-            let update = swap
-                .assignments("t.")
-                .map(|set| format!("UPDATE {table} t JOIN {stage} s ON {} SET {set}", swap.same_key()));
-            let taken = update
-                .map(&mut run)
-                .transpose()
-                .and_then(|_| run(format!("INSERT INTO {table} ({columns}) {}", swap.new_rows())));
-            taken.and_then(|taken| expect_rows(swap.rows, taken)).map_err(|error| swap.failed(error))?;
+        Ok(())
+    }
+
+    fn put(
+        &self,
+        client: &mut Client,
+        swap @ Swap { table, stage, columns, .. }: &Swap<'_>,
+    ) -> Result<(Option<u64>, u64)> {
+        let mut run = |statement: String| {
+            let taken = client.execute(&statement)?;
+            // 1592 is about the binary log's format, and not about the rows.
+            let warning = client.warnings()?.into_iter().find(|(code, _)| code != "1592");
+            warning.map_or(Ok(taken), |(_, text)| Err(Error::failed(text).because(Cause::Data)))
+        };
+        if let Some(set) = swap.assignments("t.") {
+            run(format!("UPDATE {table} t JOIN {stage} s ON {} SET {set}", swap.same_key()))?;
         }
+        Ok((None, run(format!("INSERT INTO {table} ({columns}) {}", swap.new_rows()))?))
+    }
+
+    fn copy_sql(&self, table: &TableName, stage: &str, columns: &str, first: &str) -> Vec<String> {
+        let table = self.dialect().qualified(table);
+        vec![format!(
+            "CREATE TABLE {table} (PRIMARY KEY ({first})) ENGINE = InnoDB SELECT {columns}, s.* FROM {stage} s"
+        )]
+    }
+
+    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        self.make_room(client, swaps)?;
+        swaps.iter().try_for_each(|swap| swap.put(self, client))?;
         self.check_foreign_keys(client, swaps)
     }
 }

@@ -55,8 +55,8 @@ impl<'a> FieldReader<'a> {
             };
             built
                 .ok_or_else(|| ParquetError::General("the parts of a nested column do not fit together".to_owned()))?;
-            if let Some((risk, shown)) = row.flaw.take() {
-                out.flag_last(risk, shown);
+            if let Some((risk, whole)) = row.flaw.take() {
+                out.flag_last(risk, whole);
             }
         }
         Ok(())
@@ -92,7 +92,7 @@ impl Assembly<'_> {
         let leaf = self.leaves.get_mut(node.leaves.start - self.first).filter(|leaf| leaf.at < leaf.values.len())?;
         let flaws = leaf.values.flaws();
         if let Ok(found) = flaws.binary_search_by_key(&leaf.at, |flaw| flaw.row) {
-            self.flaw = Some((flaws[found].risk, flaws[found].shown.clone()));
+            self.flaw = Some((flaws[found].risk, flaws[found].whole.clone()));
         }
         leaf.at += 1;
         Some(leaf.values.get(leaf.at - 1))

@@ -87,6 +87,7 @@ impl SqlEngine for PostgresTarget {
     type Connection = Client;
 
     const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+    const FAIL_EARLY: Option<&str> = Some("SET CONSTRAINTS ALL IMMEDIATE");
 
     fn exact_sql(text: &str) -> String {
         format!("{text}::text COLLATE \"C\"")
@@ -235,8 +236,7 @@ impl SqlEngine for PostgresTarget {
         client.execute(&statements).map(drop)
     }
 
-    /// One statement empties the tables and one fills them, so foreign keys among them hold in any order.
-    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+    fn make_room(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
         let own_rows = |swap: &Swap<'_>| swap.own_rows.clone();
         for swap in swaps.iter().filter(|swap| swap.load.mode == Mode::Fill) {
             client.execute(&format!("LOCK TABLE {} IN SHARE ROW EXCLUSIVE MODE", own_rows(swap)))?;
@@ -246,32 +246,39 @@ impl SqlEngine for PostgresTarget {
         if !replaced.is_empty() {
             client.execute(&format!("TRUNCATE {}", replaced.join(", ")))?;
         }
-        let insert = |swap @ Swap { table, columns, .. }: &Swap<'_>| {
-            format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE {}", swap.new_rows())
-        };
-        let update = |swap @ Swap { own_rows, stage, .. }: &Swap<'_>| {
-            Some(format!("UPDATE {own_rows} t SET {} FROM {stage} s WHERE {}", swap.assignments("")?, swap.same_key()))
-        };
+        Ok(())
+    }
+
+    fn put(&self, client: &mut Client, swap: &Swap<'_>) -> Result<(Option<u64>, u64)> {
+        Ok((update(swap).map(|update| client.execute(&update)).transpose()?, client.execute(&insert(swap))?))
+    }
+
+    /// One statement empties the tables and one fills them, so foreign keys among them hold in any order.
+    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        self.make_room(client, swaps)?;
+        if let [swap] = swaps {
+            return swap.put(self, client);
+        }
         // Each with its table, and the rows that it must take.
         let updates = swaps.iter().filter_map(|swap| Some((update(swap)?, swap, swap.matches)));
         let statements: Vec<_> = updates.chain(swaps.iter().map(|swap| (insert(swap), swap, swap.rows))).collect();
-        let taken: Vec<u64> = if let [swap] = swaps {
-            statements
-                .iter()
-                .map(|(sql, ..)| client.execute(sql))
-                .collect::<Result<_>>()
-                .map_err(|error| swap.failed(error))?
-        } else {
-            let parts: Vec<String> =
-                statements.iter().enumerate().map(|(at, (sql, ..))| format!("t{at} AS ({sql} RETURNING 1)")).collect();
-            let counts: Vec<String> = (0..parts.len()).map(|at| format!("((SELECT count(*) FROM t{at}))")).collect();
-            let counts = client.rows(&format!("WITH {} VALUES {}", parts.join(", "), counts.join(", ")))?;
-            counts.iter().filter_map(|[count]| count.parse().ok()).collect()
-        };
+        let parts: Vec<String> =
+            statements.iter().enumerate().map(|(at, (sql, ..))| format!("t{at} AS ({sql} RETURNING 1)")).collect();
+        let counts: Vec<String> = (0..parts.len()).map(|at| format!("((SELECT count(*) FROM t{at}))")).collect();
+        let counts = client.rows(&format!("WITH {} VALUES {}", parts.join(", "), counts.join(", ")))?;
+        let taken: Vec<u64> = counts.iter().filter_map(|[count]| count.parse().ok()).collect();
         statements.iter().enumerate().try_for_each(|(at, (_, swap, rows))| {
             expect_rows(*rows, taken.get(at).copied().unwrap_or(0)).map_err(|error| swap.failed(error))
         })
     }
+}
+
+fn insert(swap @ Swap { table, columns, .. }: &Swap<'_>) -> String {
+    format!("INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE {}", swap.new_rows())
+}
+
+fn update(swap @ Swap { own_rows, stage, .. }: &Swap<'_>) -> Option<String> {
+    Some(format!("UPDATE {own_rows} t SET {} FROM {stage} s WHERE {}", swap.assignments("")?, swap.same_key()))
 }
 
 /// The COPY statements of one part.

@@ -9,7 +9,7 @@ use intact_core::structure::Structure;
 use intact_core::{Error, Result};
 
 use super::Connection;
-use crate::target::{Inlet, Staged, WriteError};
+use crate::target::{Inlet, Staged, WriteError, expect_rows};
 use crate::{Cancel, Wire};
 
 /// The parts of a staged load that differ by engine.
@@ -23,6 +23,14 @@ pub(crate) trait SqlEngine: Send + Sync {
     /// The type for ASCII text of any length, and what follows the columns of a journal.
     const LONG_TEXT: &str = "text";
     const JOURNAL_OPTIONS: &str = "";
+    /// Whether altering a table commits.
+    const ALTER_COMMITS: bool = false;
+    /// See [`Target::locks_keys`](crate::target::Target::locks_keys).
+    const LOCKS_KEYS: bool = false;
+    /// What sets a savepoint, goes back to it, and gives it up.
+    const SAVEPOINT: [&str; 3] = ["SAVEPOINT attempt", "ROLLBACK TO attempt", "RELEASE SAVEPOINT attempt"];
+    /// Makes a row that breaks a constraint fail its own statement, and no more than that.
+    const FAIL_EARLY: Option<&str> = None;
 
     /// A value as text, for a message.
     fn text_sql(value: &str) -> String {
@@ -31,6 +39,11 @@ pub(crate) trait SqlEngine: Send + Sync {
 
     /// Text in a form that compares by its characters alone, whatever its collation.
     fn exact_sql(text: &str) -> String;
+
+    /// Where a date or time is stored as text: that text in a form that its other spellings share.
+    fn moment_sql(_value: &str) -> Option<String> {
+        None
+    }
 
     /// How a query names a table's own rows.
     fn own_rows(&self, table: &TableName) -> String {
@@ -126,11 +139,32 @@ pub(crate) trait SqlEngine: Send + Sync {
     /// Gives a new table its name, and its key if it has none yet, within the open transaction.
     fn publish(&self, connection: &mut Self::Connection, stage: &TableName, load: &Load) -> Result<()>;
 
+    /// Empties the tables that are replaced, within the open transaction.
+    fn make_room(&self, connection: &mut Self::Connection, swaps: &[Swap<'_>]) -> Result<()>;
+
+    /// Writes one table's staged rows into it. Says how many it updated, where the engine can, and how many it inserted.
+    fn put(&self, connection: &mut Self::Connection, swap: &Swap<'_>) -> Result<(Option<u64>, u64)>;
+
+    /// Statements that make `table` of a stage's rows, with these columns before its own and an index on the first.
+    fn copy_sql(&self, table: &TableName, stage: &str, columns: &str, first: &str) -> Vec<String> {
+        let (index, table) = (format!("{}_rows", table.name), self.dialect().qualified(table));
+        vec![
+            format!("CREATE TABLE {table} AS SELECT {columns}, s.* FROM {stage} s"),
+            format!("CREATE INDEX {index} ON {table} ({first})"),
+        ]
+    }
+
+    /// For each check of [`check_stage`](Self::check_stage) on values: the condition of those that fail it, and why.
+    fn unfit(&self, _load: &Load) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
     /// Moves the staged rows into their tables, within the open transaction.
     fn swap(&self, connection: &mut Self::Connection, swaps: &[Swap<'_>]) -> Result<()>;
 }
 
 /// Staged rows for a table that exists. The names are SQL.
+#[derive(Clone)]
 pub(crate) struct Swap<'a> {
     pub load: &'a Load,
     /// How many of them are inserted.
@@ -146,7 +180,23 @@ pub(crate) struct Swap<'a> {
     pub key: Vec<String>,
 }
 
-impl Swap<'_> {
+impl<'a> Swap<'a> {
+    pub fn new(engine: &impl SqlEngine, Staged { load, rows }: Staged<'a>, stage: String) -> Self {
+        let dialect = engine.dialect();
+        let names: Vec<String> = load.column_names().map(|name| dialect.quote(name)).collect();
+        let key = load.key_names().map(|name| dialect.quote(name)).collect();
+        let (table, own_rows) = (dialect.qualified(&load.name), engine.own_rows(&load.name));
+        Self { load, rows, matches: 0, table, own_rows, stage, columns: names.join(", "), names, key }
+    }
+
+    /// Writes the rows, and fails unless the table took them all.
+    pub fn put<E: SqlEngine>(&self, engine: &E, connection: &mut E::Connection) -> Result<()> {
+        let counts = |(updated, inserted): (Option<u64>, u64)| {
+            expect_rows(self.matches, updated.unwrap_or(self.matches)).and_then(|()| expect_rows(self.rows, inserted))
+        };
+        engine.put(connection, self).and_then(counts).map_err(|error| self.failed(error))
+    }
+
     pub fn failed(&self, error: Error) -> Error {
         error.context(format!("table {}", self.load.name))
     }

@@ -1,10 +1,13 @@
 //! What the SQL engines share.
 
+mod bisect;
 mod drift;
 mod engine;
+mod order;
+mod removal;
+mod sieve;
 mod staging;
 mod store;
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 mod structure;
 mod upsert;
 
@@ -14,9 +17,9 @@ pub(crate) use drift::check_old_rows;
 pub(crate) use engine::{SqlEngine, Swap};
 use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
+pub(crate) use order::parents_first;
 pub(crate) use staging::SqlTarget;
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
-pub(crate) use structure::StructureQueries;
+pub(crate) use structure::{StructureQueries, StructureRows};
 
 use crate::source::{Bound, Part, Split};
 

@@ -1,19 +1,20 @@
 //! Staged loads into an SQL engine, so that a failed run never leaves a table that looks whole.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::OnceLock;
 
 use intact_core::dialect::{Dialect, NameKind, SqlDialect};
 use intact_core::plan::{IfExists, Load, Mode};
 use intact_core::schema::{Column, Existing, TableName};
-use intact_core::structure::Structure;
+use intact_core::structure::{Detail, Item, Structure};
 use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 
+use super::sieve::{self, Sieve};
 use super::store::{self, SqlStore};
-use super::{Connection, SqlEngine, Swap};
+use super::{Connection, SqlEngine, Swap, bisect, parents_first};
 use crate::journal::{self, Done, Head, Record, RunId, Seal, Standing, Store, Tally, boundary};
-use crate::target::{Inlet, Session, Staged, Target, TargetOptions, WriteError};
+use crate::target::{Bin, Inlet, Session, Staged, Target, TargetOptions, WriteError};
 use crate::{Cancel, Wire};
 
 pub(crate) struct SqlTarget<E: SqlEngine> {
@@ -28,6 +29,8 @@ pub(crate) struct SqlTarget<E: SqlEngine> {
     records: OnceLock<HashMap<TableName, Record>>,
     /// The columns of each existing table, as the plan saw them.
     planned_for: Mutex<HashMap<TableName, Vec<Column>>>,
+    /// The tables whose alterations are committed, though their rows are not.
+    altered: Mutex<HashSet<TableName>>,
 }
 
 impl<E: SqlEngine + 'static> SqlTarget<E> {
@@ -41,6 +44,7 @@ impl<E: SqlEngine + 'static> SqlTarget<E> {
             journal: OnceLock::new(),
             records: OnceLock::new(),
             planned_for: Mutex::default(),
+            altered: Mutex::default(),
         })
     }
 }
@@ -58,6 +62,60 @@ impl<E: SqlEngine> SqlTarget<E> {
     fn open_store(&self, cancel: &Cancel) -> Result<SqlStore<'_, E>> {
         let (engine, state_schema) = (&self.engine, self.options.state_schema.as_deref());
         Ok(SqlStore { engine, connection: engine.connect(cancel)?, state_schema, cancel: cancel.clone() })
+    }
+
+    /// Starts a transaction in which the tables have their alterations.
+    fn begin_altered(&self, connection: &mut E::Connection, loads: &[Staged<'_>]) -> Result<()> {
+        self.engine.begin(connection, self.run.0)?;
+        let is_due = |load: &&Load| !load.alterations.is_empty() && !self.altered.lock().contains(&load.name);
+        for load in loads.iter().map(|staged| staged.load).filter(is_due) {
+            self.engine.alter(connection, load).map_err(|error| {
+                error.context(format!("cannot alter {}", load.name)).with_help(
+                    "drop the view, index or constraint that holds the column to its type, or alter it by hand",
+                )
+            })?;
+            self.altered.lock().extend(E::ALTER_COMMITS.then(|| load.name.clone()));
+        }
+        Ok(())
+    }
+
+    /// `copies` are the names for the numbered copies of the stages.
+    fn sift_in(&self, copies: &[TableName], loads: &[Staged<'_>], bin: &mut dyn Bin) -> Result<Vec<Tally>> {
+        let (engine, mut swaps) = (&self.engine, Vec::new());
+        let connection = &mut engine.connect(&self.cancel)?;
+        for (staged, copy) in loads.iter().zip(copies) {
+            let statements = sieve::number_sql(engine, copy, &self.sql(&self.record(staged.load)?.stage));
+            statements.iter().try_for_each(|statement| connection.execute(statement).map(drop))?;
+            swaps.push(Swap::new(engine, *staged, self.sql(copy)));
+        }
+        let mut sieve = Sieve { engine, connection, bin, swaps: &swaps, out: vec![BTreeMap::new(); loads.len()] };
+        sieve.take_out_unfit()?;
+        if loads.iter().all(|staged| staged.load.mode != Mode::Create) {
+            let keys = self.structure()?.items;
+            sieve.take_out_orphans(&keys, |table| self.key(table))?;
+            self.begin_altered(sieve.connection, loads)?;
+            sieve.take_out_refused(&parents_first(&swaps, &keys, |table| self.key(table)).0)?;
+            sieve.take_out_orphans(&keys, |table| self.key(table))?;
+        }
+        let Sieve { bin, out, .. } = sieve;
+        let keep = |(table, (swap, out)): (usize, (&Swap<'_>, _))| bin.keep(table, &sieve::out_sql(swap, out), out);
+        let tallies = swaps.iter().zip(&out).enumerate().map(keep).collect::<Result<Vec<Tally>>>()?;
+        // The trial's settings must not hold for this.
+        let connection = &mut engine.connect(&self.cancel)?;
+        engine.begin(connection, self.run.0)?;
+        for (swap, tally) in swaps.iter().zip(&tallies) {
+            let (stage, Some(pile)) = (&self.record(swap.load)?.stage, tally.piles.first()) else { continue };
+            connection.execute(&format!("DELETE FROM {}", self.sql(stage)))?;
+            connection.execute(&format!(
+                "INSERT INTO {} ({}) {}",
+                self.sql(stage),
+                swap.columns,
+                sieve::rest_sql(swap)
+            ))?;
+            self.note(connection, stage, |proof| Done { tally: tally.clone(), proof }.entry(stage, pile.lot))?;
+        }
+        boundary("sifted");
+        connection.execute("COMMIT").map(|_| tallies)
     }
 
     /// Adds to a record within the open transaction, unless another run has taken it over. `entry` gets a mark.
@@ -99,6 +157,10 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
 
     fn max_sessions(&self) -> usize {
         E::MAX_SESSIONS
+    }
+
+    fn locks_keys(&self) -> bool {
+        E::LOCKS_KEYS
     }
 
     fn wire(&self, load: &Load) -> Option<Wire> {
@@ -157,46 +219,30 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         // The rows were checked against the columns as they were, and the server would round them to new ones.
         let names: Vec<TableName> = loads.iter().map(|staged| staged.load.name.clone()).collect();
         for (name, now) in names.iter().zip(self.engine.describe(&names, IfExists::Append, &self.cancel)?) {
-            if now.map(|now| now.table.columns).as_ref() != self.planned_for.lock().get(name) {
+            let is_as_planned = now.map(|now| now.table.columns).as_ref() == self.planned_for.lock().get(name);
+            if !is_as_planned && !self.altered.lock().contains(name) {
                 return Err(
                     Error::failed(format!("someone altered {name} during the copy")).with_help("run the command again")
                 );
             }
         }
-        let (dialect, mut connection, mut swaps) =
-            (self.engine.dialect(), self.engine.connect(&self.cancel)?, Vec::new());
-        self.engine.begin(&mut connection, self.run.0)?;
-        for Staged { load, .. } in loads.iter().filter(|staged| !staged.load.alterations.is_empty()) {
-            self.engine.alter(&mut connection, load).map_err(|error| {
-                error.context(format!("cannot alter {}", load.name)).with_help(
-                    "drop the view, index or constraint that holds the column to its type, or alter it by hand",
-                )
-            })?;
-        }
-        for &Staged { load, rows } in loads {
-            let names: Vec<String> = load.column_names().map(|name| dialect.quote(name)).collect();
-            let key = load.key_names().map(|name| dialect.quote(name)).collect();
-            let (table, own_rows, stage) =
-                (self.sql(&load.name), self.engine.own_rows(&load.name), self.sql(&self.record(load)?.stage));
-            let mut swap =
-                Swap { load, rows, matches: 0, table, own_rows, stage, columns: names.join(", "), names, key };
+        let removes = loads.iter().any(|staged| staged.load.mode == Mode::Delete);
+        let keys = if removes { self.structure()?.items } else { Vec::new() };
+        let (mut connection, mut swaps) = (self.engine.connect(&self.cancel)?, Vec::new());
+        self.begin_altered(&mut connection, loads)?;
+        for staged @ Staged { load, rows } in loads.iter().copied() {
+            let mut swap = Swap::new(&self.engine, staged, self.sql(&self.record(load)?.stage));
             if load.mode == Mode::Upsert {
                 swap.matches = swap.count_matches(&self.engine, &mut connection).map_err(|error| swap.failed(error))?;
                 swap.rows = rows.saturating_sub(swap.matches);
             }
-            if load.mode == Mode::Delete {
-                let matched = connection.execute(&swap.removal()).map_err(|error| swap.failed(error))?;
-                if matched != rows {
-                    let error = Error::failed(format!(
-                        "the keys of its {rows} extra rows pick {matched} rows, so none is removed"
-                    ));
-                    return Err(swap
-                        .failed(error)
-                        .with_help("make the key unique, or copy the table again with --if-exists replace"));
-                }
-                continue;
-            }
             swaps.push(swap);
+        }
+        let (removals, swaps): (Vec<_>, Vec<_>) = swaps.into_iter().partition(|swap| swap.load.mode == Mode::Delete);
+        for swap in parents_first(&removals, &keys, |table| self.key(table)).0.iter().rev() {
+            let refers = |key: &&Item| matches!(&key.detail, Detail::ForeignKey { parent, .. } if self.key(parent) == self.key(&swap.load.name));
+            swap.remove(&self.engine, &mut connection, &Vec::from_iter(keys.iter().filter(refers)))
+                .map_err(|error| swap.failed(error))?;
         }
         if !swaps.is_empty() {
             self.engine.swap(&mut connection, &swaps)?;
@@ -207,6 +253,18 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         }
         boundary("rows-moved");
         connection.execute("COMMIT").map(drop)
+    }
+
+    fn sift(&self, loads: &[Staged<'_>], bin: &mut dyn Bin) -> Result<Vec<Tally>> {
+        let name = |staged: &Staged<'_>| {
+            Ok(self.run.name(self.record(staged.load)?.stage.schema.clone(), fastrand::u32(1 << 31..)))
+        };
+        let copies = loads.iter().map(name).collect::<Result<Vec<_>>>()?;
+        let sifted = self.sift_in(&copies, loads, bin);
+        let dropped = self
+            .open_store(&Cancel::default())
+            .and_then(|mut store| copies.iter().try_for_each(|copy| store.destroy(copy)));
+        sifted.and_then(|tallies| dropped.map(|()| tallies))
     }
 
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
@@ -248,7 +306,11 @@ impl<E: SqlEngine> Session for SqlSession<'_, E> {
     fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<Tally, WriteError> {
         let (engine, stage) = (&self.target.engine, &self.target.record(load)?.stage);
         engine.begin(&mut self.connection, self.target.run.0)?;
-        let taken = engine.load(&mut self.connection, stage, load, inlet).map_err(|error| match error {
+        let taken = match inlet.sets_aside() {
+            true => bisect::load(engine, &mut self.connection, stage, load, inlet),
+            false => engine.load(&mut self.connection, stage, load, inlet),
+        };
+        let taken = taken.map_err(|error| match error {
             WriteError::Other(error) => in_users_terms(error, stage, load).into(),
             WriteError::Row { row, column, reason } => {
                 WriteError::Row { row, column, reason: reason.replace(&stage.name, &load.name.name) }

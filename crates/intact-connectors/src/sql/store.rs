@@ -136,12 +136,13 @@ impl<E: SqlEngine> Store for SqlStore<'_, E> {
         if !head.columns.iter().all(has) || (!record.is_placed && columns.len() != head.columns.len()) {
             return changed(&format!("{place} has other columns now"));
         }
-        let (table, rows) = (self.engine.own_rows(name), record.tally().rows.saturating_sub(record.refused()));
+        let (table, rows) = (self.engine.own_rows(name), record.tally().rows);
         let held: u64 = self.connection.number(&format!("SELECT {} FROM {table}", E::COUNT))?;
         if held != rows {
             return changed(&format!("{place} has {held} rows, and was left with {rows}"));
         }
-        let marks: Vec<&str> = record.parts.values().map(|done| done.proof.as_str()).collect();
+        let marks: Vec<&str> =
+            record.parts.values().chain(record.siftings.values()).map(|done| done.proof.as_str()).collect();
         if record.seal.is_none() && self.engine.written_since(&mut self.connection, &table, &marks)? {
             return changed(&format!("someone has written to {place}"));
         }

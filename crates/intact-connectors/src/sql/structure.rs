@@ -56,13 +56,29 @@ fn join(items: &mut Vec<Item>, next: Item) {
 
 impl StructureQueries<'_> {
     pub fn read(&self, connection: &mut impl Connection) -> Result<Structure> {
+        let (indexes, foreign_keys) = (connection.rows(self.indexes)?, connection.rows(self.foreign_keys)?);
+        let columns = self.columns.iter().map(|query| connection.rows(query)).collect::<Result<Vec<_>>>()?.concat();
+        let code = connection.rows(self.code)?.into_iter().map(|[name]| name).collect();
+        StructureRows { indexes, foreign_keys, columns, code }.join()
+    }
+}
+
+/// The answers to [`StructureQueries`].
+#[derive(Default)]
+pub(crate) struct StructureRows {
+    pub indexes: Vec<[String; 7]>,
+    pub foreign_keys: Vec<[String; 11]>,
+    pub columns: Vec<[String; 8]>,
+    pub code: Vec<String>,
+}
+
+impl StructureRows {
+    pub fn join(self) -> Result<Structure> {
         let mut items = Vec::new();
-        for [head @ .., unique, descends] in connection.rows::<7>(self.indexes)? {
+        for [head @ .., unique, descends] in self.indexes {
             join(&mut items, item(head, Detail::Index { unique: unique == "1", descending: vec![descends == "1"] }));
         }
-        for [head @ .., schema, table, column, on_delete, on_update, manner] in
-            connection.rows::<11>(self.foreign_keys)?
-        {
+        for [head @ .., schema, table, column, on_delete, on_update, manner] in self.foreign_keys {
             let action = |event, action: &str| ACTIONS.contains(&action).then(|| format!(" ON {event} {action}"));
             let [matching, deferrable, deferred] =
                 MANNERS.map(|words| manner.contains(words).then(|| format!(" {words}")));
@@ -70,8 +86,7 @@ impl StructureQueries<'_> {
             let (parent, rules) = (table_name(&schema, &table), rules.into_iter().flatten().collect());
             join(&mut items, item(head, Detail::ForeignKey { parent, parent_columns: vec![column], rules }));
         }
-        let columns = self.columns.iter().map(|query| connection.rows::<8>(query)).collect::<Result<Vec<_>>>()?;
-        for [head @ .., kind, value, step] in columns.into_iter().flatten() {
+        for [head @ .., kind, value, step] in self.columns {
             let number = |text: &str| text.parse().map_err(|_| odd_answer());
             let detail = match kind.as_str() {
                 "identity" => Some(Detail::Identity { last: number(&value)?, step: number(&step)? }),
@@ -80,6 +95,6 @@ impl StructureQueries<'_> {
             };
             items.extend(detail.map(|detail| item(head, detail)));
         }
-        Ok(Structure { items, code: connection.rows(self.code)?.into_iter().map(|[name]| name).collect() })
+        Ok(Structure { items, code: self.code })
     }
 }

@@ -20,7 +20,7 @@ use super::lock::RunLock;
 use super::{Client, Database, alter, failure};
 use crate::Cancel;
 use crate::sql::{self, Connection, SqlEngine, Swap};
-use crate::target::{Inlet, WriteError, expect_rows};
+use crate::target::{Inlet, WriteError};
 
 fn existing(client: &mut Client, (mut table, ordinary): (Table, bool), probe: bool) -> Result<Existing> {
     let name = literal(&table.name.name);
@@ -43,6 +43,10 @@ impl SqlEngine for Database {
 
     const MAX_SESSIONS: usize = 1;
     const BEGIN: &str = "BEGIN IMMEDIATE";
+
+    fn moment_sql(value: &str) -> Option<String> {
+        Some(format!("rtrim(replace({value}, 'T', ' '), '0:. +Z')"))
+    }
 
     fn exact_sql(text: &str) -> String {
         format!("{text} COLLATE BINARY")
@@ -158,24 +162,31 @@ impl SqlEngine for Database {
             .map(drop)
     }
 
-    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
-        let before = orphans(client, swaps)?;
-        for swap @ Swap { table, stage, columns, .. } in swaps {
+    fn make_room(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        for swap @ Swap { table, .. } in swaps {
             swap.check_still_empty(client, &format!("SELECT 1 FROM {table}"))?;
             if swap.load.mode == Mode::Replace {
                 client.execute(&format!("DELETE FROM {table}")).map_err(|error| swap.failed(error))?;
             }
-            // OR ABORT overrides a table's own ON CONFLICT, which would drop or replace rows unseen.
-            if let Some(set) = swap.assignments("") {
-                let update = format!("UPDATE OR ABORT {table} AS t SET {set} FROM {stage} s WHERE {}", swap.same_key());
-                client
-                    .execute(&update)
-                    .and_then(|taken| expect_rows(swap.matches, taken))
-                    .map_err(|error| swap.failed(error))?;
-            }
-            let taken = client.execute(&format!("INSERT OR ABORT INTO {table} ({columns}) {}", swap.new_rows()));
-            taken.and_then(|taken| expect_rows(swap.rows, taken)).map_err(|error| swap.failed(error))?;
         }
+        Ok(())
+    }
+
+    /// OR ABORT overrides a table's own ON CONFLICT, which would drop or replace rows unseen.
+    fn put(
+        &self,
+        client: &mut Client,
+        swap @ Swap { table, stage, columns, .. }: &Swap<'_>,
+    ) -> Result<(Option<u64>, u64)> {
+        let update = |set| format!("UPDATE OR ABORT {table} AS t SET {set} FROM {stage} s WHERE {}", swap.same_key());
+        let updated = swap.assignments("").map(|set| client.execute(&update(set))).transpose()?;
+        Ok((updated, client.execute(&format!("INSERT OR ABORT INTO {table} ({columns}) {}", swap.new_rows()))?))
+    }
+
+    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        let before = orphans(client, swaps)?;
+        self.make_room(client, swaps)?;
+        swaps.iter().try_for_each(|swap| swap.put(self, client))?;
         match orphans(client, swaps)?.into_iter().zip(before).find(|((_, now), (_, before))| now > before) {
             Some(((table, _), _)) => {
                 Err(Error::failed(format!("rows of {table} would have no parent, against its foreign keys"))

@@ -30,6 +30,8 @@ const MASKED_FOR_USER: &str = "SELECT object_id, column_id FROM sys.columns WHER
 pub(super) struct Relation {
     pub id: String,
     pub table: Table,
+    /// One for each of its columns.
+    pub column_ids: Vec<String>,
     pub kind: Kind,
     pub unique_keys: Vec<Vec<String>>,
     /// A row-level security policy filters its rows.
@@ -101,8 +103,15 @@ impl Server {
             // Babelfish has a long name under another until it is spelled anew.
             if wanted.contains(&folded(&name)) || self.is_babelfish {
                 let (id, table, kind) = (row.get("object_id").to_owned(), Table::new(name), kind_of(&row));
-                let relation =
-                    Relation { id, table, kind, unique_keys: Vec::new(), is_filtered: false, trimming: None };
+                let relation = Relation {
+                    id,
+                    table,
+                    column_ids: Vec::new(),
+                    kind,
+                    unique_keys: Vec::new(),
+                    is_filtered: false,
+                    trimming: None,
+                };
                 found.insert(relation.id.clone(), relation);
             }
         }
@@ -168,6 +177,7 @@ fn read_columns(
         let (id, Some(relation)) = (column_id(row), found.get_mut(row.get("object_id"))) else { continue };
         let around = Surroundings { types: &types, xml_schemas: &xml_schemas, is_masked: masked.contains(&id) };
         relation.table.columns.push(column::described(row, &around));
+        relation.column_ids.push(row.get("column_id").to_owned());
         relation.trimming = column::trims(row).then(|| row.get("own").to_owned()).or(relation.trimming.take());
         // Its definition is empty for a user who may not see it.
         if let Some(how) = computed.get(&id).filter(|how| !how.is("is_persisted") && !how.get("definition").is_empty())

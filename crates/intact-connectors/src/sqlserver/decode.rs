@@ -55,7 +55,7 @@ fn push_text(bytes: &[u8], encoding: &EncodingType, out: &mut Vector) -> Option<
             let (text, malformed) = code_page::of(*collation)?.decode_without_bom_handling(bytes);
             out.push_bytes(text.as_bytes());
             if malformed {
-                out.flag_last(Risk::IllFormed, value::show_bytes(bytes));
+                out.flag_last(Risk::IllFormed, value::hex_text(bytes));
             }
         }
         _ => return None,
@@ -80,7 +80,7 @@ fn push_utf16(bytes: &[u8], out: &mut Vector) {
     if char::decode_utf16(units()).all(|character| character.is_ok()) {
         return out.push_with(write);
     }
-    let shown = char::decode_utf16(units().take(120)).map(|character| match character {
+    let shown = char::decode_utf16(units()).map(|character| match character {
         Ok(character) => character.escape_debug().to_string(),
         Err(half) => format!("\\u{{{:x}}}", half.unpaired_surrogate()),
     });
@@ -155,7 +155,7 @@ impl<'a> Decoder<'a> {
         let decoded = push_text(bytes, encoding, &mut text);
         self.with(column, |_, out| {
             decoded.map(|()| out.push_with(|packed| variant::pack(&typed, text.bytes(0), packed)))?;
-            text.flaws().iter().for_each(|flaw| out.flag_last(flaw.risk, flaw.shown.clone()));
+            text.flaws().iter().for_each(|flaw| out.flag_last(flaw.risk, flaw.whole.clone()));
             Some(())
         });
     }

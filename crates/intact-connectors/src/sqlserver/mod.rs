@@ -13,6 +13,7 @@ mod load;
 mod server;
 mod settings;
 mod source;
+mod structure;
 mod target;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! Reading: under one snapshot where the database allows that, and in ranges of an integer key.
 
+use intact_core::structure::Structure;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -112,6 +113,10 @@ impl Source for SqlServerSource {
         let masked = "the database has masked columns, and from any that the query reads this user gets the masks";
         table.notes.extend(self.client.lock().any(MASKS)?.then(|| masked.to_owned()));
         Ok(table)
+    }
+
+    fn structure(&mut self) -> Result<Structure> {
+        self.server.structure(&mut self.client.lock())
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {

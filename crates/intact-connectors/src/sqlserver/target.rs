@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use intact_core::convert::{Risk, ServerRisk};
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::tsql::{TSql, base_name, collation, literal};
-use intact_core::plan::{IfExists, Load, LoadColumn, Mode};
+use intact_core::plan::{Clause, IfExists, Load, LoadColumn, Mode};
 use intact_core::schema::{Existing, Generator, OWN_PREFIX, TableName};
-use intact_core::{Error, Result};
+use intact_core::structure::{Detail, Item, Structure};
+use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 
 use super::catalog::{Kind, Relation, folded};
@@ -33,7 +34,7 @@ pub(super) struct SqlServerTarget {
 #[derive(Default)]
 struct Ties {
     identity: Option<String>,
-    referrers: Vec<TableName>,
+    is_referred: bool,
 }
 
 /// Whether the server parses the column's text, and may not give it back as it was.
@@ -71,7 +72,7 @@ impl SqlServerTarget {
         run: &HashSet<TableName>,
         if_exists: IfExists,
     ) -> Result<Existing> {
-        let Relation { id, mut table, kind, unique_keys, is_filtered, trimming } = relation;
+        let Relation { id, mut table, kind, unique_keys, is_filtered, trimming, .. } = relation;
         let (triggers, keys): (Vec<_>, Vec<_>) =
             tied.iter().filter(|[own, ..]| *own == id).partition(|[.., name]| name.is_empty());
         let referrers: Vec<TableName> =
@@ -97,53 +98,57 @@ impl SqlServerTarget {
             && client.any(&format!("SELECT 1 FROM {}", self.server.sql(&table.name)))?;
         table.notes.extend((!triggers.is_empty()).then(|| sql::TRIGGER_NOTE.to_owned()));
         let identity = table.columns.iter().find(|column| column.traits.generator == Some(Generator::Identity));
-        let ties = Ties {
-            identity: identity.map(|column| column.name.clone()),
-            referrers: referrers.iter().map(folded).collect(),
-        };
+        let ties = Ties { identity: identity.map(|column| column.name.clone()), is_referred: !referrers.is_empty() };
         self.ties.lock().insert(folded(&table.name), ties);
         Ok(Existing { table, unique_keys, has_rows, obstacle })
     }
 
-    /// Each table after those that it has a foreign key to. A cycle is left for the server to turn down.
-    fn parents_first<'s, 'a>(&self, swaps: &'s [Swap<'a>]) -> Vec<&'s Swap<'a>> {
-        let ties = self.ties.lock();
-        let (mut left, mut ordered) = (swaps.iter().collect::<Vec<_>>(), Vec::new());
-        while !left.is_empty() {
-            let children: HashSet<&TableName> = left
-                .iter()
-                .filter_map(|swap| ties.get(&folded(&swap.load.name)))
-                .flat_map(|ties| &ties.referrers)
-                .collect();
-            let (waiting, ready): (Vec<_>, Vec<_>) =
-                left.into_iter().partition(|swap| children.contains(&folded(&swap.load.name)));
-            (ordered, left) = if ready.is_empty() {
-                ([ordered, waiting].concat(), ready)
+    /// The statements that switch foreign keys off, and those that check them and switch them on again.
+    fn suspend(&self, keys: &[&Item]) -> [Vec<String>; 2] {
+        let (dialect, mut statements) = (self.dialect(), [Vec::new(), Vec::new()]);
+        for Item { table, name, columns, detail, .. } in keys {
+            let Detail::ForeignKey { parent, parent_columns, rules } = detail else { continue };
+            let (alter, own) = (format!("ALTER TABLE {}", self.server.sql(table)), dialect.quote(name));
+            let [off, on] = if self.server.is_babelfish {
+                let [columns, referred] =
+                    [columns, parent_columns].map(|names| dialect.name_list(&mut names.iter().map(String::as_str)));
+                let key = format!("FOREIGN KEY ({columns}) REFERENCES {} ({referred}){rules}", self.server.sql(parent));
+                [format!("DROP CONSTRAINT {own}"), format!("ADD CONSTRAINT {own} {key}")]
             } else {
-                ([ordered, ready].concat(), waiting)
+                [format!("NOCHECK CONSTRAINT {own}"), format!("WITH CHECK CHECK CONSTRAINT {own}")]
             };
+            statements[0].push(format!("{alter} {off}"));
+            statements[1].push(format!("{alter} {on}"));
         }
-        ordered
+        statements
     }
 
-    /// Fails at the first value that would read back otherwise once the server has parsed it.
+    /// The condition of the values that would read back otherwise once the server has parsed them.
+    fn respelled_sql(&self, column: &LoadColumn) -> String {
+        let name = self.dialect().quote(&column.name);
+        let back = format!("CAST(TRY_CAST({name} AS {}) AS nvarchar(max))", column.ty.name);
+        let same = format!("{back} + '.' = ({name} + '.') COLLATE {}", collation::FOR_KEYS);
+        format!("{name} IS NOT NULL AND CASE WHEN {same} THEN 0 ELSE 1 END = 1")
+    }
+
+    /// Fails at the first of them.
     fn check_respelling(&self, client: &mut Client, stage: &str, load: &Load, column: &LoadColumn) -> Result<()> {
         let dialect = self.dialect();
         let (name, ty) = (dialect.quote(&column.name), &column.ty.name);
         let pair =
             |key: &str| format!("{}, CONVERT(nvarchar(4000), {})", literal(&format!("{key} = ")), dialect.quote(key));
         let key = load.key_names().map(pair).collect::<Vec<_>>().join(", ', ', ");
-        let back = format!("CAST(TRY_CAST({name} AS {ty}) AS nvarchar(max))");
-        let same = format!("{back} + '.' = ({name} + '.') COLLATE {}", collation::FOR_KEYS);
         let query = format!(
-            "SELECT TOP 1 CONCAT('', {}), LEFT({name}, 120) FROM {stage} WHERE {name} IS NOT NULL AND CASE WHEN {same} THEN 0 ELSE 1 END = 1",
-            if key.is_empty() { "''" } else { &key }
+            "SELECT TOP 1 CONCAT('', {}), LEFT({name}, 120) FROM {stage} WHERE {}",
+            if key.is_empty() { "''" } else { &key },
+            self.respelled_sql(column)
         );
         let Some([key, value]) = client.rows(&query)?.pop() else { return Ok(()) };
         let lines =
             format!("\n  table:  {}\n  column: {}\n  key:    {key}\n  value:  {value:?}", load.name, column.name);
         Err(Error::failed(Risk::Server(ServerRisk::Respelled).reason(ty) + &lines)
-            .with_help("cast the column to nvarchar(max)"))
+            .with_help("cast the column to nvarchar(max)")
+            .because(Cause::Data))
     }
 }
 
@@ -154,6 +159,8 @@ impl SqlEngine for SqlServerTarget {
     const BEGIN: &str = "BEGIN TRANSACTION";
     const COUNT: &str = "COUNT_BIG(*)";
     const LONG_TEXT: &str = "varchar(max)";
+    const SAVEPOINT: [&str; 3] = ["SAVE TRANSACTION attempt", "ROLLBACK TRANSACTION attempt", ""];
+    const FAIL_EARLY: Option<&str> = Some("SET XACT_ABORT OFF");
 
     fn text_sql(value: &str) -> String {
         format!("CONVERT(nvarchar(4000), {value})")
@@ -258,7 +265,10 @@ impl SqlEngine for SqlServerTarget {
         } else {
             let columns = dialect.name_list(&mut load.column_names());
             statements.push(dialect.create_table(&load.name, load, false));
-            statements.push(format!("INSERT INTO {table} WITH (TABLOCK) ({columns}) SELECT {columns} FROM {stage}"));
+            let is_numbered = load.columns.iter().any(|column| matches!(column.clause, Some(Clause::Identity { .. })));
+            let switch = |state| is_numbered.then(|| format!("SET IDENTITY_INSERT {table} {state}"));
+            let insert = format!("INSERT INTO {table} WITH (TABLOCK) ({columns}) SELECT {columns} FROM {stage}");
+            statements.extend([switch("ON"), Some(insert), switch("OFF")].into_iter().flatten());
             statements.push(format!("DROP TABLE {stage}"));
         }
         if !load.key.is_empty() {
@@ -272,9 +282,8 @@ impl SqlEngine for SqlServerTarget {
     }
 
     /// `TRUNCATE` cannot be used on a table that a foreign key points to, and would start its identity over.
-    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
-        let ordered = self.parents_first(swaps);
-        for swap in ordered.iter().rev() {
+    fn make_room(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        for swap in swaps.iter().rev() {
             swap.check_still_empty(client, &format!("SELECT 1 FROM {} WITH (TABLOCKX, HOLDLOCK)", swap.table))?;
             if swap.load.mode == Mode::Replace {
                 client
@@ -282,24 +291,59 @@ impl SqlEngine for SqlServerTarget {
                     .map_err(|error| swap.failed(error))?;
             }
         }
-        for swap @ Swap { load, rows, table, stage, columns, .. } in ordered {
-            if let Some(set) = swap.assignments("") {
-                let update = format!("UPDATE t SET {set} FROM {table} t JOIN {stage} s ON {}", swap.same_key());
-                client.execute(&update).map_err(|error| swap.failed(error))?;
-            }
-            let identity = self.ties.lock().get(&folded(&load.name)).and_then(|ties| ties.identity.clone());
-            let switch =
-                |client: &mut Client, state| match load.column_names().any(|name| Some(name) == identity.as_deref()) {
-                    true => client.execute(&format!("SET IDENTITY_INSERT {table} {state}")).map(drop),
-                    false => Ok(()),
-                };
-            // A trigger's own statements have counts too, so the insert's is asked for by name.
-            let insert = format!("INSERT INTO {table} ({columns}) {}; SELECT ROWCOUNT_BIG()", swap.new_rows());
-            let moved = switch(client, "ON")
-                .and_then(|()| expect_rows(*rows, client.number(&insert)?))
-                .and_then(|()| switch(client, "OFF"));
-            moved.map_err(|error| swap.failed(error))?;
-        }
         Ok(())
+    }
+
+    fn put(
+        &self,
+        client: &mut Client,
+        swap @ Swap { load, table, stage, columns, .. }: &Swap<'_>,
+    ) -> Result<(Option<u64>, u64)> {
+        if let Some(set) = swap.assignments("") {
+            client.execute(&format!("UPDATE t SET {set} FROM {table} t JOIN {stage} s ON {}", swap.same_key()))?;
+        }
+        let identity = self.ties.lock().get(&folded(&load.name)).and_then(|ties| ties.identity.clone());
+        let switch =
+            |client: &mut Client, state| match load.column_names().any(|name| Some(name) == identity.as_deref()) {
+                true => client.execute(&format!("SET IDENTITY_INSERT {table} {state}")).map(drop),
+                false => Ok(()),
+            };
+        switch(client, "ON")?;
+        // A trigger's own statements have counts too, so the insert's is asked for by name.
+        let inserted =
+            client.number(&format!("INSERT INTO {table} ({columns}) {}; SELECT ROWCOUNT_BIG()", swap.new_rows()));
+        let switched = switch(client, "OFF");
+        inserted.and_then(|inserted| switched.map(|()| (None, inserted)))
+    }
+
+    fn copy_sql(&self, table: &TableName, stage: &str, columns: &str, first: &str) -> Vec<String> {
+        let table = self.server.sql(table);
+        vec![
+            format!("SELECT {columns}, s.* INTO {table} FROM {stage} s"),
+            format!("CREATE INDEX by_row ON {table} ({first})"),
+        ]
+    }
+
+    fn unfit(&self, load: &Load) -> Vec<(String, String)> {
+        let reason = |column: &LoadColumn| Risk::Server(ServerRisk::Respelled).reason(&column.ty.name);
+        let respelled = load.columns.iter().filter(|column| is_respelled(column));
+        respelled.map(|column| (self.respelled_sql(column), format!("{}: {}", column.name, reason(column)))).collect()
+    }
+
+    fn structure(&self, client: &mut Client) -> Result<Structure> {
+        self.server.structure(client)
+    }
+
+    fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
+        let is_referred =
+            |swap: &Swap<'_>| self.ties.lock().get(&folded(&swap.load.name)).is_some_and(|it| it.is_referred);
+        let has_keys = swaps.len() > 1 && swaps.iter().any(is_referred);
+        let keys = if has_keys { self.server.structure(client)?.items } else { Vec::new() };
+        let (ordered, circular) = sql::parents_first(swaps, &keys, folded);
+        let [off, on] = self.suspend(&circular);
+        off.iter().try_for_each(|statement| client.execute(statement).map(drop))?;
+        self.make_room(client, &ordered)?;
+        ordered.iter().try_for_each(|swap| swap.put(self, client))?;
+        on.iter().try_for_each(|statement| client.execute(statement).map(drop))
     }
 }

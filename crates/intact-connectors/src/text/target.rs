@@ -325,6 +325,7 @@ impl Session for &TextTarget {
         let (stage, domains) = (self.stage_of(load)?, Vec::from_iter(load.columns.iter().map(|column| &column.domain)));
         let (mut stage, mut taken) = (stage.lock(), 0);
         while let Some(rows) = inlet.next()? {
+            let mut refused = Vec::new();
             for row in 0..rows.len {
                 if !self.add_row(&mut stage, |shape, out| shape.write(&self.format, &domains, &rows, row, out))? {
                     let lacks = |cell| matches!(cell, Some(Cell::Bytes(text)) if write::encode(self.encoding, &mut text.to_vec(), 0).is_none());
@@ -333,14 +334,13 @@ impl Session for &TextTarget {
                         .iter()
                         .zip(&load.columns)
                         .position(|(values, column)| column.ty.name == "text" && lacks(values.get(row)));
-                    return Err(WriteError::Row {
-                        row,
-                        column,
-                        reason: format!("{} lacks one of its characters", self.encoding.name()),
-                    });
+                    stage.rows -= 1;
+                    refused.push((row, column));
                 }
             }
-            taken += rows.len as u64;
+            taken += (rows.len - refused.len()) as u64;
+            let reason = || format!("{} lacks one of its characters", self.encoding.name());
+            refused.into_iter().try_for_each(|(row, column)| inlet.refuse(row, column, reason()))?;
         }
         let done = Done { tally: inlet.conclude(taken)?, proof: String::new() };
         self.shelf.commit_part(&stage.file, part, &done)?;

@@ -111,6 +111,11 @@ pub trait Dialect: Send + Sync {
         true
     }
 
+    /// The limit on the bytes of an index's entry, if these types can pass it.
+    fn exceeded_index_bytes(&self, _types: &[&ColumnType]) -> Option<u64> {
+        None
+    }
+
     /// Changes types until the table is within the limits on rows and keys, or says which limit it breaks.
     fn fit_table(&self, columns: &mut [Candidate<'_>]) -> Result<(), String>;
 

@@ -50,6 +50,7 @@ pub trait SqlDialect: Dialect {
 
     fn column_sql(&self, column: &LoadColumn) -> String {
         let clause = match &column.clause {
+            Some(Clause::Identity { step }) => format!(" IDENTITY(1, {step})"),
             Some(Clause::Sparse) => " SPARSE".to_owned(),
             Some(Clause::Default { sql, .. }) => format!(" DEFAULT {sql}"),
             None => String::new(),

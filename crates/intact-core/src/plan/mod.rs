@@ -19,6 +19,7 @@ mod table;
 mod tests;
 
 pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Purpose, Run};
+pub use remedy::shell_word;
 pub use report::{
     Change, ChangeKind, ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan,
 };
@@ -96,8 +97,15 @@ pub struct LoadColumn {
 /// What a column's definition has beside its type.
 #[derive(Clone, Debug)]
 pub enum Clause {
+    /// SQL Server numbers the column.
+    Identity {
+        step: i128,
+    },
     Sparse,
-    Default { sql: String, sequence: Option<Sequence> },
+    Default {
+        sql: String,
+        sequence: Option<Sequence>,
+    },
 }
 
 /// A column whose values the target works out.

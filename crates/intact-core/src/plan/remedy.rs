@@ -126,7 +126,7 @@ pub(super) fn by_hand(summary: impl Into<String>) -> Remedy {
     Remedy { summary: summary.into(), flag: None, toml: None }
 }
 
-fn shell_word(text: &str) -> String {
+pub fn shell_word(text: &str) -> String {
     if !text.starts_with('=') && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.=".contains(c)) {
         text.to_owned()
     } else {

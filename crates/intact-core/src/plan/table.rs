@@ -70,9 +70,12 @@ impl<'a> TargetPlanner<'a> {
             return Err(Error::usage(format!("{} has no rows to update, so it takes no upsert", dialect.engine()))
                 .with_help("choose --if-exists append or --if-exists replace"));
         }
-        if !choices.with.is_empty() && ![Engine::Postgres, Engine::Mysql, Engine::Sqlite].contains(&dialect.engine()) {
+        if !choices.with.is_empty()
+            && ![Engine::Postgres, Engine::Mysql, Engine::SqlServer, Engine::Sqlite]
+                .contains(&dialect.engine().family())
+        {
             return Err(Error::usage(format!(
-                "--with is for PostgreSQL, MySQL and SQLite, and the target is {}",
+                "--with is for PostgreSQL, MySQL, SQL Server and SQLite, and the target is {}",
                 dialect.engine()
             )));
         }
@@ -190,8 +193,11 @@ impl<'a> TargetPlanner<'a> {
             loads.push(load);
         }
         if let Some(sql) = self.dialect.sql().filter(|_| !self.choices.with.is_empty()) {
-            super::structure::Builder { source: self.source, sql, choices: self.choices, loads: &loads }
-                .add_to(&mut tables)?;
+            let builder = super::structure::Builder { source: self.source, sql, choices: self.choices, loads: &loads };
+            for (table, name, clause) in builder.add_to(&mut tables)? {
+                let named = loads[table].columns.iter_mut().filter(|column| column.name == name);
+                named.for_each(|column| column.clause = Some(clause.clone()));
+            }
         }
         ddl.iter_mut().for_each(|ddl| tables.iter().zip(&loads).for_each(|(table, load)| ddl.add(table, load)));
         planned.plan.targets.push(TargetPlan {

@@ -38,14 +38,13 @@ const SETTINGS: [&str; 8] = [
     "timeFormat",
 ];
 /// An activity's settings that bear on its rows, each under its side, with what stands in for it here.
-const NOT_FOLLOWED: [(&str, &str, &str); 7] = [
+const NOT_FOLLOWED: [(&str, &str, &str); 6] = [
     ("source", "sqlReaderQuery sqlReaderStoredProcedureName oracleReaderQuery query", "give the query with --query"),
     ("source", "dateFilterColumn", "every row of the source is copied"),
     ("sink", "preCopyScript", "to empty the table first, add --if-exists replace"),
     ("sink", "upsertSettings", "rows are updated only under --if-exists upsert"),
     ("sink", "sqlWriterStoredProcedureName", "rows go into the table"),
-    ("", "enableSkipIncompatibleRow", "a row that does not fit stops the run"),
-    ("", "redirectIncompatibleRowSettings", "a row that does not fit stops the run"),
+    ("", "redirectIncompatibleRowSettings", "rows are set aside in the folder that --rejects names"),
 ];
 
 /// The files' texts, and what the user says beside them.
@@ -65,6 +64,8 @@ pub struct Translation {
     pub files: [FileSettings; 2],
     /// What the activity says that is not followed.
     pub notes: Vec<String>,
+    /// The activity goes on past a row that does not fit.
+    pub skips_rows: bool,
 }
 
 struct Translator<'a> {
@@ -155,8 +156,9 @@ pub fn translate(request: &Request<'_>) -> Result<Translation> {
     let is_upsert = properties["sink"]["writeBehavior"].as_str().is_some_and(|way| way.eq_ignore_ascii_case("upsert"));
     let map =
         TableMap { columns, selects, key: key.filter(|_| is_upsert).unwrap_or_default(), records, declared, expected };
+    let skips_rows = own.flag(properties, "enableSkipIncompatibleRow", false)?;
     let notes = own.datasets.into_iter().flat_map(|dataset| dataset.notes).chain(not_followed(properties)).collect();
-    Ok(Translation { map, files, notes })
+    Ok(Translation { map, files, notes, skips_rows })
 }
 
 fn not_followed(properties: &Value) -> Vec<String> {

@@ -116,7 +116,7 @@ pub fn show_text(text: &[u8]) -> String {
     show(&Domain::Opaque(String::new()), Some(Cell::Bytes(text)))
 }
 
-/// Bytes that are not text, for a message.
-pub fn show_bytes(bytes: &[u8]) -> String {
-    show(&Domain::binary(u64::MAX), Some(Cell::Bytes(bytes)))
+/// Bytes that are not text, as `\x` and hexadecimal.
+pub fn hex_text(bytes: &[u8]) -> String {
+    format!("\\x{}", hex::encode(bytes))
 }

@@ -109,6 +109,15 @@ impl TableVerification {
 }
 
 impl Verification {
+    /// Whether each table of the copy is the same but for no more source rows than that copy set aside.
+    pub fn lacks_only_rejects(&self, copy: &crate::Summary) -> bool {
+        let copied = copy.targets.iter().flat_map(|target| &target.tables);
+        self.targets.iter().flat_map(|target| &target.tables).zip(copied).all(|(found, copied)| {
+            // A row whose key the table has already shows as changed, and one that it has whole does not show.
+            found.exists && found.extra == 0 && found.missing + found.changed <= copied.rejected
+        })
+    }
+
     /// Whether every table of every target is the same as the source's.
     pub fn is_same(&self) -> bool {
         self.targets.iter().flat_map(|target| &target.tables).all(TableVerification::is_same)

@@ -6,7 +6,7 @@ use crate::dialect::limits::{Candidate, limit_columns, limit_key_columns, move_w
 use crate::domain::{Domain, TemporalKind, TextForm};
 use crate::schema::{Attributes, ColumnType};
 
-const MAX_KEY_BYTES: u64 = 3072;
+pub(super) const MAX_KEY_BYTES: u64 = 3072;
 const MAX_ROW_BYTES: u64 = 65_535;
 /// Half a 16 kB page, less a record's header and system columns.
 const MAX_IN_PAGE_BYTES: u64 = 8126 - 30;
@@ -19,7 +19,7 @@ pub(super) fn is_large(ty: &ColumnType) -> bool {
 }
 
 /// The most bytes that a value takes.
-fn width(ty: &ColumnType) -> u64 {
+pub(super) fn width(ty: &ColumnType) -> u64 {
     let packed = |digits: u64| digits / 9 * 4 + (digits % 9).div_ceil(2);
     match &ty.domain {
         Domain::Text(text) if text.form == TextForm::Free => {

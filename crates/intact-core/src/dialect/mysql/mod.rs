@@ -203,6 +203,10 @@ impl Dialect for MySql {
         !limits::is_large(ty)
     }
 
+    fn exceeded_index_bytes(&self, types: &[&ColumnType]) -> Option<u64> {
+        Some(limits::MAX_KEY_BYTES).filter(|most| types.iter().copied().map(limits::width).sum::<u64>() > *most)
+    }
+
     fn fit_table(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
         self.fit_key(columns)?;
         self.fit_row(columns)

@@ -8,7 +8,7 @@ use crate::domain::{Domain, Gaps, TemporalDomain, TemporalKind};
 use crate::schema::ColumnType;
 
 pub(super) const CLUSTERED_BYTES: u64 = 900;
-const NONCLUSTERED_BYTES: u64 = 1700;
+pub(super) const NONCLUSTERED_BYTES: u64 = 1700;
 const ROW_BYTES: u64 = 8060;
 /// What a value that has moved off the page leaves in it, with its offset.
 const OFF_PAGE_BYTES: u64 = 26;

@@ -1,0 +1,42 @@
+//! The order in which tables with foreign keys can be filled.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use intact_core::schema::TableName;
+use intact_core::structure::{Detail, Item};
+
+use super::Swap;
+
+/// Each table after those that it refers to, and the foreign keys that a circle leaves against that order.
+pub(crate) fn parents_first<'a, 'k, K: Eq + Hash>(
+    swaps: &[Swap<'a>],
+    keys: &'k [Item],
+    key_of: impl Fn(&TableName) -> K,
+) -> (Vec<Swap<'a>>, Vec<&'k Item>) {
+    let places: HashMap<K, usize> = swaps.iter().map(|swap| key_of(&swap.load.name)).zip(0..).collect();
+    let mut parents = vec![Vec::new(); swaps.len()];
+    for key in keys {
+        if let Detail::ForeignKey { parent, .. } = &key.detail
+            && let (Some(&child), Some(&parent)) = (places.get(&key_of(&key.table)), places.get(&key_of(parent)))
+            && child != parent
+        {
+            parents[child].push((parent, key));
+        }
+    }
+    let (mut is_seen, mut is_done) = (vec![false; swaps.len()], vec![false; swaps.len()]);
+    let (mut ordered, mut circular) = (Vec::new(), Vec::new());
+    let mut path: Vec<usize> = (0..swaps.len()).rev().collect();
+    while let Some(&table) = path.last() {
+        is_seen[table] = true;
+        match parents[table].pop() {
+            Some((parent, _)) if !is_seen[parent] => path.push(parent),
+            Some((parent, key)) => circular.extend((!is_done[parent]).then_some(key)),
+            None => {
+                ordered.extend((!std::mem::replace(&mut is_done[table], true)).then(|| swaps[table].clone()));
+                path.pop();
+            }
+        }
+    }
+    (ordered, circular)
+}
