@@ -13,7 +13,7 @@ from judge import assert_same
 from stores import ENGINES, TARGETS
 
 DATABASES = ["postgres", "mysql", "sqlite", "sqlserver"]
-SIMPLE = {"id": "int", "v": "varchar(9)"}
+SIMPLE = {"id": "bigint", "v": "varchar(9)"}
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_rows_of_every_type_can_be_mended_and_loaded(new, aside, tmp_path, engin
         (file := tmp_path / "intact.toml").write_text(f"""version = 1
             source.url = "{source.url}"
             targets = [{{ url = "{target.url}" }}]
-            tables.t.add = [{{ name = "extra", value = "oops" }}]""")
+            tables.t.add = [{{ name = "extra", value = "oops", cast = "integer" }}]""")
         output = intact("copy", "--file", file, *aside, code=5).stdout
         load_back(output, target, lambda text: text.replace('"extra":"oops"', '"extra":1'))
         target.run("ALTER TABLE t DROP extra")
@@ -94,7 +94,7 @@ def test_rows_that_break_a_tables_constraints_are_set_aside(new, aside, to, if_e
     good = [(n, f"v{n}") for n in range(2, 200)]
     bad = [(200, "v7"), (201, "no"), (9, "again")]
     source, target = new("sqlite").create("t", SIMPLE, good + bad), new(to)
-    target.run("CREATE TABLE t (id int PRIMARY KEY, v varchar(9) NOT NULL UNIQUE CHECK (v <> 'no'))")
+    target.run("CREATE TABLE t (id bigint PRIMARY KEY, v varchar(9) NOT NULL UNIQUE CHECK (v <> 'no'))")
     target.run("INSERT INTO t VALUES (1, 'old')")
     found = sift(source, target, "--if-exists", if_exists, *aside)["t"]
     assert sorted(row for row, _ in found) == sorted(bad) and all(reason for _, reason in found)
@@ -105,8 +105,8 @@ def test_rows_that_break_a_tables_constraints_are_set_aside(new, aside, to, if_e
 def test_orphans_are_set_aside_with_the_rows_that_hang_from_them(new, aside, to):
     source = new("sqlite").create("a", {"id": "int", "b": "int"}, [(1, 1), (2, 2), (3, 3), (4, None), (5, 9)])
     source.create("b", {"id": "int", "up": "int"}, [(1, 4), (2, 7), (3, 2), (4, None)])
-    target = new(to).run("""CREATE TABLE b (id int PRIMARY KEY, up int, FOREIGN KEY (up) REFERENCES b (id));
-        CREATE TABLE a (id int PRIMARY KEY, b int, FOREIGN KEY (b) REFERENCES b (id))""")
+    target = new(to).run("""CREATE TABLE b (id bigint PRIMARY KEY, up bigint, FOREIGN KEY (up) REFERENCES b (id));
+        CREATE TABLE a (id bigint PRIMARY KEY, b bigint, FOREIGN KEY (b) REFERENCES b (id))""")
     found = sift(source, target, *aside)
     assert {name: sorted(row[0] for row, _ in rows) for name, rows in found.items()} == {"a": [2, 3, 5], "b": [2, 3]}
     assert all("no parent" in reason for rows in found.values() for _, reason in rows)
@@ -127,17 +127,21 @@ def test_a_triggers_refusal_is_the_reason(new, aside, to):
     assert row == (13, "v") and "unlucky" in reason and len(target.rows()) == 19
 
 
-def test_a_files_row_is_named_by_its_line_and_bad_bytes_are_kept(new, aside, tmp_path):
-    (file := tmp_path / "t.csv").write_bytes(b"id,v\n1,a\nx,b\n3,c\xff\n")
-    found = sift(file, target := new("postgres").create("t", SIMPLE, []), *aside)["t"]
-    assert [row for row, _ in found] == [("x", "b"), (3, "\\x63ff")] and "line 3" in found[0][1]
-    assert target.rows() == [(1, "a")]
+def test_a_files_row_is_named_by_its_line(new, aside, tmp_path):
+    (file := tmp_path / "t.csv").write_text("id,v\n1,a\nx,b\n")
+    [(row, reason)] = sift(file, target := new("postgres").create("t", SIMPLE, []), *aside)["t"]
+    assert row == ("x", "b") and "line 3" in reason and target.rows() == [(1, "a")]
+
+
+def test_bytes_that_are_no_text_are_kept(new, aside):
+    source = new("sqlite").run("CREATE TABLE t (v text); INSERT INTO t VALUES (CAST(x'63ff' AS text))")
+    assert sift(source, new("postgres"), *aside)["t"][0][0] == ("\\x63ff",)
 
 
 @pytest.mark.parametrize("wrong", ["much too long", "no"])
 def test_one_row_past_the_limit_stops_the_run_and_leaves_nothing(new, aside, wrong):
-    source = new("sqlite").create("t", {"id": "int", "v": "text"}, [(1, "a"), (2, wrong), (3, wrong)], key=["id"])
-    target = new("postgres").run("CREATE TABLE t (id int, v varchar(9) CHECK (v <> 'no'))")
+    source = new("sqlite").create("t", SIMPLE, [(1, "a"), (2, wrong), (3, wrong)], key=["id"])
+    target = new("postgres").run("CREATE TABLE t (id bigint, v varchar(9) CHECK (v <> 'no'))")
     assert "more than 1 row" in intact("copy", source, target, *aside, "--max-rejects", "1", code=1).stderr
     assert (target.rows(), target.tables(), list(aside[1].iterdir())) == ([], ["t"], [])
     assert len(sift(source, target, *aside, "--max-rejects", "2")["t"]) == 2
@@ -148,7 +152,7 @@ def test_one_row_past_the_limit_stops_the_run_and_leaves_nothing(new, aside, wro
 def test_a_killed_run_sets_each_row_aside_once(new, aside, to, boundary):
     rows = [(n, {3: "x", 4: "-1"}.get(n % 500, "1"), "pad" * 30) for n in range(2000)]
     source = new("postgres").create("t", {"id": "int", "n": "text", "s": "text"}, rows, key=["id"])
-    target = new(to).run("CREATE TABLE t (id int, n int CHECK (n > 0), s text)")
+    target = new(to).run("CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n > 0), s text)")
     words = [source, target, "--cast=t.n=integer", "--part-size", "40kB", "--if-exists", "append", *aside]
     killed(boundary, "copy", *words, count=2 if boundary.startswith("part") else 1)
     assert sorted(row[0] for row, _ in sift(*words)["t"]) == [id for id, n, _ in rows if n != "1"]

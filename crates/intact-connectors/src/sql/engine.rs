@@ -20,6 +20,8 @@ pub(crate) trait SqlEngine: Send + Sync {
     const MAX_SESSIONS: usize = usize::MAX;
     const BEGIN: &str = "BEGIN";
     const COUNT: &str = "count(*)";
+    /// The window in which rows come as they are stored.
+    const AS_STORED: &str = "";
     /// The type for ASCII text of any length, and what follows the columns of a journal.
     const LONG_TEXT: &str = "text";
     const JOURNAL_OPTIONS: &str = "";

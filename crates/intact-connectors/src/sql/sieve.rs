@@ -29,8 +29,8 @@ pub(super) struct Sieve<'a, E: SqlEngine> {
     pub out: Vec<BTreeMap<u64, String>>,
 }
 
-pub(super) fn number_sql(engine: &impl SqlEngine, copy: &TableName, stage: &str) -> Vec<String> {
-    let columns = format!("ROW_NUMBER() OVER (ORDER BY (SELECT NULL)) AS {ROW}, 0 AS {IS_OUT}");
+pub(super) fn number_sql<E: SqlEngine>(engine: &E, copy: &TableName, stage: &str) -> Vec<String> {
+    let columns = format!("ROW_NUMBER() OVER ({}) AS {ROW}, 0 AS {IS_OUT}", E::AS_STORED);
     engine.copy_sql(copy, stage, &columns, ROW)
 }
 

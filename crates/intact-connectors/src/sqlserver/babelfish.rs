@@ -71,3 +71,8 @@ pub(super) fn collation(name: String) -> String {
 pub(super) fn stand_in(ty: &str) -> Option<&'static str> {
     (ty == "datetime").then_some("datetime2(3)")
 }
+
+/// It keeps an error for each lock that it turns down, and crashes at the sixth. One that reaches the client clears them.
+pub(super) fn forget_errors(client: &mut Client) {
+    let _ = client.execute("SELECT 1 / 0");
+}

@@ -158,6 +158,7 @@ impl SqlEngine for SqlServerTarget {
 
     const BEGIN: &str = "BEGIN TRANSACTION";
     const COUNT: &str = "COUNT_BIG(*)";
+    const AS_STORED: &str = "ORDER BY (SELECT NULL)";
     const LONG_TEXT: &str = "varchar(max)";
     const SAVEPOINT: [&str; 3] = ["SAVE TRANSACTION attempt", "ROLLBACK TRANSACTION attempt", ""];
     const FAIL_EARLY: Option<&str> = Some("SET XACT_ABORT OFF");
@@ -213,7 +214,11 @@ impl SqlEngine for SqlServerTarget {
             "DECLARE @result int; EXEC @result = sp_getapplock @Resource = N'intact {id}', @LockMode = 'Exclusive', \
              @LockOwner = 'Session', @LockTimeout = 0; SELECT @result"
         );
-        Ok(client.number::<i32>(&ask)? >= 0)
+        let is_taken = client.number::<i32>(&ask)? >= 0;
+        if !is_taken && self.server.is_babelfish {
+            babelfish::forget_errors(client);
+        }
+        Ok(is_taken)
     }
 
     fn unlock(&self, client: &mut Client, id: i64) -> Result<()> {

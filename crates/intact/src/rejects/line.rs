@@ -46,6 +46,9 @@ fn write(column: &Column, cell: Cell<'_>, out: &mut Vec<u8>) {
         return match Stored::unpack(packed) {
             Stored::Integer(int) => number::write_scaled(int.into(), 0, out),
             real @ Stored::Real(_) => real.write_literal(out),
+            Stored::Text(text) if str::from_utf8(text).is_err() => {
+                json::write_string(value::hex_text(text).as_bytes(), out)
+            }
             Stored::Text(text) => json::write_string(text, out),
             Stored::Blob(bytes) => json::write_in_file(&Domain::binary(u64::MAX), Some(Cell::Bytes(bytes)), out),
         };
