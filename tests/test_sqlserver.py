@@ -182,7 +182,8 @@ def test_float_keys_and_long_names_stay_distinct(new):
 
 def test_keys_that_differ_in_a_trailing_blank_are_never_merged(new):
     source = new("postgres").create("t", {"k": "varchar(3)"}, [("k",), ("k ",)], key=["k"])
-    assert "key-merge" in [finding["code"] for finding in columns(source, target := new("sqlserver"))["k"]["findings"]]
+    findings = columns(source, target := new("sqlserver"))["k"]["findings"]
+    assert "key-merge" in [finding["code"] for finding in findings]
     run = intact("copy", source, target, code=(0, 1))
     assert len(target.rows()) == 2 if run.returncode == 0 else target.tables() == []
 

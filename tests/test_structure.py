@@ -89,9 +89,11 @@ def test_numbering_keeps_a_zero_and_goes_on_past_deleted_rows_and_the_clock_is_a
     source = new("mysql").run("""SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO';
         CREATE TABLE t (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, at datetime(3) DEFAULT CURRENT_TIMESTAMP(3));
         INSERT INTO t (id) VALUES (0), (7), (90); DELETE FROM t WHERE id = 90""")
-    intact("copy", source, target := new(to), "--with", "identity,defaults")
+    # Babelfish numbers no more than 18 digits.
+    cast = ["--cast", "t.id=bigint"] if to == "sqlserver" else []
+    intact("copy", source, target := new(to), "--with", "identity,defaults", *cast)
     assert_same(source, target)
-    assert target.run("INSERT INTO t VALUES (DEFAULT, DEFAULT)").query("SELECT max(id), count(at) FROM t") == [(91, 3)]
+    assert target.run("INSERT INTO t (at) VALUES (DEFAULT)").query("SELECT max(id), count(at) FROM t") == [(91, 3)]
 
 
 @pytest.mark.parametrize("to", ["postgres", "sqlite"])

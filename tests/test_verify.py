@@ -85,7 +85,7 @@ def test_every_smallest_change_is_named(new, tmp_path, to):
 def nearest(value, ty, others):
     """One step away in its last place, where it has one."""
     if type(value) is int and not re.match("NUMERIC|year", str(ty)):
-        return value ^ 1
+        return value + 1000 if str(ty) == "timestamp[ns]" else value ^ 1
     if isinstance(value, Decimal):
         return Context(prec=99).subtract(value, Decimal(1).scaleb(value.as_tuple().exponent).copy_sign(value))
     if isinstance(value, float) and str(ty) in ("double", "REAL"):

@@ -36,7 +36,7 @@ impl Swap<'_> {
     fn respelled_moments<E: SqlEngine>(&self) -> Option<String> {
         let (mut columns, mut tests) = (self.key.clone(), Vec::new());
         for (key, at) in self.key.iter().zip(&self.load.key) {
-            let is_moment = matches!(self.load.columns[*at].domain, Domain::Temporal(_));
+            let is_moment = matches!(self.load.columns[*at].ty.domain.claimed(), Domain::Temporal(_));
             match E::moment_sql(key).zip(E::moment_sql(&format!("s.{key}"))).filter(|_| is_moment) {
                 Some((old, new)) => {
                     columns.push(format!("{old} AS _intact_{at}"));

@@ -76,3 +76,10 @@ pub(super) fn stand_in(ty: &str) -> Option<&'static str> {
 pub(super) fn forget_errors(client: &mut Client) {
     let _ = client.execute("SELECT 1 / 0");
 }
+
+/// A default that is a constant, without the cast that it shows around some.
+pub(super) fn constant(definition: &str) -> Option<String> {
+    let (value, _) = definition.strip_prefix("CAST(")?.rsplit_once(" AS ")?;
+    let text = value.trim_matches(['(', ')']).strip_prefix('\'')?.strip_suffix('\'')?;
+    (!text.replace("''", "").contains('\'')).then(|| format!("N'{text}'"))
+}

@@ -7,6 +7,7 @@ use intact_core::dialect::tsql::base_name;
 use intact_core::schema::Column;
 use intact_core::structure::Structure;
 
+use super::babelfish;
 use super::catalog::Relation;
 use super::client::{Client, Record};
 use super::server::Server;
@@ -48,7 +49,8 @@ impl Server {
             columns: all("identity_columns")?.iter().filter_map(|row| identity(&columns, row)).collect(),
             code: Vec::new(),
         };
-        rows.columns.extend(all("default_constraints")?.iter().filter_map(|row| default(&columns, row)));
+        rows.columns
+            .extend(all("default_constraints")?.iter().filter_map(|row| default(&columns, row, self.is_babelfish)));
         for row in client.records(CODE)? {
             let kind = if ["TR", "TA"].contains(&row.get("type").trim()) { "trigger" } else { "routine" };
             rows.code.push(format!("{kind} {}", row.get("name")));
@@ -112,9 +114,10 @@ fn identity(columns: &Columns<'_>, row: &Record) -> Option<[String; 8]> {
     Some([schema, table, name, name, "", "identity", &last, row.get("increment_value")].map(String::from))
 }
 
-fn default(columns: &Columns<'_>, row: &Record) -> Option<[String; 8]> {
+fn default(columns: &Columns<'_>, row: &Record, is_babelfish: bool) -> Option<[String; 8]> {
     let (relation, Column { name, ty, .. }) = columns.of(row, ["parent_object_id", "parent_column_id"])?;
-    let written = row.get("definition");
+    let constant = babelfish::constant(row.get("definition")).filter(|_| is_babelfish);
+    let written = constant.as_deref().unwrap_or(row.get("definition"));
     let mut bare = written;
     while let Some(inner) = bare.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
         bare = inner;

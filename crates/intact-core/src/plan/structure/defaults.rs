@@ -28,6 +28,11 @@ fn converted(text: &str, source: &Column, column: &LoadColumn) -> Option<String>
 impl Builder<'_> {
     pub(super) fn default(&self, table: usize, column: &LoadColumn, default: &DefaultValue) -> Made {
         let source = &self.source.tables[table].columns[column.source];
+        let clock = |domain: &Domain| match domain {
+            Domain::Temporal(time) => Some(*time),
+            Domain::Zoned(zoned) => Some(zoned.instant),
+            _ => None,
+        };
         let value = match (default, &column.domain) {
             (DefaultValue::Other(sql), _) => return Err(format!("{sql} has no sure equivalent")),
             (
@@ -38,6 +43,7 @@ impl Builder<'_> {
                 | Domain::Float(_)
                 | Domain::Text(_)
                 | Domain::Temporal(_)
+                | Domain::Zoned(_)
                 | Domain::Interval { .. }
                 | Domain::Uuid,
             ) => {
@@ -45,7 +51,10 @@ impl Builder<'_> {
                 self.literal(converted(text, source, column).ok_or_else(unfit)?, column)
             }
             // SQLite's clock is in UTC, as is a timestamp that came from an instant; the target's is the session's.
-            (DefaultValue::Now | DefaultValue::Today, Domain::Temporal(time)) if matches!(source.ty.domain, Domain::Temporal(own) if own.kind == time.kind) => {
+            (DefaultValue::Now | DefaultValue::Today, domain)
+                if let Some(time) = clock(domain)
+                    && clock(&source.ty.domain).is_some_and(|own| own.kind == time.kind) =>
+            {
                 match (default, time.kind, self.engine() == Engine::SqlServer) {
                     (_, TemporalKind::Date, true) => Some("CONVERT(date, SYSDATETIME())".to_owned()),
                     (_, TemporalKind::Date, false) => Some("(CURRENT_DATE)".to_owned()),
@@ -88,7 +97,7 @@ impl Builder<'_> {
             }
             (Engine::SqlServer, Domain::Bool) => u8::from(["true", "1"].contains(&text.as_str())).to_string(),
             // Without the T, a session's language decides which number is the month.
-            (Engine::SqlServer, Domain::Temporal(_)) => format!("'{}'", text.replacen(' ', "T", 1)),
+            (Engine::SqlServer, Domain::Temporal(_) | Domain::Zoned(_)) => format!("'{}'", text.replacen(' ', "T", 1)),
             // A backslash at the end of a line joins it to the next.
             (Engine::SqlServer, _) if text.contains("\\\n") || text.contains("\\\r") => return None,
             (Engine::SqlServer, _) => tsql::literal(&text),
