@@ -35,9 +35,44 @@ pub enum Command {
     /// Remove the records and staged rows of a copy that has stopped
     #[command(after_help = "Example:\n  intact clean mysql://db/shop postgres://dw/shop --dry-run")]
     Clean(Options),
+    /// Print a Kubernetes Job that runs a pipeline file in shards
+    #[command(
+        after_help = "Example:\n  intact kubernetes --shards 8 --image registry.example/intact --secret dw | kubectl create -f -"
+    )]
+    Kubernetes(JobOptions),
     /// Show what one type is on another system, or on every other
     #[command(after_help = "Example:\n  intact types 'datetime2(7)' --from sqlserver --to postgres")]
     Types(crate::types::Options),
+}
+
+#[derive(Args)]
+pub struct JobOptions {
+    /// The pipeline file
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_FILE)]
+    file: PathBuf,
+    /// How many pods share the work
+    #[arg(long, value_name = "N")]
+    shards: u32,
+    /// A container image whose entry point is intact
+    #[arg(long)]
+    image: String,
+    /// The Secret that has a key for each ${NAME} of the file
+    #[arg(long, value_name = "NAME")]
+    secret: Option<String>,
+    /// The name of the Job, and of the ConfigMap with the file
+    #[arg(long, default_value = "intact")]
+    name: String,
+    /// Verify in place of copying
+    #[arg(long)]
+    verify: bool,
+}
+
+impl JobOptions {
+    pub fn manifest(&self) -> Result<serde_json::Value> {
+        let mut job = intact::KubernetesJob::new(&self.name, &self.image, self.shards);
+        (job.secret, job.verifies) = (self.secret.clone(), self.verify);
+        job.manifest(&self.file)
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -243,6 +278,9 @@ pub struct Options {
     /// Tables or ranges at once [default: one for each core, up to 8]
     #[arg(long, short, value_name = "N", help_heading = "Resources")]
     jobs: Option<usize>,
+    /// For `copy` and `verify`: do share I of N, from 0, while other processes do the rest
+    #[arg(long, value_name = "I/N", help_heading = "Resources")]
+    pub shard: Option<intact::Shard>,
     /// Memory for rows in flight [default: 128MiB]
     #[arg(long, value_name = "SIZE", value_parser = intact::parse_size, help_heading = "Resources")]
     memory: Option<u64>,
@@ -288,6 +326,7 @@ impl Options {
         pipeline.max_rejects = self.max_rejects.or(pipeline.max_rejects);
         pipeline.retries = self.retries.or(pipeline.retries);
         pipeline.part_size = self.part_size.or(pipeline.part_size);
+        pipeline.shard = self.shard;
         pipeline.jobs = self.jobs.or(pipeline.jobs);
         pipeline.memory = self.memory.or(pipeline.memory);
         pipeline.targets.iter_mut().for_each(|target| target.settings.merge(self.settings()));

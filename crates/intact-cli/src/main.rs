@@ -64,6 +64,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
         Command::Verify(options) => ("verify", options),
         Command::Status(options) => ("status", options),
         Command::Clean(options) => ("clean", options),
+        Command::Kubernetes(job) => return print_json(&job.manifest()?).map(|()| ExitCode::SUCCESS),
         Command::Types(options) => return translate(options),
     };
     let own_flags = [
@@ -71,6 +72,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
         (options.scan, "--scan", "plan"),
         (options.verify, "--verify", "copy"),
         (options.repair, "--repair", "verify"),
+        (options.shard.is_some() && name != "verify", "--shard", "copy"),
         (options.dry_run, "--dry-run", "clean"),
     ];
     if let Some((_, flag, own)) = own_flags.iter().find(|(is_given, _, own)| *is_given && *own != name) {
@@ -156,7 +158,11 @@ fn copy(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitC
     }
     let display = progress::Display::default();
     open(options, pipeline, cancel, true)?.copy_then(&|event| display.show(event), |summary| {
-        let found = options.verify.then(|| verify(options, pipeline, cancel, Extra::Expected));
+        // The shard that puts the tables in place verifies all of them.
+        let mut whole = pipeline.clone();
+        whole.shard = None;
+        let found =
+            (options.verify && !summary.is_only_a_share()).then(|| verify(options, &whole, cancel, Extra::Expected));
         let found =
             found.transpose().map_err(|error| error.context("the rows are copied, but could not be verified"))?;
         let text = || summary_text::copied(&summary) + &found.as_ref().map(verify_text::render).unwrap_or_default();

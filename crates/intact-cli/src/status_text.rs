@@ -29,7 +29,9 @@ pub fn progress(status: &Status) -> String {
                 row(["table", "rows", "state", "run"]),
             ]);
             for table in &target.tables {
-                let run = format!("{}, begun {}", if table.running { "going" } else { "stopped" }, table.started);
+                let shard = table.shard.as_ref().map(|shard| format!("shard {shard}, ")).unwrap_or_default();
+                let run =
+                    format!("{shard}{}, begun {}", if table.running { "going" } else { "stopped" }, table.started);
                 lines.push(row([&table.target.to_string(), &HumanCount(table.rows).to_string(), &state(table), &run]));
             }
             let has_stopped = target.tables.iter().any(|table| !table.running);

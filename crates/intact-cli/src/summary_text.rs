@@ -1,7 +1,7 @@
 //! The summary of a run, as text.
 
 use indicatif::HumanCount;
-use intact::{Summary, TargetSummary};
+use intact::{ShardSummary, Summary, TargetSummary};
 
 use crate::output::counted;
 
@@ -25,6 +25,7 @@ pub fn prepared(summary: &Summary) -> String {
 
 pub fn copied(summary: &Summary) -> String {
     let mut lines = Vec::new();
+    let verb = if summary.is_only_a_share() { "Staged" } else { "Copied" };
     for target in &summary.targets {
         let width = target.tables.iter().map(|table| table.target.to_string().chars().count()).fold(5, usize::max);
         let row = |name: &str, rows: &str, time: &str, changed: &str| {
@@ -60,10 +61,10 @@ pub fn copied(summary: &Summary) -> String {
             .map(|dropped| format!(" {} with an empty array dropped.", counted(dropped, "record")))
             .unwrap_or_default();
         lines.push(format!(
-            "\nCopied {rows} in {tables} to {} in {:.1} s. {changed}.{dropped}",
+            "\n{verb} {rows} in {tables} to {} in {:.1} s. {changed}.{dropped}",
             target.endpoint, summary.seconds
         ));
-        let resumed = Some(total(|table| table.resumed)).filter(|rows| *rows > 0);
+        let resumed = Some(total(|table| table.resumed)).filter(|rows| *rows > 0 && summary.shard.is_none());
         lines.extend(resumed.map(|rows| format!("It went on from {} copied earlier.", counted(rows, "row"))));
         for (table, file) in target.tables.iter().filter_map(|table| Some((table, table.rejects_file.as_ref()?))) {
             lines.push(format!(
@@ -75,6 +76,14 @@ pub fn copied(summary: &Summary) -> String {
             lines.push(format!("  once mended: intact copy FILE TARGET {}", table.rejects_flags()));
         }
     }
+    lines.extend(summary.shard.as_ref().map(|ShardSummary { index, count, finished, awaited, .. }| {
+        let state = match Vec::from_iter(awaited.iter().map(u32::to_string)).join(", ") {
+            _ if *finished => "all shards are done, and the tables are in place".to_owned(),
+            awaited if awaited.is_empty() => "another shard puts the tables in place".to_owned(),
+            awaited => format!("the tables appear once these shards are done too: {awaited}"),
+        };
+        format!("Shard {index}/{count}: {state}.")
+    }));
     lines.extend(summary.several_snapshots.then(|| SEVERAL_SNAPSHOTS.to_owned()));
     lines.join("\n") + "\n"
 }

@@ -133,6 +133,14 @@ impl Source for MappedSource {
         self.inner.explain(consistency)
     }
 
+    fn share_moment(&mut self, name: &str) {
+        self.inner.share_moment(name);
+    }
+
+    fn moment(&self) -> Option<String> {
+        self.inner.moment()
+    }
+
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
         let tables: Vec<Table> = tables.iter().map(|table| self.read_for(table).clone()).collect();
         let reader = |inner| Box::new(MappedReader { inner, mapped: self.mapped.clone() }) as Box<dyn Reader>;
@@ -269,7 +277,8 @@ impl Reader for MappedReader {
             .filter_map(|column| feeds.get(&column.name))
             .map(Filler::new)
             .collect::<Result<Vec<_>>>()?;
-        let limit = out.limit;
+        // The columns go by other names there.
+        let (limit, part) = (out.limit, Part { stripe: None, ..part });
         let mut exchange = |mut batch: Batch| {
             batch.file.iter().try_for_each(|file| out.start_file(file))?;
             for ((filler, column), values) in fillers.iter().zip(&table.columns).zip(&mut out.batch.columns) {

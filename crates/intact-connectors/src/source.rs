@@ -12,7 +12,7 @@ use intact_core::{Error, Result};
 use serde::Deserialize;
 
 use crate::Wire;
-pub use crate::split::{Bound, Cuts, Grain, Lasting, Part, Split};
+pub use crate::split::{Bound, Cuts, Grain, Lasting, Part, Split, Stripe};
 
 /// Which moment of the source a copy shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -79,6 +79,14 @@ pub trait Source: Send {
 
     /// For the plan: what the choice means here, with the locks and grants that it needs.
     fn explain(&self, consistency: Consistency) -> &'static str;
+
+    /// Before [`begin`](Self::begin): makes that take the moment of any live process that has given the same name.
+    fn share_moment(&mut self, _name: &str) {}
+
+    /// After it: the same text for all that have come to read one moment.
+    fn moment(&self) -> Option<String> {
+        None
+    }
 
     /// Fixes the moment to read, and opens from one to `most` readers of it.
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>>;

@@ -3,6 +3,8 @@
 use intact_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::journal::Shard;
+
 /// Below this, another reader costs more than it saves.
 const LEAST_SHARE_BYTES: u64 = 4 << 20;
 /// A stopped run loses about this share of a table for each worker, within the bounds below.
@@ -71,7 +73,11 @@ impl Cuts {
 
     /// The outer two are open, so no row is lost if the bounds were only estimates.
     pub fn part(&self, index: usize) -> Part<'_> {
-        Part { from: index.checked_sub(1).and_then(|before| self.bounds.get(before)), to: self.bounds.get(index) }
+        Part {
+            from: index.checked_sub(1).and_then(|before| self.bounds.get(before)),
+            to: self.bounds.get(index),
+            stripe: None,
+        }
     }
 }
 
@@ -106,6 +112,32 @@ impl Split {
 pub struct Part<'a> {
     pub from: Option<&'a Bound>,
     pub to: Option<&'a Bound>,
+    /// A reader may leave out the rows that are not in it.
+    pub stripe: Option<Stripe<'a>>,
+}
+
+/// The rows that fall to a shard by the value of an integer column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stripe<'a> {
+    pub column: &'a str,
+    pub shard: Shard,
+}
+
+impl Stripe<'_> {
+    /// A prime, so that keys which rise in even steps still spread.
+    const MODULUS: i128 = 1_000_003;
+
+    pub fn has(self, value: Option<i128>) -> bool {
+        self.shard.has(usize::try_from((value.unwrap_or(0) % Self::MODULUS).abs()).unwrap_or(0))
+    }
+
+    /// Adds the same test to a `WHERE`, or to nothing. `column` is SQL.
+    #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
+    pub(crate) fn narrow(self, filter: &mut String, column: &str) {
+        let (word, Self { shard, .. }) = (if filter.is_empty() { "WHERE" } else { "AND" }, self);
+        *filter +=
+            &format!(" {word} COALESCE(ABS({column} % {}), 0) % {} = {}", Self::MODULUS, shard.count(), shard.index());
+    }
 }
 
 impl Part<'_> {

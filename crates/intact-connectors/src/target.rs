@@ -13,7 +13,7 @@ use intact_core::structure::Structure;
 use intact_core::{Error, Result};
 
 use crate::Wire;
-use crate::journal::{Head, Record, Standing, Store, Tally};
+use crate::journal::{Departure, Head, Record, Standing, Store, Tally};
 
 #[derive(Clone, Debug, Default)]
 pub struct TargetOptions {
@@ -78,6 +78,11 @@ pub trait Target: Send + Sync {
     /// Takes the staged rows that the tables turn down out of their stages, and says for each load what that was.
     fn sift(&self, loads: &[Staged<'_>], _bin: &mut dyn Bin) -> Result<Vec<Tally>> {
         Ok(vec![Tally::default(); loads.len()])
+    }
+
+    /// For a shard, in place of finishing and committing: records that its share is staged.
+    fn leave(&self) -> Result<Departure> {
+        Err(Error::usage("it takes no shards"))
     }
 
     /// Removes the run's records and staged rows, but for those that it keeps and gives. It may be called again if it fails.

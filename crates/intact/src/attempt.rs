@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use intact_connectors::Cancel;
-use intact_connectors::journal::{Head, Record, boundary};
+use intact_connectors::journal::{Departure, Head, Record, boundary};
 use intact_connectors::source::{Grain, Lasting, Source};
 use intact_connectors::target::Target;
 use intact_core::dialect::Engine;
@@ -14,8 +14,9 @@ use intact_core::{Cause, Error, ErrorKind, Result};
 use crate::copy::{self, Copied, Destination, Job, Trail};
 use crate::pipeline::Limits;
 use crate::rejects::{self, Rejects, Whole};
+use crate::shard::Pact;
 use crate::survey::{Survey, check_unchanged, in_context};
-use crate::{Pipeline, Progress, Summary, resume};
+use crate::{Pipeline, Progress, ShardSummary, Summary, resume};
 use intact_connectors::piles;
 
 /// After a fault in the data, staged rows are kept only from this many on, or if the table is in parts.
@@ -65,6 +66,8 @@ pub(crate) struct Attempt {
     trail: Trail,
     /// The folder for rows that are set aside.
     rejects: Option<std::path::PathBuf>,
+    /// Set once a shard has staged its share.
+    departure: Option<Departure>,
 }
 
 impl Attempt {
@@ -72,7 +75,10 @@ impl Attempt {
         Survey { source, tables, targets, planned, heads, earlier, rejects, .. }: Survey,
         stop: Stop,
     ) -> (Self, Box<dyn Source>) {
-        (Self { tables, targets, planned, heads, earlier, stop, trail: Trail::default(), rejects }, source)
+        (
+            Self { tables, targets, planned, heads, earlier, stop, trail: Trail::default(), rejects, departure: None },
+            source,
+        )
     }
 
     pub fn destinations(&self) -> Result<Vec<Destination<'_>>> {
@@ -82,6 +88,11 @@ impl Attempt {
     /// The rows that are committed, over all targets, with those of earlier runs.
     pub fn rows_done(&mut self) -> u64 {
         *self.trail.rows.get_mut()
+    }
+
+    /// Whether it has staged the last share, so that the next attempt can finish the copy.
+    pub fn was_last_shard(&self) -> bool {
+        self.departure.as_ref().is_some_and(|departure| departure.is_last)
     }
 
     fn check_may_start(&self) -> Result<()> {
@@ -107,19 +118,32 @@ impl Attempt {
         source: &mut dyn Source,
         destinations: &[Destination<'_>],
         grain: Grain,
+        pact: Option<&Pact>,
     ) -> Result<Vec<Job<'a>>> {
         let mut jobs = Vec::new();
         for (index, table) in self.tables.tables.iter().enumerate() {
             let targets = self.earlier.iter().zip(&self.heads).map(|(earlier, heads)| (&earlier[index], &heads[index]));
-            let split = resume::split(source, table, targets, grain).map_err(|error| self.reading(error))?;
+            let split = match pact {
+                Some(pact) => source.split(table, pact.grain(grain)),
+                None => resume::split(source, table, targets, grain),
+            };
+            let split = split.map_err(|error| self.reading(error))?;
             let wire = source.wire(table).filter(|_| self.trail.rejects.is_none());
             jobs.push(Job::new(index, table, split, wire, destinations));
         }
         for (to, heads) in destinations.iter().zip(&self.heads) {
-            let heads =
-                heads.iter().zip(&jobs).map(|(head, job)| Head { cuts: job.split.cuts.clone(), ..head.clone() });
+            let heads = heads.iter().zip(&jobs).map(|(head, job)| Head {
+                cuts: job.split.cuts.clone(),
+                share: pact.map(Pact::share),
+                ..head.clone()
+            });
             let standings = to.target.begin(to.loads, heads.collect()).map_err(|error| to.failed(error))?;
             jobs.iter_mut().zip(standings).for_each(|(job, standing)| job.standings.push(standing));
+        }
+        for (job, table) in jobs.iter_mut().zip(&self.tables.tables) {
+            if let Some((pact, standing)) = pact.zip(job.standings.first()).filter(|_| job.shard().is_some()) {
+                pact.adopt(source, table, &standing.record.head, &mut job.split)?;
+            }
         }
         boundary("claimed");
         Ok(jobs)
@@ -140,14 +164,19 @@ impl Attempt {
             self.rejects.as_ref().map(|folder| Rejects::open(folder, pipeline, &self.stop.own)).transpose()?;
         let (destinations, limits, cancel) = (self.destinations()?, pipeline.limits()?, &self.stop.own);
         let workers = self.targets.iter().map(|target| target.max_sessions()).fold(limits.jobs, usize::min);
+        let agree =
+            |shard| Pact::new(shard, &mut *source, &destinations, self.heads.first().map_or(&[], Vec::as_slice));
+        let mut pact = pipeline.shard.map(agree).transpose()?;
         let readers =
             source.begin(&self.tables.tables, pipeline.consistency, workers).map_err(|error| self.reading(error))?;
         check_unchanged(&mut *source, &self.tables.described).map_err(|error| self.reading(error))?;
+        pact.iter_mut().zip(source.moment()).for_each(|(pact, shared)| pact.moment = shared);
+        _ = pact.as_ref().map(|pact| self.trail.moment.set(pact.moment.clone()));
         let grain = match self.targets.iter().any(|target| target.keeps_order()) {
             true => Grain::among(1),
             false => Grain { readers: readers.len(), lasting: Lasting::IfCheap, part_bytes: limits.part_bytes },
         };
-        let jobs = self.begin(&mut *source, &destinations, grain)?;
+        let jobs = self.begin(&mut *source, &destinations, grain, pact.as_ref())?;
         let is_placed = |table: usize, target: usize| jobs[table].standings[target].record.is_placed;
         let mut copied = copy::run(
             &jobs,
@@ -160,6 +189,14 @@ impl Attempt {
         )?;
         // The source's locks must go first: a query may have read a table that is now replaced.
         drop(source);
+        if let [to] = &destinations[..]
+            && jobs.iter().any(|job| job.shard().is_some())
+        {
+            let departure = to.target.leave().map_err(|error| to.failed(error))?;
+            boundary("left");
+            self.departure = Some(departure);
+            return Ok(copied);
+        }
         for (target, to) in destinations.iter().enumerate() {
             let mut due = Vec::new();
             for ((job, load), copied) in jobs.iter().zip(to.loads).zip(&mut copied) {
@@ -192,6 +229,19 @@ impl Attempt {
     pub fn summary(&self, copied: &[Copied], pipeline: &Pipeline, started: Instant) -> Result<Summary> {
         let (plan, engine) = (self.planned.plan(), self.tables.engine);
         let mut summary = Summary::new(plan, &self.destinations()?, copied, started);
+        if let Some(shard) = pipeline.shard {
+            let moments: HashSet<_> =
+                copied.iter().flat_map(|table| &table.targets).flat_map(|it| &it.tally.moments).collect();
+            summary.several_snapshots = moments.len() > 1;
+            let (finished, awaited) =
+                (self.departure.is_none(), self.departure.iter().flat_map(|it| it.awaited.clone()).collect());
+            summary.shard = Some(ShardSummary { index: shard.index(), count: shard.count(), finished, awaited });
+            summary
+                .targets
+                .iter_mut()
+                .flat_map(|target| &mut target.tables)
+                .for_each(|table| table.created &= finished);
+        }
         // Files that had changed would not have been resumed.
         summary.several_snapshots &=
             !(engine.is_text_file() || engine == Engine::Parquet || pipeline.dialect.is_some());

@@ -9,7 +9,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use intact_connectors::journal::{Standing, Tally, boundary};
+use intact_connectors::journal::{Shard, Standing, Tally, boundary};
 use intact_connectors::source::{Outlet, Part, Reader, Split};
 use intact_connectors::target::{Session, Staged, Target};
 use intact_connectors::{Cancel, Wire};
@@ -69,6 +69,8 @@ pub(crate) struct Trail {
     pub spoiled: Mutex<Vec<TableName>>,
     /// Set if rows are set aside.
     pub rejects: Option<Rejects>,
+    /// The moment of the source that a shard reads.
+    pub moment: std::sync::OnceLock<String>,
 }
 
 pub(crate) struct Job<'a> {
@@ -116,9 +118,16 @@ impl<'a> Job<'a> {
         Self { index, table, split, standings: Vec::new(), raw, state: Mutex::default(), turn: Mutex::default() }
     }
 
+    /// Set if it is only a shard's share of the table.
+    pub fn shard(&self) -> Option<Shard> {
+        self.standings.first()?.record.head.shard()
+    }
+
     fn lacks(&self, target: usize, part: usize) -> bool {
         let record = &self.standings[target].record;
-        !record.is_placed && !record.parts.contains_key(&part)
+        !record.is_whole()
+            && !record.parts.contains_key(&part)
+            && self.shard().is_none_or(|shard| shard.has(self.index + part))
     }
 
     fn is_lacked(&self, part: usize) -> bool {
@@ -141,12 +150,12 @@ impl<'a> Job<'a> {
         progress(Progress::Queued { table, rows: self.split.rows.map(|all| all.saturating_sub(rows)) });
         for Standing { record, restarted } in &self.standings {
             restarted.iter().for_each(|reason| progress(Progress::Restarted { table, reason }));
-            if record.has_work() && !record.is_placed {
+            if !record.parts.is_empty() && !record.is_placed {
                 progress(Progress::Resumed { table, rows: record.tally().rows });
             }
         }
         let mut parts: Vec<usize> = (0..self.split.cuts.count()).filter(|part| self.is_lacked(*part)).collect();
-        parts.extend(parts.is_empty().then_some(0));
+        parts.extend((parts.is_empty() && self.shard().is_none()).then_some(0));
         state.parts_left = parts.len();
         parts
     }
@@ -232,6 +241,9 @@ impl Crew<'_> {
             state.parts_left -= 1;
             if state.parts_left == 0 {
                 self.on_each_target(job, &mut sessions, |target, session, load| {
+                    if job.shard().is_some() {
+                        return Ok(());
+                    }
                     let (record, tally) = (&job.standings[target].record, &mut state.copied.targets[target].tally);
                     let (rejects, to) = (self.trail.rejects.as_ref(), (target, self.destinations[target].target));
                     let finish = |staged: &[Staged<'_>]| staged.iter().try_for_each(|staged| session.finish(*staged));
@@ -298,7 +310,7 @@ impl Crew<'_> {
                 writers.push(scope.spawn(move || {
                     let (load, record) = (&destination.loads[job.index], &job.standings[target].record);
                     let aside = rejects.map(|rejects| Aside::new(rejects, job.table, load, record, part));
-                    let mut feed = Feed::new(job.table, load, job.raw, receiver, aside);
+                    let mut feed = Feed::new(job.table, load, job.raw, receiver, aside, self.trail.moment.get());
                     let tally = self.attempt(|| feed.write_to(&mut **session, part, destination))?;
                     self.trail.rows.fetch_add(tally.rows, Ordering::Relaxed);
                     job.state.lock().copied.targets[target].tally.add(&tally);

@@ -36,6 +36,7 @@ pub(crate) struct Feed<'a> {
     /// The rows that the target was given.
     given: u64,
     aside: Option<Aside<'a>>,
+    moment: Option<&'a String>,
     /// If rows of the latest batch were set aside: the others, and their values.
     rest: Option<(Vec<usize>, Vec<Vector>)>,
 }
@@ -98,7 +99,13 @@ impl Inlet for Feed<'_> {
             .zip(self.aside.iter().flat_map(|aside| &aside.changed))
             .for_each(|(all, aside)| *all -= aside);
         changed.truncate(changed.iter().rposition(|values| *values > 0).map_or(0, |last| last + 1));
-        Ok(Tally { rows: taken, changed, ..self.aside.as_mut().map(Aside::finish).transpose()?.unwrap_or_default() })
+        let moments = self.moment.into_iter().cloned().collect();
+        Ok(Tally {
+            rows: taken,
+            changed,
+            moments,
+            ..self.aside.as_mut().map(Aside::finish).transpose()?.unwrap_or_default()
+        })
     }
 }
 
@@ -109,9 +116,10 @@ impl<'a> Feed<'a> {
         raw: bool,
         receiver: Receiver<Message>,
         aside: Option<Aside<'a>>,
+        moment: Option<&'a String>,
     ) -> Self {
         let converters = load.columns.iter().map(|column| Converter::new(&column.conversion)).collect();
-        Self { table, load, raw, receiver, converters, latest: None, misfit: None, given: 0, aside, rest: None }
+        Self { table, load, raw, receiver, converters, latest: None, misfit: None, given: 0, aside, moment, rest: None }
     }
 
     pub fn write_to(&mut self, session: &mut dyn Session, part: usize, destination: &Destination<'_>) -> Result<Tally> {

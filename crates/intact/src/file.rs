@@ -189,8 +189,13 @@ impl Pipeline {
     /// # Errors
     /// As [`from_file`](Self::from_file).
     pub fn from_toml(text: &str) -> Result<Self> {
+        let unset = |name: &str| Error::usage(format!("it reads the variable {name}, which is not set"));
+        Self::from_toml_with(text, &mut |name| std::env::var(name).map_err(|_| unset(name)))
+    }
+
+    pub(crate) fn from_toml_with(text: &str, variable: &mut dyn FnMut(&str) -> Result<String>) -> Result<Self> {
         let mut top: Table = text.parse().map_err(|error| syntax_error(text, &error))?;
-        top.iter_mut().try_for_each(|(_, value)| expand(value))?;
+        top.iter_mut().try_for_each(|(_, value)| expand(value, variable))?;
         let run: Table = RUN_KEYS.iter().filter_map(|key| top.remove_entry(*key)).collect();
         let keys = read(top.into(), "the top of the file", &RUN_KEYS)?;
         match run.get("version").and_then(Value::as_integer) {
@@ -252,6 +257,7 @@ impl Pipeline {
             part_size: run.part_size.as_deref().map(crate::parse_size).transpose()?,
             retries: run.retries,
             rejects: run.rejects,
+            shard: None,
             max_rejects: run.max_rejects,
             memory: run.memory.as_deref().map(parse_size).transpose()?,
         };
@@ -300,10 +306,10 @@ fn read<T: DeserializeOwned>(value: Value, place: &str, also: &[&str]) -> Result
 }
 
 /// Replaces `${NAME}` after parsing, so that no variable's text is ever read as TOML. `$${` stands for `${`.
-fn expand(value: &mut Value) -> Result<()> {
+fn expand(value: &mut Value, variable: &mut dyn FnMut(&str) -> Result<String>) -> Result<()> {
     match value {
-        Value::Array(items) => items.iter_mut().try_for_each(expand)?,
-        Value::Table(table) => table.iter_mut().try_for_each(|(_, value)| expand(value))?,
+        Value::Array(items) => items.iter_mut().try_for_each(|item| expand(item, variable))?,
+        Value::Table(table) => table.iter_mut().try_for_each(|(_, value)| expand(value, variable))?,
         Value::String(text) => {
             let (mut done, mut rest) = (String::new(), text.as_str());
             while let Some((before, after)) = rest.split_once("${") {
@@ -316,8 +322,7 @@ fn expand(value: &mut Value) -> Result<()> {
                 let (name, after) = after
                     .split_once('}')
                     .ok_or_else(|| Error::usage("a `${` is never closed").with_help("write $${ for a plain ${"))?;
-                done += &std::env::var(name)
-                    .map_err(|_| Error::usage(format!("it reads the variable {name}, which is not set")))?;
+                done += &variable(name)?;
                 rest = after;
             }
             *text = done + rest;

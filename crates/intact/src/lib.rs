@@ -26,6 +26,7 @@ mod attempt;
 mod copy;
 mod feed;
 mod file;
+mod kubernetes;
 mod mapping;
 mod once;
 mod pipeline;
@@ -34,11 +35,13 @@ mod rejects;
 mod resume;
 mod run;
 mod scan;
+mod shard;
 mod status;
 mod summary;
 mod survey;
 mod verify;
 
+pub use intact_connectors::journal::Shard;
 pub use intact_connectors::source::Consistency;
 pub use intact_connectors::{Cancel, Compression, DataFormat, EmptyRows, TextFormat};
 pub use intact_core::convert::Rule;
@@ -52,11 +55,12 @@ pub use intact_core::schema::TableName;
 pub use intact_core::structure::With;
 pub use intact_core::systems::{Provider, Translation, TypeQuery};
 pub use intact_core::{Error, ErrorKind, Result};
+pub use kubernetes::KubernetesJob;
 pub use mapping::{ColumnMapping, Origin, TableMapping, Translator};
 pub use pipeline::{Pipeline, Query, Settings, Target, parse_size};
 pub use run::Run;
 pub use status::{Status, TableStatus, TargetStatus};
-pub use summary::{Changed, Progress, Summary, TableSummary, TargetSummary};
+pub use summary::{Changed, Progress, ShardSummary, Summary, TableSummary, TargetSummary};
 pub use verify::{
     ColumnDifference, Difference, DifferenceKind, Extra, KeyPart, TableVerification, TargetVerification, Verification,
     Verifier, VerifyOptions,

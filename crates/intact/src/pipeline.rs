@@ -73,6 +73,8 @@ pub struct Pipeline {
     pub rejects: Option<std::path::PathBuf>,
     /// The most rows that it sets aside, over all tables and targets; by default 10,000.
     pub max_rejects: Option<u64>,
+    /// Set if this process does only its share of a copy or a verification.
+    pub shard: Option<crate::Shard>,
 }
 
 /// A query as the source.

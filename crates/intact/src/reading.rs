@@ -3,9 +3,11 @@
 use std::thread;
 
 use intact_connectors::Cancel;
-use intact_connectors::source::{Consistency, Grain, Outlet, Reader, Source, Split};
+use intact_connectors::journal::Shard;
+use intact_connectors::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split, Stripe};
 use intact_core::batch::Batch;
 use intact_core::schema::Table;
+use intact_core::value::Cell;
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
@@ -15,6 +17,8 @@ const BATCH_BYTES: usize = 512 << 10;
 pub(crate) struct Reading {
     readers: Vec<Box<dyn Reader>>,
     splits: Vec<Split>,
+    /// Set to give only the rows that fall to a shard by the column at this place.
+    pub stripe: Option<(usize, Shard)>,
     cancel: Cancel,
 }
 
@@ -29,7 +33,7 @@ impl Reading {
         let readers = source.begin(tables, consistency, jobs)?;
         let splits =
             tables.iter().map(|table| source.split(table, Grain::among(readers.len()))).collect::<Result<_>>()?;
-        Ok(Self { readers, splits, cancel: cancel.clone() })
+        Ok(Self { readers, splits, stripe: None, cancel: cancel.clone() })
     }
 
     /// Gives each batch of the table at `index` to `take`, with the state of the thread that read it.
@@ -41,11 +45,16 @@ impl Reading {
         take: impl Fn(&mut S, &Batch) -> Result<()> + Sync,
     ) -> Result<Vec<S>> {
         let (cuts, cancel) = (&self.splits[index].cuts, &self.cancel);
-        let parts = Mutex::new(Vec::from_iter((0..cuts.count()).map(|part| cuts.part(part))));
+        let stripe = self
+            .stripe
+            .and_then(|(place, shard)| Some((place, Stripe { column: &table.columns.get(place)?.name, shard })));
+        let part = |part| Part { stripe: stripe.map(|(_, stripe)| stripe), ..cuts.part(part) };
+        let parts = Mutex::new(Vec::from_iter((0..cuts.count()).map(part)));
         let work = |reader: &mut Box<dyn Reader>| {
             let mut state = start();
             let mut exchange = |mut batch: Batch| {
-                cancel.check().and_then(|()| take(&mut state, &batch))?;
+                let narrowed = stripe.and_then(|(place, stripe)| narrowed(&batch, place, stripe));
+                cancel.check().and_then(|()| take(&mut state, narrowed.as_ref().unwrap_or(&batch)))?;
                 batch.clear();
                 Ok(batch)
             };
@@ -67,6 +76,14 @@ impl Reading {
         });
         states.map_err(|error: Error| error.context(format!("cannot read the table {}", table.name)))
     }
+}
+
+/// The rows that are in the stripe, unless all are.
+fn narrowed(batch: &Batch, place: usize, stripe: Stripe<'_>) -> Option<Batch> {
+    let number = |row| if let Some(Cell::Int(number)) = batch.columns[place].get(row) { Some(number) } else { None };
+    let rows = Vec::from_iter((0..batch.rows).filter(|row| stripe.has(number(*row))));
+    let columns = || batch.columns.iter().map(|values| values.pick(rows.iter().copied())).collect();
+    (rows.len() < batch.rows).then(|| Batch { columns: columns(), rows: rows.len(), ..Batch::default() })
 }
 
 pub(crate) fn joined<T>(worker: thread::ScopedJoinHandle<'_, Result<T>>) -> Result<T> {

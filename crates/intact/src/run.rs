@@ -117,6 +117,13 @@ impl Run {
                 Ok(Self { survey, stop, .. }) => {
                     let (mut attempt, source) = Attempt::new(survey, stop);
                     match attempt.carry_out(source, &pipeline, progress) {
+                        Ok(_) if attempt.was_last_shard() => {
+                            // What it fails to end here, the next attempt takes over.
+                            attempt.destinations()?.iter().for_each(|to| _ = to.target.end(&|_| true));
+                            drop(attempt);
+                            run = Self::open(&pipeline, &cancel);
+                            continue;
+                        }
                         Ok(copied) => break (attempt, copied),
                         Err(error) => {
                             patience.reached(attempt.rows_done());

@@ -48,6 +48,8 @@ pub struct TableStatus {
     pub target: TableName,
     /// Whether its run is still going.
     pub running: bool,
+    /// Set if this is only one shard's share of it, as `I/N`.
+    pub shard: Option<String>,
     /// When its copy began.
     pub started: String,
     /// Whether its rows are in the table itself, and not only staged.
@@ -153,6 +155,7 @@ impl TargetStatus {
                         source: head.table.clone(),
                         target: head.target.clone(),
                         running,
+                        shard: head.shard().map(|shard| shard.to_string()),
                         started: head.started.clone(),
                         in_place: record.is_placed,
                         parts: head.cuts.count(),
@@ -167,7 +170,7 @@ impl TargetStatus {
         if self.newer.is_empty() {
             self.leftovers.extend(ledger.strays(store)?.iter().map(|stray| store.shown(stray)));
         }
-        self.tables.sort_by(|a, b| a.source.cmp(&b.source));
+        self.tables.sort_by(|a, b| (&a.source, &a.shard).cmp(&(&b.source, &b.shard)));
         self.other_sources.sort();
         self.other_sources.dedup();
         Ok(())

@@ -73,8 +73,24 @@ pub struct Summary {
     pub seconds: f64,
     /// The copy went on from an earlier run or a fault, so its rows may show the source at several moments.
     pub several_snapshots: bool,
+    /// Set for a shard.
+    pub shard: Option<ShardSummary>,
     /// In the plan's order.
     pub targets: Vec<TargetSummary>,
+}
+
+/// How a shard has left the copy.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ShardSummary {
+    /// Which it is, from 0.
+    pub index: u32,
+    /// How many there are.
+    pub count: u32,
+    /// It has put the tables in place, and counts every shard's rows. Otherwise it counts the share that it has staged.
+    pub finished: bool,
+    /// The shards that had not staged theirs by then.
+    pub awaited: Vec<u32>,
 }
 
 /// What one target got.
@@ -128,6 +144,11 @@ pub struct Changed {
 }
 
 impl Summary {
+    /// Whether it is of a shard that has left the tables for another to put in place.
+    pub fn is_only_a_share(&self) -> bool {
+        self.shard.as_ref().is_some_and(|shard| !shard.finished)
+    }
+
     /// The rows that were set aside, over all tables and targets.
     pub fn rejected(&self) -> u64 {
         self.targets.iter().flat_map(|target| &target.tables).map(|table| table.rejected).sum()
@@ -143,7 +164,13 @@ impl Summary {
                 .collect();
             TargetSummary { engine: target.engine, endpoint: target.endpoint.clone(), tables }
         });
-        Self { version: 1, several_snapshots, targets: targets.collect(), seconds: started.elapsed().as_secs_f64() }
+        Self {
+            version: 1,
+            several_snapshots,
+            shard: None,
+            targets: targets.collect(),
+            seconds: started.elapsed().as_secs_f64(),
+        }
     }
 }
 

@@ -164,6 +164,11 @@ impl Shelf {
         Ok(())
     }
 
+    #[cfg(feature = "parquet")]
+    pub fn leave(&self) -> Result<journal::Departure> {
+        journal::leave(&mut FileStore { shelf: self, door: None }, &self.run.journal(None), &self.cancel)
+    }
+
     /// Lists what was published, and ends the run's journal.
     pub fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
         if self.journal.lock().is_none() {

@@ -6,7 +6,8 @@ use intact_core::plan::IfExists;
 use intact_core::schema::TableName;
 use intact_core::{Error, Result};
 
-use super::{GRACE, Head, Ledger, Record, Sight, Store, discard, exclusively, is_live, own_records, within};
+use super::shards::{self, Role};
+use super::{GRACE, Head, Journal, Ledger, Record, Sight, Store, discard, exclusively, is_live, own_records, within};
 use crate::Cancel;
 
 /// Where a table stands as a run begins.
@@ -46,7 +47,7 @@ pub fn objection(store: &mut dyn Store, record: &Record, now: &Head) -> Result<O
         "the source's table has changed"
     } else if then.plan != now.plan {
         "its plan has changed"
-    } else if !record.is_placed && then.cuts != now.cuts {
+    } else if !record.is_whole() && then.cuts != now.cuts {
         "the source's rows may have moved"
     } else if !record.is_placed && then.ground != now.ground {
         "the file that they are added to has changed"
@@ -66,11 +67,20 @@ pub fn objection(store: &mut dyn Store, record: &Record, now: &Head) -> Result<O
 pub(crate) fn claim(
     store: &mut dyn Store,
     journal: &TableName,
-    fresh: Vec<Record>,
+    mut fresh: Vec<Record>,
     cancel: &Cancel,
 ) -> Result<Vec<Standing>> {
     let mut earlier: HashMap<String, Vec<Record>> = HashMap::new();
-    let taken = exclusively(store, cancel, |store| take_over(store, journal, &fresh, cancel))?;
+    let (joined, taken) = exclusively(store, cancel, |store| {
+        let ledger = Ledger::read_sound(store)?;
+        match shards::role(&ledger, &mut fresh)? {
+            Role::Join(shard) => Ok((Some(shards::join(store, &ledger, journal, shard, &fresh, cancel)?), false)),
+            Role::Alone(gathered) => Ok((None, take_over(store, &ledger, journal, [&fresh, &gathered], cancel)?)),
+        }
+    })?;
+    if let Some(records) = joined {
+        return Ok(records.into_iter().map(|record| Standing { record, restarted: None }).collect());
+    }
     let stages: HashSet<&TableName> = fresh.iter().map(|record| &record.stage).collect();
     let own = if taken { own_records(store, journal)? } else { Vec::new() };
     for record in own.into_iter().filter(|record| !stages.contains(&record.stage)) {
@@ -105,24 +115,38 @@ pub(crate) fn claim(
     Ok(standings)
 }
 
+/// Fails unless the run that has a record with this head is dead, or dies within a moment.
+pub(super) fn await_death(store: &mut dyn Store, other: &Journal, head: &Head, cancel: &Cancel) -> Result<()> {
+    if within(GRACE, cancel, || Ok(!is_live(store, other.run)?))? {
+        return Ok(());
+    }
+    let message = format!("another run is writing to {}, since {}", head.target, head.started);
+    Err(Error::failed(message).with_help("wait until that run has ended; `intact status` shows it"))
+}
+
 /// Says whether it took any record from another run.
-fn take_over(store: &mut dyn Store, journal: &TableName, fresh: &[Record], cancel: &Cancel) -> Result<bool> {
+fn take_over(
+    store: &mut dyn Store,
+    ledger: &Ledger,
+    journal: &TableName,
+    [fresh, gathered]: [&[Record]; 2],
+    cancel: &Cancel,
+) -> Result<bool> {
     let keys: HashSet<&str> = fresh.iter().map(|record| record.head.key.as_str()).collect();
-    let is_wanted = |record: &&Record| keys.contains(record.head.key.as_str());
-    let (ledger, mut dead) = (Ledger::read_sound(store)?, Vec::new());
+    let is_wanted = |record: &&Record| keys.contains(record.head.key.as_str()) && record.head.shard().is_none();
+    let mut dead = Vec::new();
     for other in &ledger.journals {
         match other.records.iter().flatten().find(is_wanted) {
-            Some(Record { head, .. }) if !within(GRACE, cancel, || Ok(!is_live(store, other.run)?))? => {
-                let message = format!("another run is writing to {}, since {}", head.target, head.started);
-                return Err(Error::failed(message).with_help("wait until that run has ended; `intact status` shows it"));
-            }
-            None if is_live(store, other.run)? => {}
-            _ => dead.push(other),
+            Some(record) => await_death(store, other, &record.head, cancel)?,
+            None if is_live(store, other.run)? => continue,
+            None => {}
         }
+        dead.push(other);
     }
     store.create(journal)?;
-    store.add(journal, &Vec::from_iter(fresh.iter().flat_map(Record::entries)))?;
-    let mut has_taken = false;
+    store.add(journal, &Vec::from_iter(fresh.iter().chain(gathered).flat_map(Record::entries)))?;
+    shards::forget_shares(store, ledger, fresh)?;
+    let mut has_taken = !gathered.is_empty();
     for other in dead {
         store.silence(other.run);
         let wanted: Vec<&Record> = other.records.iter().flatten().filter(is_wanted).collect();

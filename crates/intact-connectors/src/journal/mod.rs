@@ -5,6 +5,7 @@
 
 mod claim;
 mod record;
+mod shards;
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
@@ -18,6 +19,8 @@ use parking_lot::Mutex;
 pub(crate) use record::HEAD;
 pub use record::{Done, Head, Record, Seal, Tally, Unreadable, fingerprint};
 pub(crate) use record::{Entry, SealedFile};
+pub(crate) use shards::leave;
+pub use shards::{Departure, Shard, Share};
 
 use crate::Cancel;
 
@@ -141,7 +144,7 @@ fn read_journal(store: &mut dyn Store, name: &TableName) -> Result<Result<Vec<Re
 
 /// Pieces must be listed after the records were read: a new table is in place once its whole stage is gone.
 fn mark_placed<'a>(store: &mut dyn Store, records: impl Iterator<Item = &'a mut Record>) -> Result<()> {
-    let mut whole = records.filter(|record| record.is_whole()).peekable();
+    let mut whole = records.filter(|record| record.is_whole() && record.head.shard().is_none()).peekable();
     let names = if whole.peek().is_some() { store.names()? } else { Vec::new() };
     let stages: HashSet<&str> = names.iter().map(stage_of).collect();
     let pieces: HashSet<&str> = names.iter().map(|piece| piece.name.as_str()).collect();
@@ -229,10 +232,10 @@ pub(crate) fn within(limit: Duration, cancel: &Cancel, mut ask: impl FnMut() -> 
 }
 
 /// Does the work while no other run starts or cleans.
-pub fn exclusively<T>(
-    store: &mut dyn Store,
+pub fn exclusively<S: Store + ?Sized, T>(
+    store: &mut S,
     cancel: &Cancel,
-    work: impl FnOnce(&mut dyn Store) -> Result<T>,
+    work: impl FnOnce(&mut S) -> Result<T>,
 ) -> Result<T> {
     if !store.try_enter()? {
         ENDED.lock().clone().into_iter().for_each(|run| store.silence(run));
@@ -267,7 +270,9 @@ pub(crate) fn close(store: &mut dyn Store, journal: &TableName, keep: &dyn Fn(&R
     pieces.iter().filter(|piece| placed.contains(stage_of(piece))).try_for_each(|piece| store.destroy(piece))?;
     boundary("clearing");
     let total = records.len();
-    let (kept, spent): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.has_work() && keep(record));
+    // A shard's stage is the others' too.
+    let stays = |record: &Record| record.head.shard().is_some() || (record.has_work() && keep(record));
+    let (kept, spent): (Vec<_>, Vec<_>) = records.into_iter().partition(stays);
     discard(store, journal, &Vec::from_iter(&spent), total).map(|()| kept)
 }
 

@@ -19,6 +19,7 @@ pub(crate) const HEAD: i64 = -1;
 const SEAL: i64 = -2;
 /// In a file, which is only added to: the stage's earlier entries no longer count.
 const GONE: i64 = -3;
+const LEFT: i64 = -4;
 /// From here down, each entry is about staged rows that were taken out again.
 const FIRST_SIFTING: i64 = -10;
 
@@ -42,6 +43,8 @@ pub struct Head {
     pub key: String,
     /// The state of the file that is added to.
     pub ground: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<super::Share>,
 }
 
 /// What became of some rows.
@@ -53,6 +56,9 @@ pub struct Tally {
     pub piles: BTreeSet<Pile>,
     /// For each of the load's columns, the values that accepted losses changed. Empty for none.
     pub changed: Vec<u64>,
+    /// The moments of the source at which shards read them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub moments: BTreeSet<String>,
 }
 
 /// A part that is committed.
@@ -91,6 +97,8 @@ pub struct Record {
     pub seal: Option<Seal>,
     /// Its rows are in the table itself.
     pub is_placed: bool,
+    /// Its shard has staged its share of every table.
+    pub has_left: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -131,6 +139,7 @@ impl Tally {
         self.rows += more.rows;
         self.rejected += more.rejected;
         self.piles.extend(more.piles.iter().cloned());
+        self.moments.extend(more.moments.iter().cloned());
         self.changed.resize(self.changed.len().max(more.changed.len()), 0);
         self.changed.iter_mut().zip(&more.changed).for_each(|(sum, more)| *sum += more);
     }
@@ -160,7 +169,15 @@ impl Seal {
 
 impl Record {
     pub(crate) fn new(stage: TableName, head: Head) -> Self {
-        Self { stage, head, parts: BTreeMap::new(), siftings: BTreeMap::new(), seal: None, is_placed: false }
+        Self {
+            stage,
+            head,
+            parts: BTreeMap::new(),
+            siftings: BTreeMap::new(),
+            seal: None,
+            is_placed: false,
+            has_left: false,
+        }
     }
 
     /// Of the parts that are committed.
@@ -177,7 +194,7 @@ impl Record {
 
     /// Whether a later run could spare itself anything by it.
     pub fn has_work(&self) -> bool {
-        self.is_placed || !self.parts.is_empty()
+        self.is_placed || !self.parts.is_empty() || self.head.shard().is_some()
     }
 
     pub(crate) fn entries(&self) -> Vec<Entry> {
@@ -190,6 +207,10 @@ impl Record {
             .chain(siftings)
             .chain(self.seal.iter().map(|seal| seal.entry(&self.stage)))
             .collect()
+    }
+
+    pub(crate) fn farewell(&self) -> Entry {
+        entry(&self.stage, LEFT, &())
     }
 
     pub(crate) fn tombstone(&self) -> Entry {
@@ -213,6 +234,7 @@ impl Record {
             let Opening { schema, head } = body(entries.remove(&HEAD).ok_or(Unreadable::Damaged)?)?;
             let stage = TableName { schema, name: name.to_owned() };
             let mut record = Self { seal: entries.remove(&SEAL).map(body).transpose()?, ..Self::new(stage, head) };
+            record.has_left = entries.remove(&LEFT).is_some();
             for (part, text) in entries {
                 if part <= FIRST_SIFTING {
                     record.siftings.insert(part, body(text)?);

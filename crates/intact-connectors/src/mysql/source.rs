@@ -182,10 +182,12 @@ impl Reader for MySqlReader {
             Some(query) if !converts => query.clone(),
             Some(query) => format!("SELECT {selected} FROM (\n{query}\n) AS `query`"),
             None => {
-                let filter = range_column(table)
+                let mut filter = range_column(table)
                     .map(|column| sql::part_filter(part, &dialect.quote(&column.name), sql::integer))
-                    .transpose()?;
-                format!("SELECT {selected} FROM {}{}", dialect.qualified(&table.name), filter.unwrap_or_default())
+                    .transpose()?
+                    .unwrap_or_default();
+                part.stripe.inspect(|stripe| stripe.narrow(&mut filter, &dialect.quote(stripe.column)));
+                format!("SELECT {selected} FROM {}{filter}", dialect.qualified(&table.name))
             }
         };
         let statement = self.client.driver.prep(&query).map_err(failure)?;

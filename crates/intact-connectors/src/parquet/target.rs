@@ -28,7 +28,7 @@ use super::{at, folder, metadata, rewrite, schema};
 use crate::Cancel;
 use crate::endpoint::canonical;
 use crate::files::{Shelf, Temporary, file_name};
-use crate::journal::{Done, Head, Record, Standing, Store, Tally};
+use crate::journal::{Departure, Done, Head, Record, Standing, Store, Tally};
 use crate::target::{Inlet, Session, Staged, Target, WriteError, expect_rows};
 
 const MAX_GROUP_ROWS: usize = 1 << 20;
@@ -164,6 +164,10 @@ impl Target for ParquetTarget {
 
     fn commit(&self, loads: &[Staged<'_>]) -> Result<()> {
         loads.iter().try_for_each(|staged| self.publish(*staged))
+    }
+
+    fn leave(&self) -> Result<Departure> {
+        self.shelf.leave()
     }
 
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {

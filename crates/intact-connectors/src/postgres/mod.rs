@@ -6,6 +6,7 @@ mod client;
 mod decode;
 mod encode;
 mod settings;
+mod snapshot;
 mod source;
 mod split;
 mod structure;

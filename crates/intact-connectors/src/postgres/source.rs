@@ -15,12 +15,11 @@ use intact_core::{Error, Result};
 use super::catalog::{Facts, Server};
 use super::client::{Client, SESSION, failure};
 use super::decode::{self, Decoder};
+use super::snapshot::{self, BEGIN, EXPORT};
 use super::{COPY_HEADER, COPY_TRAILER, Settings, split};
 use crate::source::{Consistency, Cuts, Grain, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
 use crate::{Cancel, Wire};
-
-const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
 pub(super) struct PostgresSource {
     settings: Settings,
@@ -30,6 +29,10 @@ pub(super) struct PostgresSource {
     facts: HashMap<TableName, Facts>,
     /// The oldest transaction that the snapshot may not see. Without one, no table is split.
     horizon: Option<String>,
+    /// The name under which the snapshot is shared with other processes.
+    shared_as: Option<String>,
+    /// The session that then holds it, and its moment.
+    holder: Option<(Client, String)>,
 }
 
 impl PostgresSource {
@@ -43,6 +46,8 @@ impl PostgresSource {
             server,
             facts: HashMap::new(),
             horizon: None,
+            shared_as: None,
+            holder: None,
         })
     }
 
@@ -109,6 +114,14 @@ impl Source for PostgresSource {
         }
     }
 
+    fn share_moment(&mut self, name: &str) {
+        self.shared_as = Some(name.to_owned());
+    }
+
+    fn moment(&self) -> Option<String> {
+        self.holder.as_ref().map(|(_, moment)| moment.clone())
+    }
+
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
         let relation = |table: &Table| Some((table.name.clone(), self.own_rows(table)?));
         let relations: Arc<HashMap<_, _>> = Arc::new(tables.iter().filter_map(relation).collect());
@@ -116,8 +129,16 @@ impl Source for PostgresSource {
         // SELECT takes them on any kind of relation, and needs no more than a grant on one column.
         let locks: String = relations.values().map(|name| format!("; SELECT FROM {name} LIMIT 0")).collect();
         self.client.execute(&format!("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY{locks}"))?;
-        let export = "SELECT pg_export_snapshot(), pg_snapshot_xmin(pg_current_snapshot())";
-        let exported = (consistency != Consistency::None).then(|| self.client.row(export)).transpose()?;
+        let exported = match &self.shared_as {
+            _ if consistency == Consistency::None => None,
+            None => Some(self.client.row(EXPORT)?),
+            Some(name) => {
+                let mut holder = Client::connect(&self.settings, &self.cancel)?;
+                let (exported, moment) = snapshot::share(&mut holder, name)?;
+                self.holder = Some((holder, moment));
+                Some(exported)
+            }
+        };
         let snapshot;
         (snapshot, self.horizon) = exported.map(|[snapshot, horizon]| (snapshot, horizon)).unzip();
         let reader = |_| -> Result<Box<dyn Reader>> {
@@ -171,7 +192,11 @@ impl Reader for PostgresReader {
             (Some(query), _) => format!("(\n{query}\n) AS query"),
             (None, Some(name)) => {
                 begin += "; SET LOCAL max_parallel_workers_per_gather = 0";
-                name.clone() + &split::filter(table, part)?
+                let mut filter = split::filter(table, part)?;
+                part.stripe.inspect(|stripe| {
+                    stripe.narrow(&mut filter, &format!("{}::int8", Postgres::default().quote(stripe.column)))
+                });
+                name.clone() + &filter
             }
             (None, None) => return Err(Error::failed("the table is not in this run")),
         };

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::sieve::{self, Sieve};
 use super::store::{self, SqlStore};
 use super::{Connection, SqlEngine, Swap, bisect, parents_first};
-use crate::journal::{self, Done, Head, Record, RunId, Seal, Standing, Store, Tally, boundary};
+use crate::journal::{self, Departure, Done, Head, Record, RunId, Seal, Standing, Store, Tally, boundary};
 use crate::target::{Bin, Inlet, Session, Staged, Target, TargetOptions, WriteError};
 use crate::{Cancel, Wire};
 
@@ -62,6 +62,21 @@ impl<E: SqlEngine> SqlTarget<E> {
     fn open_store(&self, cancel: &Cancel) -> Result<SqlStore<'_, E>> {
         let (engine, state_schema) = (&self.engine, self.options.state_schema.as_deref());
         Ok(SqlStore { engine, connection: engine.connect(cancel)?, state_schema, cancel: cancel.clone() })
+    }
+
+    /// Creates the stages that shards share, unless another has.
+    fn stage_shares(&self, store: &mut SqlStore<'_, E>, loads: &[Load], standings: &[Standing]) -> Result<()> {
+        if standings.iter().all(|standing| standing.record.head.shard().is_none()) {
+            return Ok(());
+        }
+        journal::exclusively(store, &self.cancel, |store| {
+            let there: HashSet<String> = store.names()?.into_iter().map(|table| table.name).collect();
+            let stages = loads.iter().zip(standings.iter().map(|standing| &standing.record.stage));
+            stages.filter(|(_, stage)| !there.contains(&stage.name)).try_for_each(|(load, stage)| {
+                let created = store.connection.execute(&self.engine.stage_sql(stage, load));
+                created.map(drop).map_err(|error| in_users_terms(error, stage, load))
+            })
+        })
     }
 
     /// Starts a transaction in which the tables have their alterations.
@@ -199,9 +214,17 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         if !journal::within(journal::GRACE, &self.cancel, || self.engine.try_lock(&mut store.connection, self.run.0))? {
             return Err(store::taken());
         }
-        self.engine.set_up(&mut store.connection, &schemas, loads)?;
+        let set_up = |store: &mut SqlStore<'_, E>| self.engine.set_up(&mut store.connection, &schemas, loads);
+        // Shards start together, and would all create the same things.
+        if fresh.iter().any(|record| record.head.share.is_some()) {
+            journal::exclusively(&mut store, &self.cancel, set_up)
+        } else {
+            set_up(&mut store)
+        }?;
         let journal = self.journal.get_or_init(|| self.run.journal(state_schema));
         let standings = journal::claim(&mut store, journal, fresh, &self.cancel);
+        let standings =
+            standings.and_then(|standings| self.stage_shares(&mut store, loads, &standings).map(|()| standings));
         *self.keeper.lock() = Some(store.connection);
         let standings = standings?;
         let records = loads.iter().zip(&standings).map(|(load, standing)| (load.name.clone(), standing.record.clone()));
@@ -265,6 +288,16 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
             .open_store(&Cancel::default())
             .and_then(|mut store| copies.iter().try_for_each(|copy| store.destroy(copy)));
         sifted.and_then(|tallies| dropped.map(|()| tallies))
+    }
+
+    fn leave(&self) -> Result<Departure> {
+        let (mut keeper, not_begun) = (self.keeper.lock(), || Error::failed("the run has not begun"));
+        let (journal, connection) = self.journal.get().zip(keeper.take()).ok_or_else(not_begun)?;
+        let state_schema = self.options.state_schema.as_deref();
+        let mut store = SqlStore { engine: &self.engine, connection, state_schema, cancel: self.cancel.clone() };
+        let departure = journal::leave(&mut store, journal, &self.cancel);
+        *keeper = Some(store.connection);
+        departure
     }
 
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {

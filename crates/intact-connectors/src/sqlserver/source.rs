@@ -214,11 +214,13 @@ fn select(table: &Table, part: Part<'_>) -> Result<String> {
     let item = |column: &Column| {
         if column.traits.role == Role::ColumnSet { "NULL".to_owned() } else { dialect.quote(&column.name) }
     };
-    let filter = range_column(table)
+    let mut filter = range_column(table)
         .map(|column| sql::part_filter(part, &dialect.quote(&column.name), sql::integer))
-        .transpose()?;
+        .transpose()?
+        .unwrap_or_default();
+    part.stripe.inspect(|stripe| stripe.narrow(&mut filter, &dialect.quote(stripe.column)));
     let items: Vec<String> = table.columns.iter().map(item).collect();
-    Ok(format!("SELECT {} FROM {}{}", items.join(", "), dialect.qualified(&table.name), filter.unwrap_or_default()))
+    Ok(format!("SELECT {} FROM {}{filter}", items.join(", "), dialect.qualified(&table.name)))
 }
 
 async fn read(driver: &mut TdsClient, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {

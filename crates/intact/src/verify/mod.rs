@@ -154,9 +154,16 @@ impl Verifier {
                     .enumerate()
                     .filter(|(_, ((report, _), _))| report.exists);
                 for ((index, ((report, load), table)), (place, side)) in existing.zip(sides.iter().enumerate()) {
+                    let own = Side::of_source(table, load);
+                    let places = own.leading_integer(load).zip(side.leading_integer(load));
+                    (ours.stripe, theirs.stripe) =
+                        places.zip(pipeline.shard).map(|((a, b), shard)| ((a, shard), (b, shard))).unzip();
+                    if places.is_none() && pipeline.shard.is_some_and(|shard| !shard.has(index)) {
+                        continue;
+                    }
                     let mut repairs = options.repair.then(Repairs::new).transpose()?;
                     let comparison = Comparison { load, options, report, repairs: repairs.as_mut() };
-                    comparison.run([(&mut ours, index, &Side::of_source(table, load)), (&mut theirs, place, side)])?;
+                    comparison.run([(&mut ours, index, &own), (&mut theirs, place, side)])?;
                     needs.extend(repairs.filter(|_| !report.is_same()).map(|repairs| (load, repairs)));
                 }
                 Ok(needs)

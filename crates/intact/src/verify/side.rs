@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use intact_core::batch::{Batch, Vector};
 use intact_core::convert::{Conversion, Converter, Passage};
-use intact_core::domain::Domain;
+use intact_core::domain::{Domain, IntForm};
 use intact_core::plan::Load;
 use intact_core::schema::Table;
 use intact_core::value::{Cell, identity};
@@ -34,6 +34,16 @@ impl Side {
             table: table.clone(),
             columns: load.columns.iter().map(|column| (column.source, column.conversion.clone())).collect(),
         }
+    }
+
+    /// The place of the column that leads the load's key, if that is an integer here and in the load.
+    pub fn leading_integer(&self, load: &Load) -> Option<usize> {
+        let first = *load.key.first()?;
+        let (place, _) = self.columns.get(first)?;
+        let is_plain = |domain: &Domain| matches!(domain, Domain::Int(int) if int.form == IntForm::Plain);
+        let own = &self.table.columns[*place];
+        (own.traits.written.is_none() && is_plain(&own.ty.domain) && is_plain(&load.columns[first].domain))
+            .then_some(*place)
     }
 
     /// `table` is the target's, as a source describes it.
