@@ -1,4 +1,7 @@
-"""Runs one Python peer on `lineitem`, in a process of its own: peers.py NAME SOURCE TARGET"""
+"""Runs one Python peer, in a process of its own: peers.py NAME SOURCE TARGET [TABLE...]
+
+Without tables it copies `lineitem`. With them, a Parquet target is a folder.
+"""
 
 import sys
 from collections.abc import Callable
@@ -6,30 +9,40 @@ from collections.abc import Callable
 QUERY = "SELECT * FROM lineitem"
 
 
-def connectorx(source: str, target: str, partitions: int) -> None:
+def files(target: str, tables: list[str]) -> dict[str, str]:
+    """Each query, with the file for its rows."""
+    return {f"SELECT * FROM {table}": f"{target}/{table}.parquet" for table in tables} or {QUERY: target}
+
+
+def connectorx(source: str, target: str, tables: list[str], partitions: int) -> None:
     import connectorx
     import pyarrow.parquet
 
-    split = {"partition_on": "l_id", "partition_num": partitions} if partitions > 1 else {}
-    pyarrow.parquet.write_table(connectorx.read_sql(source, QUERY, return_type="arrow", **split), target)
+    split = {"partition_on": "n" if tables else "l_id", "partition_num": partitions} if partitions > 1 else {}
+    for query, file in files(target, tables).items():
+        pyarrow.parquet.write_table(connectorx.read_sql(source, query, return_type="arrow", **split), file)
 
 
-def adbc(source: str, target: str) -> None:
+def adbc(source: str, target: str, tables: list[str]) -> None:
     import adbc_driver_postgresql.dbapi
     import pyarrow.parquet
 
     with adbc_driver_postgresql.dbapi.connect(source) as connection, connection.cursor() as cursor:
-        cursor.execute(QUERY)
-        batches = cursor.fetch_record_batch()
-        with pyarrow.parquet.ParquetWriter(target, batches.schema) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
+        for query, file in files(target, tables).items():
+            cursor.execute(query)
+            batches = cursor.fetch_record_batch()
+            with pyarrow.parquet.ParquetWriter(file, batches.schema) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
 
 
-def apitap(source: str, target: str) -> None:
+def apitap(source: str, target: str, tables: list[str]) -> None:
     import apitap
 
-    apitap.transfer(source, target, table="lineitem", dest_table="lineitem")
+    if len(tables) > 1:
+        apitap.transfer(source, target, tables=tables)
+    else:
+        apitap.transfer(source, target, table=tables[0] if tables else "lineitem")
 
 
 def mssql_python(source: str, target: str) -> None:
@@ -71,8 +84,10 @@ def python_tds(source: str, target: str) -> None:
 
 
 if __name__ == "__main__":
-    name, source, target = sys.argv[1:]
+    name, source, target, *tables = sys.argv[1:]
     if name.startswith("connectorx"):
-        connectorx(source, target, partitions=int(name.removeprefix("connectorx-")))
+        connectorx(source, target, tables, partitions=int(name.removeprefix("connectorx-")))
+    elif name in ("adbc", "apitap"):
+        {"adbc": adbc, "apitap": apitap}[name](source, target, tables)
     else:
-        {"adbc": adbc, "apitap": apitap, "mssql-python": mssql_python, "python-tds": python_tds}[name](source, target)
+        {"mssql-python": mssql_python, "python-tds": python_tds}[name](source, target)

@@ -36,6 +36,10 @@ class Measure:
     peak_megabytes: float
 
 
+class Failed(Exception):
+    """A tool has failed, or given a wrong result."""
+
+
 def words(*parts: object) -> str:
     return shlex.join(map(str, parts))
 
@@ -69,6 +73,30 @@ class Bench:
             return f"{self.client('source', 'SELECT * FROM lineitem')} | {load}"
         load = self.psql(into, bare, "COPY lineitem FROM STDIN (FORMAT binary)", ADD_KEY)
         return f"{self.psql('source', 'COPY lineitem TO STDOUT (FORMAT binary)')} | {load}"
+
+    def limit(self, route: str) -> tuple[str, str]:
+        """What no tool can beat: reading the rows and dropping them, or loading ready bytes. On two connections."""
+        with self.postgres.connect("source") as source:
+            [(pages,)] = source.execute("SELECT relpages FROM pg_class WHERE relname = 'lineitem'").fetchall()
+        halves = {self.scratch / f"half{at}": f"ctid {test} '({pages // 2},0)'" for at, test in enumerate(["<", ">="])}
+        form = "text" if route.endswith("mysql") else "binary"
+        read = {
+            file: self.psql("source", f"COPY (SELECT * FROM lineitem WHERE {half}) TO STDOUT (FORMAT {form})")
+            for file, half in halves.items()
+        }
+
+        def side_by_side(commands: list[str]) -> str:
+            return f"{{ {commands[0]} & }} && {commands[1]} && wait $!"
+
+        if route.endswith("parquet"):
+            return "bare read", side_by_side([f"{command} >/dev/null" for command in read.values()])
+        timed(side_by_side([f"{command} >{words(file)}" for file, command in read.items()]), self.scratch)
+        if route.endswith("mysql"):
+            loads = [self.client("target", f"LOAD DATA LOCAL INFILE '{file}' INTO TABLE lineitem") for file in halves]
+            return "bare load", f"{self.client('target', CREATE)} && {side_by_side(loads)}"
+        loads = [self.psql("target", f"\\copy lineitem FROM '{file}' (FORMAT binary)") for file in halves]
+        create = self.psql("target", CREATE.replace(" PRIMARY KEY", ""))
+        return "bare load", f"{create} && {side_by_side(loads)} && {self.psql('target', ADD_KEY)}"
 
     def url(self, engine: str, database: str) -> str:
         return str(self.file) if engine == "parquet" else self.server(engine).url(database)
@@ -118,10 +146,10 @@ class Bench:
             cursor.execute(FINGERPRINT.format("lineitem"))
             return list(map(str, cursor.fetchone()))
 
-    def measure(self, command: str, end: str, expected: list[str]) -> Measure:
+    def measure(self, command: str, end: str, expected: list[str] | None) -> Measure:
         self.clear()
         measure = timed(command, self.scratch)
-        if self.fingerprint(end, "target") != expected:
+        if expected and self.fingerprint(end, "target") != expected:
             sys.exit(f"no right result from {command}")
         return measure
 
@@ -137,7 +165,7 @@ def timed(command: str, scratch: Path) -> Measure:
     run = subprocess.run(line, capture_output=True, text=True, env={**os.environ, "DO_NOT_TRACK": "1"})
     seconds = time.monotonic() - started
     if run.returncode:
-        sys.exit(f"{shlex.split(command)[0]} failed\n{run.stderr}")
+        raise Failed(f"{shlex.split(command)[0]} failed\n{run.stderr}")
     user, system, kilobytes = map(float, usage.read_text().split())
     return Measure(seconds, user + system, kilobytes * 1024 / 1e6)
 
@@ -173,12 +201,16 @@ def main() -> None:
         print(HEADING)
         for route in routes:
             commands = {
-                name: run for name, run in bench.contenders(route).items() if name.startswith("intact") or not options.alone
+                name: run
+                for name, run in bench.contenders(route).items()
+                if name.startswith("intact") or not options.alone
             }
+            commands.update([] if options.alone else [bench.limit(route)])
             results: dict[str, list[Measure]] = {name: [] for name in commands}
             for _ in range(options.runs):
                 for name, command in commands.items():
-                    results[name].append(bench.measure(command, route.split("-")[1], expected))
+                    result = None if name == "bare read" else expected
+                    results[name].append(bench.measure(command, route.split("-")[1], result))
                     if name == "intact":
                         results.setdefault("intact verify", []).append(bench.verify(route))
             report(route, results)

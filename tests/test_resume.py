@@ -68,7 +68,11 @@ def test_a_row_that_moves_between_runs_is_neither_lost_nor_doubled(new, key):
     [
         ("SELECT 1", ["--cast", "t.v=text"], "its plan has changed"),
         ("ALTER TABLE t ALTER v TYPE text", [], "has changed"),
-        ("CREATE TABLE u AS SELECT * FROM t; DROP TABLE t; ALTER TABLE u RENAME TO t", [], "source's table has changed"),
+        (
+            "CREATE TABLE u AS SELECT * FROM t; DROP TABLE t; ALTER TABLE u RENAME TO t",
+            [],
+            "source's table has changed",
+        ),
     ],
 )
 def test_a_changed_plan_or_source_table_starts_over(new, change, flags, reason):
@@ -129,7 +133,9 @@ def test_a_record_that_cannot_be_read_is_refused_and_left_as_it_is(new, to, faul
         read = (path := target.folder / journal).read_text
         path.write_text(read().replace('"rows":', '"rows":1') if fault == "damaged" else "2" + read()[1:])
     else:
-        target.run(f"UPDATE {journal} SET " + ("body = REPLACE(body, 'rows', 'x')" if fault == "damaged" else "format = 2"))
+        target.run(
+            f"UPDATE {journal} SET " + ("body = REPLACE(body, 'rows', 'x')" if fault == "damaged" else "format = 2")
+        )
 
         def read():
             return target.rows(journal)

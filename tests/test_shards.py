@@ -38,7 +38,9 @@ def ends_well(run):
     return output
 
 
-@pytest.mark.parametrize(("engine", "to"), [("postgres", "sqlserver"), *zip(ENGINES * 2, sorted(ENGINES * 2), strict=True)])
+@pytest.mark.parametrize(
+    ("engine", "to"), [("postgres", "sqlserver"), *zip(ENGINES * 2, sorted(ENGINES * 2), strict=True)]
+)
 def test_the_tables_appear_with_the_last_shard_however_often_the_others_run(new, engine, to):
     source, target = source_of(new, engine), new(to)
     for index, awaited in [(2, [0, 1]), (2, [0, 1]), (0, [1])]:

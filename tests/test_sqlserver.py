@@ -190,7 +190,9 @@ def test_keys_that_differ_in_a_trailing_blank_are_never_merged(new):
 
 def test_verify_names_a_change_to_each_type(new):
     intact("copy", source := fill_with_extremes(new("sqlserver")), target := new("sqlserver"), "--verify")
-    target.run(f"UPDATE t SET {', '.join(f'c{at} = {most[0]}' for at, (_, most) in enumerate(EXTREMES.values()))} WHERE id = 0")
+    target.run(
+        f"UPDATE t SET {', '.join(f'c{at} = {most[0]}' for at, (_, most) in enumerate(EXTREMES.values()))} WHERE id = 0"
+    )
     [difference] = tables("verify", source, target, code=4)["t"]["differences"]
     assert [column["column"] for column in difference["columns"]] == [f"c{at}" for at in range(len(EXTREMES))]
 

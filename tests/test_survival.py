@@ -79,7 +79,9 @@ class Scene:
         if engine == "postgres":
             if on_own_disk:
                 with server.connect() as admin:
-                    admin.execute(f"CREATE TABLESPACE {name} LOCATION '{self.disk_at(server.folder / name, server.user)}'")
+                    admin.execute(
+                        f"CREATE TABLESPACE {name} LOCATION '{self.disk_at(server.folder / name, server.user)}'"
+                    )
                 self.undo.callback(lambda: server.connect().execute(f"DROP TABLESPACE {name}").connection.close())
             store = PostgresStore(server, name, f"TABLESPACE {name}" if on_own_disk else "")
         elif engine == "mysql":
