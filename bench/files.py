@@ -7,7 +7,20 @@ from pathlib import Path
 import duckdb
 
 import servers
-from run import CREATE, FINGERPRINT, HEADING, INTACT, POSTGRES_SETTINGS, SCRIPT, Measure, report, timed, words
+from routes import (
+    CREATE,
+    FINGERPRINT,
+    HEADING,
+    HERE,
+    INTACT,
+    POSTGRES_SETTINGS,
+    SCRIPT,
+    Measure,
+    report,
+    side_by_side,
+    timed,
+    words,
+)
 
 RUNS = 3
 CSV_ROWS, JSON_ROWS = 2_000_000, 5_400_000
@@ -34,6 +47,15 @@ class Bench:
         self.run(f"\\copy lineitem TO '{path}' (FORMAT csv, HEADER)")
         return self.fingerprint()
 
+    def bare_load(self) -> str:
+        """Writes the table in two halves of ready bytes, and gives the command that loads them side by side."""
+        loads = []
+        for half in range(2):
+            file = self.scratch / f"half{half}"
+            self.run(f"\\copy (SELECT * FROM lineitem WHERE l_id % 2 = {half}) TO '{file}' (FORMAT binary)")
+            loads.append(self.psql + " " + words("-c", f"\\copy lineitem FROM '{file}' (FORMAT binary)"))
+        return side_by_side(loads)
+
     def race(self, route: str, commands: dict[str, tuple[list[str], str]], expected: list[str], runs: int) -> None:
         """Each contender has the statements that come before it, and its command."""
         results: dict[str, list[Measure]] = {name: [] for name in commands}
@@ -51,8 +73,15 @@ def main(bench: Bench, jobs: list[str]) -> None:
     if "csv" in jobs:
         ours = words(INTACT, "copy", text, url)
         copy = bench.psql + " " + words("-c", f"\\copy lineitem FROM '{text}' (FORMAT csv, HEADER)")
-        commands = {"intact": ([], ours), "psql \\copy": ([BARE], copy), "intact, table exists": ([BARE], ours)}
-        bench.race("csv-postgres", commands, bench.export(CSV_ROWS, text), RUNS)
+        expected = bench.export(CSV_ROWS, text)
+        commands = {
+            "intact": ([], ours),
+            "psql \\copy": ([BARE], copy),
+            "adbc": ([], words(sys.executable, HERE / "peers.py", "adbc-csv", text, url)),
+            "bare load": ([BARE], bench.bare_load()),
+            "intact, table exists": ([BARE], ours),
+        }
+        bench.race("csv-postgres", commands, expected, RUNS)
     if "json" in jobs:
         expected = bench.export(JSON_ROWS, text)
         duckdb.sql(f"COPY (FROM '{text}') TO '{array}' (ARRAY)")

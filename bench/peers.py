@@ -36,6 +36,14 @@ def adbc(source: str, target: str, tables: list[str]) -> None:
                     writer.write_batch(batch)
 
 
+def adbc_csv(source: str, target: str) -> None:
+    import adbc_driver_postgresql.dbapi
+    import pyarrow.csv
+
+    with adbc_driver_postgresql.dbapi.connect(target, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.adbc_ingest("lineitem", pyarrow.csv.open_csv(source))
+
+
 def apitap(source: str, target: str, tables: list[str]) -> None:
     import apitap
 
@@ -90,4 +98,4 @@ if __name__ == "__main__":
     elif name in ("adbc", "apitap"):
         {"adbc": adbc, "apitap": apitap}[name](source, target, tables)
     else:
-        {"mssql-python": mssql_python, "python-tds": python_tds}[name](source, target)
+        {"adbc-csv": adbc_csv, "mssql-python": mssql_python, "python-tds": python_tds}[name](source, target)

@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 import servers
-from run import HEADING, HERE, INTACT, POSTGRES_SETTINGS, Failed, Measure, report, timed, words
+from routes import HEADING, HERE, INTACT, POSTGRES_SETTINGS, Failed, Measure, report, timed, words
 
 DELAY_SECONDS = 0.020
 PLAIN = "md5(g::text) AS v, g % 1000 AS a, (g % 100000 / 100.0)::numeric(9,2) AS b, date '2000-01-01' + g % 9999 AS c"

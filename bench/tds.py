@@ -11,7 +11,7 @@ import duckdb
 import mssql_python
 
 import servers
-from run import CREATE, FINGERPRINT, HEADING, HERE, INTACT, SCRIPT, Measure, report, timed, words
+from routes import CREATE, FINGERPRINT, HEADING, HERE, INTACT, SCRIPT, Measure, report, timed, words
 
 RUNS = 3
 # The load is the smaller, since its peer takes a minute even so.

@@ -25,6 +25,8 @@ ADD_KEY = "ALTER TABLE lineitem ADD PRIMARY KEY (l_id)"
 FINGERPRINT = """SELECT count(*), sum(l_id), sum(l_partkey), sum(CAST(l_extendedprice AS decimal(15,2))),
     sum(EXTRACT(DAY FROM l_shipdate)), sum(length(l_comment)), max(l_comment) FROM {}"""
 POSTGRES_SETTINGS = ["shared_buffers=1GB", "max_wal_size=8GB", "ssl=off"]
+# Without TLS, since only some of the tools would take it up.
+MYSQL_SETTINGS = ["innodb-buffer-pool-size=2G", "tls-version="]
 HEADING = "| Route | Tool | Seconds | Against Intact | CPU seconds | Peak MB |\n|---|---|--:|--:|--:|--:|"
 ROUTES = ["postgres-parquet", "postgres-postgres", "mysql-postgres", "postgres-mysql"]
 
@@ -42,6 +44,10 @@ class Failed(Exception):
 
 def words(*parts: object) -> str:
     return shlex.join(map(str, parts))
+
+
+def side_by_side(commands: list[str]) -> str:
+    return f"{{ {commands[0]} & }} && {commands[1]} && wait $!"
 
 
 class Bench:
@@ -84,9 +90,6 @@ class Bench:
             file: self.psql("source", f"COPY (SELECT * FROM lineitem WHERE {half}) TO STDOUT (FORMAT {form})")
             for file, half in halves.items()
         }
-
-        def side_by_side(commands: list[str]) -> str:
-            return f"{{ {commands[0]} & }} && {commands[1]} && wait $!"
 
         if route.endswith("parquet"):
             return "bare read", side_by_side([f"{command} >/dev/null" for command in read.values()])
@@ -192,7 +195,7 @@ def main() -> None:
     routes = options.route or ROUTES
     with (
         servers.Postgres(POSTGRES_SETTINGS) as postgres,
-        servers.MySql(["innodb-buffer-pool-size=2G"]) as mysql,
+        servers.MySql(MYSQL_SETTINGS) as mysql,
         tempfile.TemporaryDirectory() as scratch,
     ):
         bench = Bench(postgres, mysql, Path(scratch))
