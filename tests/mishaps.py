@@ -52,7 +52,8 @@ class Relay:
     @staticmethod
     def is_commit(data):
         """The rest commit by themselves on MySQL, or outside a transaction."""
-        return any(data[5:].startswith(verb) for verb in [b"COMMIT", b"RENAME", b"CREATE", b"DROP", b"DELETE"])
+        verbs = (b"COMMIT", b"RENAME", b"CREATE", b"DROP", b"DELETE")
+        return data[5:].startswith(verbs) or data.endswith(b"; COMMIT\0")
 
     @staticmethod
     def shut(ends):

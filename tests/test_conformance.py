@@ -1,6 +1,7 @@
 """What every connector must do, as a source and as a target. A new engine joins by an entry in `stores`."""
 
 import json
+import re
 
 import pytest
 
@@ -86,12 +87,18 @@ def test_many_batches_and_ranges_hold_each_row_once(pair):
     assert target.rows() == sorted(rows, key=repr)
 
 
-def test_a_value_larger_than_the_memory_limit_arrives_whole(pair):
+def test_a_row_too_large_for_the_memory_limit_is_named_and_arrives_with_more(pair):
     source, target = pair
-    rows = [(1, "é" * 9_000_000), (2, "x" * 8001)]
-    source.create("t", {"id": "int", "v": "longtext" if source.engine == "mysql" else "text"}, rows)
-    intact("copy", source, target, "--memory", "1MB")
+    rows = [(1, "x" * 8001), (2, "é" * 9_000_000), (3, "x" * 8001)]
+    source.create(
+        "t", {"id": "int NOT NULL", "v": "longtext" if source.engine == "mysql" else "text"}, rows, key=["id"]
+    )
+    message = intact("copy", source, target, "--memory", "50MB", code=1).stderr
+    assert "the row with id = 2 has 1" in message and not target.tables()
+    intact("copy", source, target, "--memory", re.search(r"give --memory (\w+)", message)[1])
     assert target.rows() == rows
+    assert "the row with id = 2" in intact("verify", source, target, "--memory", "50MB", code=1).stderr
+    intact("verify", source, target)
 
 
 def test_keys_that_differ_by_case_accent_or_blank_stay_apart(new, target):

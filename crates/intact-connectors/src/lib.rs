@@ -32,6 +32,9 @@ mod url;
 
 pub use cancel::Cancel;
 pub use endpoint::Endpoint;
+use intact_core::Result;
+use intact_core::batch::Batch;
+use intact_core::schema::Table;
 pub use mapped::Maps;
 pub use text::{Compression, DataFormat, EmptyRows, Exports, TextFormat};
 
@@ -39,4 +42,17 @@ pub use text::{Compression, DataFormat, EmptyRows, Exports, TextFormat};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wire {
     PostgresBinary,
+}
+
+impl Wire {
+    /// The values of a batch that holds its rows in this format.
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    pub fn decode(self, table: &Table, batch: &Batch) -> Result<Batch> {
+        match self {
+            #[cfg(feature = "postgres")]
+            Self::PostgresBinary => postgres::decode_batch(table, batch),
+            #[cfg(not(feature = "postgres"))]
+            Self::PostgresBinary => Err(intact_core::Error::failed("this build has no PostgreSQL")),
+        }
+    }
 }

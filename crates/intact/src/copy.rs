@@ -1,5 +1,6 @@
 //! Moving the rows. Workers take parts of tables; each reads a part once, while a thread for each target writes it.
 
+use crate::memory::{QUEUE, Ration};
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,11 +24,6 @@ use crate::Progress;
 use crate::feed::{Feed, Message};
 use crate::pipeline::Limits;
 use crate::rejects::{self, Aside, Rejects, Whole};
-
-/// Batches that may wait between a reader and a writer.
-const QUEUE: usize = 2;
-/// A batch should stay in the processor's cache, and still be worth a statement.
-const BATCH_BYTES: std::ops::RangeInclusive<usize> = 16 << 10..=1 << 20;
 
 pub(crate) struct Destination<'a> {
     pub target: &'a dyn Target,
@@ -79,8 +75,8 @@ pub(crate) struct Job<'a> {
     pub split: Split,
     /// One for each target.
     pub standings: Vec<Standing>,
-    /// Rows pass through undecoded.
-    raw: bool,
+    /// Set if rows pass through undecoded.
+    wire: Option<Wire>,
     state: Mutex<JobState>,
     /// Held while a part is copied, where parts must take turns.
     turn: Mutex<()>,
@@ -114,8 +110,8 @@ impl<'a> Job<'a> {
                 && table.columns.len() == load.columns.len()
                 && table.columns.iter().zip(&load.columns).all(unchanged)
         };
-        let raw = wire.is_some_and(|wire| destinations.iter().all(|destination| takes(wire, destination)));
-        Self { index, table, split, standings: Vec::new(), raw, state: Mutex::default(), turn: Mutex::default() }
+        let wire = wire.filter(|wire| destinations.iter().all(|destination| takes(*wire, destination)));
+        Self { index, table, split, standings: Vec::new(), wire, state: Mutex::default(), turn: Mutex::default() }
     }
 
     /// Set if it is only a shard's share of the table.
@@ -175,16 +171,12 @@ pub(crate) fn run(
     // The largest go first, so that no worker is left alone with one at the end.
     parts.sort_by_key(|(job, _)| Reverse(job.split.rows));
     let workers = limits.jobs.min(parts.len()).max(1);
-    // Half the memory is for batches and half for what writers hold back; a growing buffer can take twice its contents.
-    let share = limits.memory / 4 / workers;
-    let batches = QUEUE + 2 + 2 * destinations.len();
     let crew = Crew {
         destinations,
         parts: Mutex::new(parts.into()),
         readers: Mutex::new(readers),
         reader_freed: Condvar::new(),
-        batch_bytes: (share / batches).clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end()),
-        session_bytes: share / destinations.len(),
+        ration: Ration::new(limits, workers, destinations.len()),
         failure: Mutex::new(None),
         cancel,
         trail,
@@ -203,8 +195,7 @@ struct Crew<'a> {
     /// There may be fewer than workers. One is held only while it reads, so commits and keys overlap the next read.
     readers: Mutex<Vec<Box<dyn Reader>>>,
     reader_freed: Condvar,
-    batch_bytes: usize,
-    session_bytes: usize,
+    ration: Ration,
     failure: Mutex<Option<Error>>,
     cancel: &'a Cancel,
     trail: &'a Trail,
@@ -229,7 +220,9 @@ impl Crew<'_> {
     fn work(&self) -> Result<()> {
         let mut sessions = Vec::new();
         for destination in self.destinations {
-            sessions.push(destination.target.session(self.session_bytes).map_err(|error| destination.failed(error))?);
+            sessions.push(
+                destination.target.session(self.ration.session_bytes).map_err(|error| destination.failed(error))?,
+            );
         }
         while let Some((job, part)) = { self.parts.lock().pop_front() } {
             self.cancel.check()?;
@@ -310,7 +303,8 @@ impl Crew<'_> {
                 writers.push(scope.spawn(move || {
                     let (load, record) = (&destination.loads[job.index], &job.standings[target].record);
                     let aside = rejects.map(|rejects| Aside::new(rejects, job.table, load, record, part));
-                    let mut feed = Feed::new(job.table, load, job.raw, receiver, aside, self.trail.moment.get());
+                    let mut feed =
+                        Feed::new(job.table, load, job.wire.is_some(), receiver, aside, self.trail.moment.get());
                     let tally = self.attempt(|| feed.write_to(&mut **session, part, destination))?;
                     self.trail.rows.fetch_add(tally.rows, Ordering::Relaxed);
                     job.state.lock().copied.targets[target].tally.add(&tally);
@@ -337,12 +331,21 @@ impl Crew<'_> {
         let send = |message: Message| {
             senders.iter().try_for_each(|sender| sender.send(message.clone()).map_err(|_| Error::interrupted()))
         };
-        let fresh = || Batch::new(job.table.columns.iter().filter(|_| !job.raw).map(|column| &column.ty.domain));
+        let fresh =
+            || Batch::new(job.table.columns.iter().filter(|_| job.wire.is_none()).map(|column| &column.ty.domain));
         let mut in_flight = VecDeque::new();
         let mut exchange = |full: Batch| {
             self.cancel.check()?;
-
+            let decoded =
+                job.wire.filter(|_| self.ration.is_exceeded_by(full.size)).map(|wire| wire.decode(job.table, &full));
+            self.ration.check(job.table, decoded.transpose()?.as_ref().unwrap_or(&full))?;
             (self.progress)(Progress::Read { table: &job.table.name, rows: full.rows as u64 });
+            if self.ration.is_large(&full) {
+                let (receipt, all_written) = sync_channel(0);
+                send(Message::Rows(Arc::new(full))).and_then(|()| send(Message::Receipt(receipt)))?;
+                let _ = all_written.recv();
+                return Ok(fresh());
+            }
             let full = Arc::new(full);
             send(Message::Rows(full.clone()))?;
             in_flight.push_back(full);
@@ -351,7 +354,7 @@ impl Crew<'_> {
             batch.clear();
             Ok(batch)
         };
-        let mut outlet = Outlet::new(fresh(), job.raw, self.batch_bytes, &mut exchange);
+        let mut outlet = Outlet::new(fresh(), job.wire.is_some(), self.ration.batch_bytes, &mut exchange);
         let read = reader.read(job.table, part, &mut outlet).and_then(|()| outlet.flush());
         read.map_err(|error| error.context(format!("cannot read the table {}", job.table.name)))?;
         send(Message::End)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, SyncSender};
 
 use intact_connectors::journal::Tally;
 use intact_connectors::target::{Inlet, Rows, Session, WriteError, expect_rows};
@@ -21,6 +21,8 @@ const SHOWN_COLUMNS: usize = 4;
 #[derive(Clone)]
 pub(crate) enum Message {
     Rows(Arc<Batch>),
+    /// A writer drops it once it has written all that came before.
+    Receipt(SyncSender<()>),
     /// The whole part was read. A channel that closes without this means that the reader failed.
     End,
 }
@@ -48,7 +50,13 @@ impl Inlet for Feed<'_> {
 
     fn next(&mut self) -> Result<Option<Rows<'_>>> {
         (self.latest, self.rest) = (None, None);
-        let Message::Rows(batch) = self.receiver.recv().map_err(|_| Error::interrupted())? else { return Ok(None) };
+        let batch = loop {
+            match self.receiver.recv().map_err(|_| Error::interrupted())? {
+                Message::Rows(batch) => break batch,
+                Message::Receipt(receipt) => drop(receipt),
+                Message::End => return Ok(None),
+            }
+        };
         let batch = self.latest.insert(batch);
         let (mut columns, mut misfits) = (Vec::with_capacity(self.converters.len()), BTreeMap::new());
         let read = self.load.columns.iter().filter_map(|column| batch.columns.get(column.source));

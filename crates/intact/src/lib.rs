@@ -28,6 +28,7 @@ mod feed;
 mod file;
 mod kubernetes;
 mod mapping;
+mod memory;
 mod once;
 mod pipeline;
 mod reading;

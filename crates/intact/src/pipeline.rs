@@ -232,9 +232,12 @@ impl Pipeline {
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_DEFAULT_JOBS);
         match (self.jobs.unwrap_or_else(cores), self.memory.unwrap_or(DEFAULT_MEMORY)) {
-            (jobs @ 1..=MOST_JOBS, memory @ LEAST_MEMORY..) => {
-                Ok(Limits { jobs, memory: memory.try_into().unwrap_or(usize::MAX), part_bytes: self.part_size })
-            }
+            (jobs @ 1..=MOST_JOBS, memory @ LEAST_MEMORY..) => Ok(Limits {
+                jobs,
+                memory: memory.try_into().unwrap_or(usize::MAX),
+                is_memory_given: self.memory.is_some(),
+                part_bytes: self.part_size,
+            }),
             (1..=MOST_JOBS, memory) => Err(Error::usage(format!("{memory} bytes of memory is too little"))
                 .with_help("give at least 1MB, with its unit")),
             (jobs, _) => Err(Error::usage(format!("jobs must be from 1 to {MOST_JOBS}, and is {jobs}"))),
@@ -246,7 +249,13 @@ impl Pipeline {
 pub(crate) struct Limits {
     pub jobs: usize,
     pub memory: usize,
+    /// The default does not stop a row that is too large for it.
+    pub is_memory_given: bool,
     pub part_bytes: Option<u64>,
+}
+
+impl Limits {
+    pub const ONE_JOB: Self = Self { jobs: 1, memory: usize::MAX, is_memory_given: false, part_bytes: None };
 }
 
 impl Settings {

@@ -11,6 +11,9 @@ use intact_core::value::Cell;
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
+use crate::memory::Ration;
+use crate::pipeline::Limits;
+
 const BATCH_BYTES: usize = 512 << 10;
 
 /// A source's readers, which stay at one moment however often a table is read.
@@ -19,6 +22,7 @@ pub(crate) struct Reading {
     splits: Vec<Split>,
     /// Set to give only the rows that fall to a shard by the column at this place.
     pub stripe: Option<(usize, Shard)>,
+    limits: Limits,
     cancel: Cancel,
 }
 
@@ -27,13 +31,13 @@ impl Reading {
         source: &mut dyn Source,
         tables: &[Table],
         consistency: Consistency,
-        jobs: usize,
+        limits: Limits,
         cancel: &Cancel,
     ) -> Result<Self> {
-        let readers = source.begin(tables, consistency, jobs)?;
+        let readers = source.begin(tables, consistency, limits.jobs)?;
         let splits =
             tables.iter().map(|table| source.split(table, Grain::among(readers.len()))).collect::<Result<_>>()?;
-        Ok(Self { readers, splits, stripe: None, cancel: cancel.clone() })
+        Ok(Self { readers, splits, stripe: None, limits, cancel: cancel.clone() })
     }
 
     /// Gives each batch of the table at `index` to `take`, with the state of the thread that read it.
@@ -50,9 +54,12 @@ impl Reading {
             .and_then(|(place, shard)| Some((place, Stripe { column: &table.columns.get(place)?.name, shard })));
         let part = |part| Part { stripe: stripe.map(|(_, stripe)| stripe), ..cuts.part(part) };
         let parts = Mutex::new(Vec::from_iter((0..cuts.count()).map(part)));
+        // A verification reads two sides at once.
+        let ration = Ration::new(self.limits, self.readers.len().min(cuts.count()), 1);
         let work = |reader: &mut Box<dyn Reader>| {
             let mut state = start();
             let mut exchange = |mut batch: Batch| {
+                ration.check(table, &batch)?;
                 let narrowed = stripe.and_then(|(place, stripe)| narrowed(&batch, place, stripe));
                 cancel.check().and_then(|()| take(&mut state, narrowed.as_ref().unwrap_or(&batch)))?;
                 batch.clear();

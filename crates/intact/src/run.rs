@@ -45,8 +45,8 @@ impl Run {
     /// # Errors
     /// If the source cannot be read. Values that do not fit are no error.
     pub fn scan(mut self) -> Result<Plan> {
-        let jobs = self.pipeline.limits()?.jobs;
-        let scanned = crate::scan::run(&mut self.survey, self.pipeline.consistency, jobs, &self.stop.own);
+        let limits = self.pipeline.limits()?;
+        let scanned = crate::scan::run(&mut self.survey, self.pipeline.consistency, limits, &self.stop.own);
         scanned.map_err(|error| self.stop.conclude(in_context(error, "read", &self.plan().source.endpoint)))?;
         Ok(self.plan().clone())
     }

@@ -8,6 +8,7 @@ use intact_core::convert::Converter;
 use intact_core::plan::{Example, LoadColumn, Reach, Scan};
 use intact_core::schema::Table;
 
+use crate::pipeline::Limits;
 use crate::reading::Reading;
 use crate::survey::{Survey, check_unchanged};
 
@@ -55,9 +56,9 @@ fn merged<'a>(trials: impl Iterator<Item = &'a Trial<'a>>) -> (Scan, Reach) {
     (scan, reach)
 }
 
-pub(crate) fn run(survey: &mut Survey, consistency: Consistency, jobs: usize, cancel: &Cancel) -> Result<()> {
+pub(crate) fn run(survey: &mut Survey, consistency: Consistency, limits: Limits, cancel: &Cancel) -> Result<()> {
     let Survey { source, tables, targets, offline, planned, .. } = survey;
-    let mut reading = Reading::begin(&mut **source, &tables.tables, consistency, jobs, cancel)?;
+    let mut reading = Reading::begin(&mut **source, &tables.tables, consistency, limits, cancel)?;
     check_unchanged(&mut **source, &tables.described)?;
     let mut servers = targets.iter().map(|target| target.dialect());
     let dialects: Vec<_> = offline.iter().filter_map(|dialect| dialect.as_deref().or_else(|| servers.next())).collect();

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::future::join;
 use intact_core::{Cause, Error, Result};
 use tokio::runtime::{Builder, Runtime};
-use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::{SimpleQueryMessage, Statement};
 
 use super::Settings;
 use crate::Cancel;
@@ -26,6 +27,8 @@ pub(crate) struct Client {
     /// After the driver, so that it is dropped after it.
     pub(super) link: Link,
     cancel: Cancel,
+    /// Statements that go with the next, each with its semicolon.
+    waiting: String,
     _interrupt: Hook,
 }
 
@@ -81,20 +84,34 @@ impl Client {
         let (driver, link) = cancel.await_thread(limit.unwrap_or(Duration::MAX), move || log_in(&own))?;
         let (token, tls) = (driver.cancel_token(), settings.tls.clone());
         let interrupt = cancel.hook(move || drop(runtime().map(|own| own.block_on(token.cancel_query(tls.clone())))));
-        let mut client = Self { driver, link, cancel: cancel.clone(), _interrupt: interrupt };
+        let mut client = Self { driver, link, cancel: cancel.clone(), waiting: String::new(), _interrupt: interrupt };
         client.execute(SESSION)?;
         Ok(client)
     }
 
-    fn run(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
+    fn run(&mut self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
         self.cancel.check()?;
-        self.link.wait(self.driver.simple_query(sql)).map_err(failure)
+        let sql = std::mem::take(&mut self.waiting) + sql;
+        self.link.wait(self.driver.simple_query(&sql)).map_err(failure)
+    }
+
+    /// Prepares a statement in one round trip with those that are waiting.
+    pub(super) fn prepare(&mut self, sql: &str) -> Result<Statement> {
+        self.cancel.check()?;
+        let waiting = std::mem::take(&mut self.waiting);
+        let (ran, prepared) = self.link.wait(join(self.driver.batch_execute(&waiting), self.driver.prepare(sql)));
+        ran.and(prepared).map_err(failure)
     }
 }
 
 impl Connection for Client {
     fn execute(&mut self, sql: &str) -> Result<u64> {
         Ok(if let Some(SimpleQueryMessage::CommandComplete(rows)) = self.run(sql)?.last() { *rows } else { 0 })
+    }
+
+    fn execute_soon(&mut self, sql: &str) -> Result<()> {
+        self.waiting.extend([sql, "; "]);
+        Ok(())
     }
 
     fn query(&mut self, sql: &str) -> Result<Vec<Row>> {

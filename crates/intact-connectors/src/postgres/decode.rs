@@ -1,10 +1,12 @@
 //! From binary COPY's fields to a batch.
 
-use intact_core::batch::Vector;
+use intact_core::batch::{Batch, Vector};
 use intact_core::domain::{Domain, JsonForm, TemporalKind, TextForm};
+use intact_core::schema::Table;
 use intact_core::value::calendar::{DAY, MICROSECOND};
 use intact_core::value::number::write_scaled;
 use intact_core::value::{INFINITY, NAN, NEGATIVE_INFINITY};
+use intact_core::{Error, Result};
 
 use super::{EPOCH, sign};
 
@@ -80,9 +82,23 @@ impl Decoder {
     }
 }
 
-/// `None` if the row is malformed.
+pub(super) fn garbled() -> Error {
+    Error::failed("the server sent a row that is not in the binary COPY format of its columns")
+}
+
+pub(crate) fn decode_batch(table: &Table, raw: &Batch) -> Result<Batch> {
+    let domains = || table.columns.iter().map(|column| &column.ty.domain);
+    let (decoders, mut rest) = (Vec::from_iter(domains().map(Decoder::of)), &raw.raw[..]);
+    let mut batch = Batch { rows: raw.rows, size: raw.size, ..Batch::new(domains()) };
+    for _ in 0..raw.rows {
+        rest = row(rest, &decoders, &mut batch.columns).ok_or_else(garbled)?;
+    }
+    Ok(batch)
+}
+
+/// Gives what follows the row, unless that is malformed.
 #[inline]
-pub(super) fn row(row: &[u8], decoders: &[Decoder], columns: &mut [Vector]) -> Option<()> {
+pub(super) fn row<'a>(row: &'a [u8], decoders: &[Decoder], columns: &mut [Vector]) -> Option<&'a [u8]> {
     let (_count, mut rest) = row.split_first_chunk::<2>()?;
     for (decoder, column) in decoders.iter().zip(columns) {
         let (length, after) = rest.split_first_chunk()?;
@@ -92,7 +108,7 @@ pub(super) fn row(row: &[u8], decoders: &[Decoder], columns: &mut [Vector]) -> O
             Err(_) => column.push_null(),
         }
     }
-    rest.is_empty().then_some(())
+    Some(rest)
 }
 
 #[inline]

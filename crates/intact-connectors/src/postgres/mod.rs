@@ -13,6 +13,7 @@ mod structure;
 mod target;
 mod tls;
 
+pub(crate) use decode::decode_batch;
 use intact_core::Result;
 use intact_core::value::calendar::midnight;
 pub(crate) use settings::Settings;

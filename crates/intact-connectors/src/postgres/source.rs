@@ -14,7 +14,7 @@ use intact_core::{Error, Result};
 
 use super::catalog::{Facts, Server};
 use super::client::{Client, SESSION, failure};
-use super::decode::{self, Decoder};
+use super::decode::{self, Decoder, garbled};
 use super::snapshot::{self, BEGIN, EXPORT};
 use super::{COPY_HEADER, COPY_TRAILER, Settings, split};
 use crate::source::{Consistency, Cuts, Grain, Outlet, Part, Reader, Source, Split};
@@ -86,7 +86,7 @@ impl Source for PostgresSource {
 
     fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
         let nested = format!("SELECT * FROM (\n{}\n) AS query", sql::bare_query(query));
-        let statement = self.client.link.wait(self.client.driver.prepare(&nested)).map_err(failure)?;
+        let statement = self.client.prepare(&nested)?;
         let spell = |column: &tokio_postgres::Column| {
             format!("format_type({}, {})", column.type_().oid(), column.type_modifier())
         };
@@ -209,8 +209,8 @@ impl Reader for PostgresReader {
             name => name,
         };
         let columns = table.columns.iter().zip(&decoders).map(select).collect::<Vec<_>>().join(", ");
-        self.client.execute(&begin)?;
-        let copy = format!("COPY (SELECT {columns} FROM {from}) TO STDOUT (FORMAT binary)");
+        self.client.execute_soon(&begin)?;
+        let copy = self.client.prepare(&format!("COPY (SELECT {columns} FROM {from}) TO STDOUT (FORMAT binary)"))?;
         self.client.link.wait(copy_out(&self.client.driver, &copy, &decoders, out))?;
         self.client.execute("COMMIT").map(drop)
     }
@@ -219,11 +219,10 @@ impl Reader for PostgresReader {
 /// The server sends each row as one message, with the header before the first.
 async fn copy_out(
     driver: &tokio_postgres::Client,
-    copy: &str,
+    copy: &tokio_postgres::Statement,
     decoders: &[Decoder],
     out: &mut Outlet<'_>,
 ) -> Result<()> {
-    let garbled = || Error::failed("the server sent a row that is not in the binary COPY format of its columns");
     let mut messages = pin!(driver.copy_out(copy).await.map_err(failure)?);
     let (mut header, mut whole) = (Some(COPY_HEADER), false);
     while let Some(message) = messages.try_next().await.map_err(failure)? {
@@ -235,7 +234,7 @@ async fn copy_out(
         if out.raw {
             out.batch.raw.extend_from_slice(row);
         } else {
-            decode::row(row, decoders, &mut out.batch.columns).ok_or_else(garbled)?;
+            decode::row(row, decoders, &mut out.batch.columns).filter(|rest| rest.is_empty()).ok_or_else(garbled)?;
         }
         out.added(1, row.len())?;
     }

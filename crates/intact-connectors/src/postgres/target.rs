@@ -166,7 +166,7 @@ impl SqlEngine for PostgresTarget {
     /// The mark is a lock on the two halves of the run's id, which `pg_locks` shows as it does the run's own.
     fn begin(&self, client: &mut Client, run: i64) -> Result<()> {
         let halves = format!("({run}::bigint >> 32)::int, {run}::bigint::bit(32)::int");
-        client.execute(&format!("{}; SELECT pg_advisory_xact_lock_shared({halves})", Self::BEGIN)).map(drop)
+        client.execute_soon(&format!("{}; SELECT WHERE pg_advisory_xact_lock_shared({halves}) IS NULL", Self::BEGIN))
     }
 
     fn silence(&self, client: &mut Client, run: i64, keeper: bool) -> Result<()> {
@@ -212,7 +212,8 @@ impl SqlEngine for PostgresTarget {
         let encoders: Option<Vec<Encoder>> = load.columns.iter().map(|column| Encoder::of(&column.domain)).collect();
         let binary = inlet.is_raw() || encoders.is_some();
         let format = if binary { "binary" } else { "text" };
-        let statement = format!("COPY {} FROM STDIN (FORMAT {format})", self.dialect().qualified(stage));
+        let statement =
+            client.prepare(&format!("COPY {} FROM STDIN (FORMAT {format})", self.dialect().qualified(stage)))?;
         let copy = Copy { driver: &client.driver, statement, binary, open: None, sent: 0, taken: 0 };
         client.link.wait(copy.run(load, encoders.as_deref(), inlet))
     }
@@ -284,7 +285,7 @@ fn update(swap @ Swap { own_rows, stage, .. }: &Swap<'_>) -> Option<String> {
 /// The COPY statements of one part.
 struct Copy<'a> {
     driver: &'a tokio_postgres::Client,
-    statement: String,
+    statement: tokio_postgres::Statement,
     binary: bool,
     open: Option<Pin<Box<CopyInSink<Bytes>>>>,
     /// Bytes in the open statement.
@@ -305,6 +306,8 @@ impl Copy<'_> {
         let judged = [ServerRisk::Respelled, ServerRisk::Constraint, ServerRisk::Character];
         let judged = load.columns.iter().any(|column| judged.iter().any(|risk| column.has_risk(Risk::Server(*risk))));
         let (raw, mut size) = (inlet.is_raw(), 0);
+        // It starts while the reader is waiting for its first rows.
+        self.send(Bytes::new()).await.map_err(failure)?;
         while let Some(rows) = inlet.next()? {
             let mut data = Vec::with_capacity(size + size / 8);
             match encoders {

@@ -32,6 +32,11 @@ pub(crate) trait Connection: Send {
 
     fn query(&mut self, sql: &str) -> Result<Vec<Row>>;
 
+    /// Runs a statement that gives no rows, now or in the round trip of the next one, which then fails if it does.
+    fn execute_soon(&mut self, sql: &str) -> Result<()> {
+        self.execute(sql).map(drop)
+    }
+
     /// The rows of a query that has `N` columns.
     fn rows<const N: usize>(&mut self, sql: &str) -> Result<Vec<[String; N]>> {
         self.query(sql)?.into_iter().map(|row| row.try_into().map_err(|_| odd_answer())).collect()

@@ -20,14 +20,14 @@ pub(super) struct SqlStore<'a, E: SqlEngine> {
     pub cancel: Cancel,
 }
 
-/// Entries need no escaping.
+/// A transaction is open. Entries need no escaping.
 pub(super) fn insert(connection: &mut impl Connection, journal: &str, entries: &[Entry]) -> Result<()> {
     let row = |[format, stage, part, body, checksum]: &Entry| {
         format!("({format}, '{stage}', {part}, '{body}', '{checksum}', 0)")
     };
     entries.chunks(ROWS_AT_ONCE).try_for_each(|entries| {
         let rows: Vec<String> = entries.iter().map(row).collect();
-        connection.execute(&format!("INSERT INTO {journal} VALUES {}", rows.join(", "))).map(drop)
+        connection.execute_soon(&format!("INSERT INTO {journal} VALUES {}", rows.join(", ")))
     })
 }
 

@@ -21,6 +21,7 @@ use line::Line;
 use parking_lot::Mutex;
 
 use crate::Pipeline;
+use crate::pipeline::Limits;
 use crate::reading::Reading;
 
 const DEFAULT_MOST: u64 = 10_000;
@@ -171,12 +172,8 @@ impl Bin for StagedBin<'_> {
             let keep = |(): &mut (), batch: &Batch| {
                 (0..batch.rows).try_for_each(|row| pile.lock().push(&staged_line(load, &table, batch, row, reasons)?))
             };
-            Reading::begin(&mut *source, std::slice::from_ref(&table), Consistency::None, 1, cancel)?.fold(
-                0,
-                &table,
-                || (),
-                keep,
-            )?;
+            Reading::begin(&mut *source, std::slice::from_ref(&table), Consistency::None, Limits::ONE_JOB, cancel)?
+                .fold(0, &table, || (), keep)?;
         }
         let tally = pile.into_inner().finish()?;
         intact_connectors::target::expect_rows(reasons.len() as u64, tally.rejected).map(|()| tally)

@@ -15,6 +15,7 @@ use intact_core::schema::{Table, TableName};
 use intact_core::{Error, ErrorKind, Result};
 
 use crate::Pipeline;
+use crate::pipeline::Limits;
 use crate::reading::Reading;
 use crate::survey::{Purpose, Survey, check_unchanged, in_context};
 use compare::Comparison;
@@ -112,7 +113,7 @@ impl Verifier {
 
     fn compare(self, options: &VerifyOptions) -> Result<Vec<TargetVerification>> {
         let Self { pipeline, survey: Survey { mut source, tables, targets, planned, home, .. }, cancel } = self;
-        let (plan, jobs) = (planned.plan(), pipeline.limits()?.jobs);
+        let (plan, limits) = (planned.plan(), pipeline.limits()?);
         if targets.len() != plan.targets.len() {
             return Err(Error::usage("an engine's name alone is a target for `plan` only")
                 .with_help("give the target's URL or path"));
@@ -131,7 +132,7 @@ impl Verifier {
         }
         let reading = |error| in_context(error, "read", &plan.source.endpoint);
         let mut ours =
-            Reading::begin(&mut *source, &tables.tables, pipeline.consistency, jobs, &cancel).map_err(reading)?;
+            Reading::begin(&mut *source, &tables.tables, pipeline.consistency, limits, &cancel).map_err(reading)?;
         check_unchanged(&mut *source, &tables.described).map_err(reading)?;
         let (mut reports, mut repairs) = (Vec::new(), Vec::new());
         for ((given, target), loads) in pipeline.targets.iter().zip(&plan.targets).zip(loads) {
@@ -142,7 +143,7 @@ impl Verifier {
             let options = &VerifyOptions { extra: if adds { options.extra } else { Extra::Damage }, ..options.clone() };
             let mut compare = || {
                 let Some((_kept_open, mut theirs, sides)) =
-                    read_back(&endpoint, loads, pipeline.consistency, jobs, &cancel)?
+                    read_back(&endpoint, loads, pipeline.consistency, limits, &cancel)?
                 else {
                     return Ok(Vec::new());
                 };
@@ -214,7 +215,7 @@ fn read_back(
     endpoint: &Endpoint,
     loads: &[Load],
     consistency: Consistency,
-    jobs: usize,
+    limits: Limits,
     cancel: &Cancel,
 ) -> Result<Option<ReadBack>> {
     let loads: Vec<&Load> = loads.iter().filter(|load| load.mode != Mode::Create).collect();
@@ -222,7 +223,7 @@ fn read_back(
         return Ok(None);
     }
     let mut source = endpoint.source(cancel)?;
-    source.configure(intact_core::drift::Drift::Widen, jobs);
+    source.configure(intact_core::drift::Drift::Widen, limits.jobs);
     // A single file's table goes by the file's name, whatever the source calls it.
     let names: Vec<TableName> =
         match (source.has_files().then(|| source.list()).transpose()?.as_deref(), loads.as_slice()) {
@@ -236,6 +237,6 @@ fn read_back(
         .map(|(table, load)| Side::of_target(table, load))
         .collect::<Result<Vec<_>>>()?;
     let tables: Vec<Table> = sides.iter().map(|side| side.table.clone()).collect();
-    let reading = Reading::begin(&mut *source, &tables, consistency, jobs, cancel)?;
+    let reading = Reading::begin(&mut *source, &tables, consistency, limits, cancel)?;
     Ok(Some((source, reading, sides)))
 }
