@@ -94,9 +94,9 @@ def test_a_row_too_large_for_the_memory_limit_is_named_and_arrives_with_more(pai
         "t", {"id": "int NOT NULL", "v": "longtext" if source.engine == "mysql" else "text"}, rows, key=["id"]
     )
     message = intact("copy", source, target, "--memory", "50MB", code=1).stderr
-    assert "the row with id = 2 has 1" in message and not target.tables()
+    assert "the row with id = 2 has 1" in message and "t" not in target.tables()
     intact("copy", source, target, "--memory", re.search(r"give --memory (\w+)", message)[1])
-    assert target.rows() == rows
+    assert target.rows() == rows and target.tables() == ["t"]
     assert "the row with id = 2" in intact("verify", source, target, "--memory", "50MB", code=1).stderr
     intact("verify", source, target)
 

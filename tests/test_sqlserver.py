@@ -247,7 +247,7 @@ def test_a_missing_right_gives_the_servers_error_and_the_way_on(new):
 
 def test_a_connection_that_drops_within_the_rows_leaves_no_table(new):
     with recorded(new, "read", fill_with_extremes, cut="SELECT [id]") as (url, _):
-        message = intact("copy", url, target := new("postgres"), "--jobs", "1", code=1).stderr
+        message = intact("copy", url, target := new("postgres"), "--jobs", "1", "--retries", "0", code=1).stderr
     assert "the connection to the server was lost" in message and target.tables() == []
 
 

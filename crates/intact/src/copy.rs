@@ -1,6 +1,5 @@
 //! Moving the rows. Workers take parts of tables; each reads a part once, while a thread for each target writes it.
 
-use crate::memory::{QUEUE, Ration};
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,6 +21,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::Progress;
 use crate::feed::{Feed, Message};
+use crate::memory::{QUEUE, Ration};
 use crate::pipeline::Limits;
 use crate::rejects::{self, Aside, Rejects, Whole};
 
