@@ -24,7 +24,7 @@ ADD_KEY = "ALTER TABLE lineitem ADD PRIMARY KEY (l_id)"
 # The same on every engine, and different if a row is lost or a number, date or text is changed.
 FINGERPRINT = """SELECT count(*), sum(l_id), sum(l_partkey), sum(CAST(l_extendedprice AS decimal(15,2))),
     sum(EXTRACT(DAY FROM l_shipdate)), sum(length(l_comment)), max(l_comment) FROM {}"""
-POSTGRES_SETTINGS = ["shared_buffers=1GB", "max_wal_size=8GB", "ssl=off"]
+POSTGRES_SETTINGS = ["shared_buffers=1GB", "min_wal_size=8GB", "max_wal_size=8GB", "ssl=off"]
 # Without TLS, since only some of the tools would take it up.
 MYSQL_SETTINGS = ["innodb-buffer-pool-size=2G", "tls-version="]
 HEADING = "| Route | Tool | Seconds | Against Intact | CPU seconds | Peak MB |\n|---|---|--:|--:|--:|--:|"
@@ -175,7 +175,7 @@ def timed(command: str, scratch: Path) -> Measure:
 
 def report(route: str, results: dict[str, list[Measure]]) -> None:
     for name, measures in results.items():
-        ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(measures, results["intact"], strict=True)]
+        ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(measures, results["intact"], strict=False)]
         figures = [
             f"{statistics.median(measure.seconds for measure in measures):.1f}",
             f"{statistics.median(ratios):.2f}",

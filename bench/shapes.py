@@ -35,12 +35,12 @@ class Shape:
 
 SHAPES = {
     "500 columns": Shape(f"g AS n, md5(g::text) AS v, {WIDE}", 130_000),
-    "large values": Shape(f"g AS n, {NOISE} AS v, decode({NOISE}, 'hex') AS b", 5000),
-    "uuid key": Shape(f"md5(g::text)::uuid AS id, g AS n, {PLAIN}", 3_000_000, key="id"),
-    "composite key": Shape(f"'region ' || g % 5 AS r, g AS n, {PLAIN}", 3_000_000, key="r, n"),
-    "skewed key": Shape(f"CASE WHEN g % 100 = 0 THEN g * 1000000::bigint ELSE g END AS n, {PLAIN}", 4_000_000),
-    "no key": Shape(f"g AS n, {PLAIN}", 6_000_000, key=""),
-    "2,000 tables": Shape(f"g AS n, {PLAIN}", 100, tables=2000),
+    "large values": Shape(f"g AS n, {NOISE} AS v, decode({NOISE}, 'hex') AS b", 10_000),
+    "uuid key": Shape(f"md5(g::text)::uuid AS id, g AS n, {PLAIN}", 5_000_000, key="id"),
+    "composite key": Shape(f"'region ' || g % 5 AS r, g AS n, {PLAIN}", 4_500_000, key="r, n"),
+    "skewed key": Shape(f"CASE WHEN g % 100 = 0 THEN g * 1000000::bigint ELSE g END AS n, {PLAIN}", 4_500_000),
+    "no key": Shape(f"g AS n, {PLAIN}", 8_000_000, key=""),
+    "2,000 tables": Shape(f"g AS n, {PLAIN}", 500, tables=2000),
     "20 ms away": Shape(f"g AS n, {PLAIN}", 50_000, tables=40, is_far=True),
 }
 
@@ -76,6 +76,11 @@ def far_port(port: int) -> int:
     listener = loop.run_until_complete(asyncio.start_server(connect, servers.HOST, 0, limit=1 << 20))
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return int(listener.sockets[0].getsockname()[1])
+
+
+def is_outrun(theirs: list[Measure], ours: list[Measure]) -> bool:
+    """A peer that took twice as long is not run again."""
+    return bool(theirs) and theirs[0].seconds > 2 * ours[0].seconds
 
 
 class Bench:
@@ -117,7 +122,9 @@ class Bench:
             return words(sys.executable, HERE / "peers.py", name, source, target, *self.tables)
 
         if end == "parquet":
-            peers = {name: peer(name, self.folder) for name in ["connectorx-1", "connectorx-2", "adbc"]}
+            # Intact ends with its files on the disk.
+            sync = words("sync", "--file-system", self.folder)
+            peers = {name: f"{peer(name, self.folder)} && {sync}" for name in ["connectorx-1", "connectorx-2", "adbc"]}
             return {"intact": words(INTACT, "copy", source, f"parquet:{self.folder}")} | peers
         (keys := self.scratch / "keys.sql").write_text(";\n".join(self.keys()))
         psql = words(self.postgres.programs / "psql", "-Xq", "-vON_ERROR_STOP=1", target)
@@ -131,7 +138,7 @@ class Bench:
         expected, commands = self.fingerprints("source", sums), self.contenders(end)
         results: dict[str, list[Measure]] = {tool: [] for tool in commands if tool == "intact" or not alone}
         for tool in list(results) * runs:
-            if tool not in results:
+            if tool not in results or is_outrun(results[tool], results["intact"]):
                 continue
             self.renew("target")
             shutil.rmtree(self.folder, ignore_errors=True)

@@ -85,6 +85,11 @@ pub trait Target: Send + Sync {
         Err(Error::usage("it takes no shards"))
     }
 
+    /// Waits until the tables that are in place would outlast a power cut.
+    fn settle(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes the run's records and staged rows, but for those that it keeps and gives. It may be called again if it fails.
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>>;
 }

@@ -119,6 +119,12 @@ impl Vector {
     }
 
     #[inline]
+    pub fn extend_ints(&mut self, values: impl Iterator<Item = i128>) {
+        self.ints.extend(values);
+        self.valid.resize(self.ints.len(), true);
+    }
+
+    #[inline]
     pub fn push_float(&mut self, value: f64) {
         self.valid.push(true);
         self.floats.push(value);
@@ -202,6 +208,10 @@ impl Vector {
         &self.valid
     }
 
+    pub fn has_nulls(&self) -> bool {
+        !self.valid.iter().fold(true, |all, valid| all & valid)
+    }
+
     /// One for each row, with 0 for NULL.
     #[inline]
     pub fn ints(&self) -> &[i128] {
@@ -211,6 +221,11 @@ impl Vector {
     #[inline]
     pub fn bytes(&self, row: usize) -> &[u8] {
         &self.bytes[self.offsets[row]..self.offsets[row + 1]]
+    }
+
+    /// Where each row's bytes end within [`all_bytes`](Self::all_bytes).
+    pub fn ends(&self) -> &[usize] {
+        &self.offsets[1..]
     }
 
     /// Every row's bytes, end to end.

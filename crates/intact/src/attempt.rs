@@ -214,6 +214,7 @@ impl Attempt {
                 )?;
                 boundary("rows-committed");
             }
+            to.target.settle().map_err(|error| to.failed(error))?;
             for (job, copied) in jobs.iter().zip(&mut copied) {
                 let landed = &mut copied.targets[target];
                 landed.rejects = piles::file(&job.standings[target].record, &landed.tally);

@@ -12,9 +12,9 @@ use crate::pipeline::Limits;
 pub(crate) const QUEUE: usize = 2;
 /// A batch should stay in the processor's cache, and still be worth a statement.
 const BATCH_BYTES: RangeInclusive<usize> = 16 << 10..=1 << 20;
-/// How often a row is held at once, by a driver's buffers and by ours.
-const COPIES_READ: usize = 3;
-const COPIES_WRITTEN: usize = 3;
+/// At most how often a row is held at once, by a driver's buffers and by ours, as measured with rows of 100 MB.
+const COPIES_READ: usize = 4;
+const COPIES_WRITTEN: usize = 4;
 const MEGABYTE: usize = 1_000_000;
 
 /// What each worker may hold.

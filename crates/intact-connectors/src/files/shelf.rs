@@ -40,16 +40,18 @@ pub(crate) struct Temporary {
     pub piece: String,
     /// The name that it will have.
     pub path: PathBuf,
+    /// If not, its one part need not wait for the disk, since the whole file is about to.
+    pub has_parts: bool,
 }
 
 pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
     File::open(folder).map_or(Ok(()), |handle| handle.sync_all()).map_err(at(folder))
 }
 
-/// Keeps other runs from publishing in the folder meanwhile, on systems that can open one. Syncs it afterwards.
+/// Keeps other runs from publishing in the folder meanwhile, on systems that can open one.
 fn in_folder(folder: &Path, change: impl FnOnce() -> Result<()>) -> Result<()> {
     let _lock = File::open(folder).inspect(|handle| _ = handle.lock());
-    change().and_then(|()| sync_folder(folder))
+    change()
 }
 
 impl Shelf {
@@ -126,42 +128,53 @@ impl Shelf {
         self.published.lock().insert(path.clone(), Listed { rows: *rows, bytes });
     }
 
-    pub(super) fn note(&self, entries: &[Entry]) -> Result<()> {
+    pub(super) fn note(&self, entries: &[Entry], syncs: bool) -> Result<()> {
         let (path, mut journal) = (self.hidden(&self.run.journal(None).name), self.journal.lock());
         let (file, whole) = journal.as_mut().ok_or_else(|| at(&path)("the run has not begun"))?;
-        store::append(&path, file, *whole, entries).map(|length| *whole = length)
+        store::append(&path, file, *whole, entries, syncs).map(|length| *whole = length)
     }
 
     pub fn create(&self, load: &Load, path: PathBuf) -> Result<(Temporary, File)> {
-        let stage = self.record(load)?.stage.clone();
+        let Record { stage, head, .. } = self.record(load)?;
+        let has_parts = head.cuts.count() > 1 || head.share.is_some();
         let piece = format!("{}.{:016x}", stage.name, self.run.0);
         let file = File::create_new(self.hidden(&piece)).map_err(at(&path))?;
-        Ok((Temporary { stage, piece, path }, file))
+        Ok((Temporary { stage: stage.clone(), piece, path, has_parts }, file))
     }
 
     /// Records a part whose rows are written.
     pub fn commit_part(&self, file: &Temporary, part: usize, done: &Done) -> Result<()> {
         boundary("part-written");
-        self.note(&[done.entry(&file.stage, part)])
+        self.note(&[done.entry(&file.stage, part)], file.has_parts)
     }
 
     /// Gives a file that is whole and synced its name.
-    pub fn publish(&self, Temporary { stage, piece, path }: &Temporary, mode: Mode, rows: u64) -> Result<()> {
+    pub fn publish(&self, Temporary { stage, piece, path, .. }: &Temporary, mode: Mode, rows: u64) -> Result<()> {
         let (temporary, name) = (self.hidden(piece), super::within(&self.folder, path));
         let file = SealedFile { piece: piece.clone(), path: name, stamp: spelled(stamp(&temporary)), rows };
-        in_folder(path.parent().filter(|_| self.single.is_none()).unwrap_or(&self.folder), || {
+        let folder = path.parent().filter(|_| self.single.is_none()).unwrap_or(&self.folder);
+        in_folder(folder, || {
             if mode != Mode::Replace && stamp(path) != self.seen.lock().get(path).copied() {
                 return Err(at(path)("someone else wrote it during the copy").with_help("run the command again"));
             }
             if let Ok(old) = path.metadata() {
                 fs::set_permissions(&temporary, old.permissions()).map_err(at(path))?;
             }
-            self.note(&[Seal { file: Some(file.clone()) }.entry(stage)])?;
+            self.note(&[Seal { file: Some(file.clone()) }.entry(stage)], true)?;
             boundary(if mode == Mode::Create { "table-renamed" } else { "rows-moved" });
             fs::rename(&temporary, path).map_err(at(path))
         })?;
         self.list(&file);
-        Ok(())
+        // One sync, when the run settles, does for all the new files of a folder.
+        if mode == Mode::Create && self.single.is_none() && folder == self.folder {
+            Ok(())
+        } else {
+            sync_folder(folder)
+        }
+    }
+
+    pub fn settle(&self) -> Result<()> {
+        sync_folder(&self.folder)
     }
 
     #[cfg(feature = "parquet")]
@@ -178,7 +191,9 @@ impl Shelf {
         let list = || {
             let mut manifest = Manifest::read(&self.folder)?;
             manifest.files.extend(published.clone());
-            manifest.write(&self.folder)
+            // No manifest may outlast a name that it lists.
+            sync_folder(&self.folder)?;
+            manifest.write(&self.folder).and_then(|()| sync_folder(&self.folder))
         };
         let listed =
             if self.single.is_none() && !published.is_empty() { in_folder(&self.folder, list) } else { Ok(()) };

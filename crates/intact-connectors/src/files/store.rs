@@ -17,11 +17,11 @@ pub(super) struct FileStore<'a> {
 }
 
 /// Adds whole lines, after any that a crash or a full disk cut off.
-pub(super) fn append(path: &Path, file: &mut File, whole: u64, entries: &[Entry]) -> Result<u64> {
+pub(super) fn append(path: &Path, file: &mut File, whole: u64, entries: &[Entry], syncs: bool) -> Result<u64> {
     let lines: String = entries.iter().map(|entry| entry.join("\t") + "\n").collect();
     file.set_len(whole)
         .and_then(|()| file.write_all(lines.as_bytes()))
-        .and_then(|()| file.sync_data())
+        .and_then(|()| if syncs { file.sync_data() } else { Ok(()) })
         .map_err(at(path))?;
     Ok(whole + lines.len() as u64)
 }
@@ -66,11 +66,11 @@ impl Store for FileStore<'_> {
 
     fn add(&mut self, journal: &TableName, entries: &[Entry]) -> Result<()> {
         if *journal == self.shelf.run.journal(None) {
-            return self.shelf.note(entries);
+            return self.shelf.note(entries, true);
         }
         let path = self.path(journal);
         let mut file = File::options().append(true).open(&path).map_err(at(&path))?;
-        append(&path, &mut file, whole_lines(&path)?.len() as u64, entries).map(drop)
+        append(&path, &mut file, whole_lines(&path)?.len() as u64, entries, true).map(drop)
     }
 
     fn remove(&mut self, journal: &TableName, records: &[&Record]) -> Result<()> {

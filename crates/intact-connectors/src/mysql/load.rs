@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 
 use super::client::{Client, failure};
 use super::probe::Probes;
-use crate::sql::escape_field;
+use crate::sql::{escape_field, needs_escapes};
 use crate::target::{Rows, WriteError, expect_rows};
 
 const MAX_PARAMETERS: usize = 65_535;
@@ -59,10 +59,11 @@ fn wrapped(column: &LoadColumn, bytes: &str) -> Option<String> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_value(domain: &Domain, cell: Cell<'_>, out: &mut Vec<u8>) {
     match cell {
         Cell::Bytes(bytes) if !matches!(domain, Domain::Uuid) => out.extend_from_slice(bytes),
+        Cell::Int(int) if matches!(domain, Domain::Int(_)) => number::write_scaled(int, 0, out),
         // The server reads a double and narrows it, so a single's own shortest text could round twice.
         Cell::Float(float) => number::write_float(float, false, out),
         _ => value::write_text(domain, cell, Style::MySql, out),
@@ -147,14 +148,17 @@ impl<'a> Loader<'a> {
 
 fn encode(load: &Load, rows: &Rows<'_>, out: &mut Vec<u8>) {
     out.clear();
+    let columns = load.columns.iter().zip(&rows.columns);
+    let columns =
+        Vec::from_iter(columns.map(|(column, values)| (&column.domain, *values, needs_escapes(values.all_bytes()))));
     for row in 0..rows.len {
-        for (column, values) in load.columns.iter().zip(&rows.columns) {
+        for &(domain, values, has_specials) in &columns {
             let start = out.len();
             match values.get(row) {
                 None => out.extend_from_slice(b"\\N"),
                 Some(cell) => {
-                    write_value(&column.domain, cell, out);
-                    if matches!(cell, Cell::Bytes(_)) {
+                    write_value(domain, cell, out);
+                    if has_specials {
                         escape_field(out, start);
                     }
                 }

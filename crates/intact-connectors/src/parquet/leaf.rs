@@ -1,5 +1,7 @@
 //! Decoding one leaf column of a row group.
 
+use std::ops::RangeInclusive;
+
 use intact_core::batch::{Layout, Vector};
 use intact_core::convert::Risk;
 use intact_core::domain::Domain;
@@ -31,6 +33,16 @@ pub(super) struct Levels {
 }
 
 impl Levels {
+    /// Reads the levels of `rows` rows, and gives the values that are there.
+    fn fetch<T: DataType>(&mut self, reader: &mut ColumnReaderImpl<T>, rows: usize) -> Result<Vec<T::T>> {
+        self.definitions.clear();
+        self.repetitions.clear();
+        let mut values = Vec::with_capacity(rows);
+        let (read, ..) =
+            reader.read_records(rows, Some(&mut self.definitions), Some(&mut self.repetitions), &mut values)?;
+        if read == rows { Ok(values) } else { Err(mismatch()) }
+    }
+
     /// Reads `rows` rows, and adds to `out` a value or a NULL for each entry.
     fn read<T: DataType>(
         &mut self,
@@ -39,11 +51,30 @@ impl Levels {
         out: &mut Vector,
         push: impl Fn(&T::T, &mut Vector) -> Option<()>,
     ) -> Result<()> {
-        self.definitions.clear();
-        self.repetitions.clear();
-        let mut values = Vec::with_capacity(rows);
-        let (read, ..) =
-            reader.read_records(rows, Some(&mut self.definitions), Some(&mut self.repetitions), &mut values)?;
+        let values = self.fetch(reader, rows)?;
+        self.spread(&values, out, push)
+    }
+
+    /// The same for whole numbers, which go at once if all are there and in the range.
+    fn read_ints<T: DataType<T: Copy>>(
+        &mut self,
+        reader: &mut ColumnReaderImpl<T>,
+        rows: usize,
+        out: &mut Vector,
+        range: Option<&RangeInclusive<i128>>,
+        widen: impl Fn(T::T) -> i128,
+        push: impl Fn(i128, &mut Vector) -> Option<()>,
+    ) -> Result<()> {
+        let values = self.fetch(reader, rows)?;
+        let ints = || values.iter().map(|value| widen(*value));
+        if values.len() >= self.definitions.len() && range.is_some_and(|range| ints().all(|int| range.contains(&int))) {
+            out.extend_ints(ints());
+            return Ok(());
+        }
+        self.spread(&values, out, |value, out| push(widen(*value), out))
+    }
+
+    fn spread<T>(&self, values: &[T], out: &mut Vector, push: impl Fn(&T, &mut Vector) -> Option<()>) -> Result<()> {
         let mut values = values.iter();
         let pushed = match self.present {
             0 => values.try_for_each(|value| push(value, out)),
@@ -55,10 +86,12 @@ impl Levels {
                 push(values.next()?, out)
             }),
         };
-        pushed
-            .filter(|()| read == rows)
-            .ok_or_else(|| ParquetError::General("a column's values do not match its type or its row count".to_owned()))
+        pushed.ok_or_else(mismatch)
     }
+}
+
+fn mismatch() -> ParquetError {
+    ParquetError::General("a column's values do not match its type or its row count".to_owned())
 }
 
 impl LeafReader {
@@ -96,12 +129,14 @@ impl LeafReader {
             ColumnReader::BoolColumnReader(reader) => {
                 levels.read(reader, rows, out, |value, out| int((*value).into(), out))
             }
-            ColumnReader::Int32ColumnReader(reader) => levels.read(reader, rows, out, |value, out| {
-                int(if unsigned { value.cast_unsigned().into() } else { i128::from(*value) * unit }, out)
-            }),
-            ColumnReader::Int64ColumnReader(reader) => levels.read(reader, rows, out, |value, out| {
-                int(if unsigned { value.cast_unsigned().into() } else { i128::from(*value) * unit }, out)
-            }),
+            ColumnReader::Int32ColumnReader(reader) => {
+                let widen = |value: i32| if unsigned { value.cast_unsigned().into() } else { i128::from(value) * unit };
+                levels.read_ints(reader, rows, out, range.as_ref(), widen, int)
+            }
+            ColumnReader::Int64ColumnReader(reader) => {
+                let widen = |value: i64| if unsigned { value.cast_unsigned().into() } else { i128::from(value) * unit };
+                levels.read_ints(reader, rows, out, range.as_ref(), widen, int)
+            }
             ColumnReader::Int96ColumnReader(reader) => levels.read(reader, rows, out, |value, out| {
                 let &[low, high, day] = value.data() else { return None };
                 let nanos = (u64::from(high) << 32 | u64::from(low)).cast_signed();

@@ -170,6 +170,10 @@ impl Target for ParquetTarget {
         self.shelf.leave()
     }
 
+    fn settle(&self) -> Result<()> {
+        self.shelf.settle()
+    }
+
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
         self.stages.lock().clear();
         self.shelf.end(keep)
@@ -271,7 +275,7 @@ impl<'a> Groups<'a> {
         Ok(())
     }
 
-    /// Gives the part's proof, once its groups are on the disk.
+    /// Gives the part's proof, once its groups are written.
     fn commit(mut self) -> Result<String> {
         self.flush()?;
         let Stage { file, writer, .. } = self.stage;
@@ -280,7 +284,7 @@ impl<'a> Groups<'a> {
             let mut writer = writer.lock();
             writer.flush().and_then(|()| writer.inner().try_clone())
         };
-        handle.and_then(|handle| handle.sync_data()).map_err(at(&file.path))?;
+        handle.and_then(|handle| if file.has_parts { handle.sync_data() } else { Ok(()) }).map_err(at(&file.path))?;
         self.written.proof(&file.piece).map_err(at(&file.path))
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use intact_core::batch::Vector;
+use intact_core::batch::{Layout, Vector};
 use intact_core::domain::Domain;
 use intact_core::value::{Cell, calendar, number, packed};
 use parking_lot::Mutex;
@@ -58,22 +58,23 @@ fn unfit() -> ParquetError {
 }
 
 impl Levels {
+    /// Starts on a batch's column. Unless that is of lists, this works out its levels too, and says so.
+    fn take_flat(&mut self, column: &Vector) -> bool {
+        self.definitions.clear();
+        self.repetitions.clear();
+        let is_flat = self.leaf.max_rep_level() == 0;
+        if is_flat && self.leaf.max_def_level() > 0 {
+            self.definitions.extend(column.valid().iter().map(|valid| i16::from(*valid)));
+        }
+        is_flat
+    }
+
     /// Works out the levels of a batch's column, and calls `each` for every value that is there.
     #[inline]
     fn walk<'a>(&mut self, column: &'a Vector, mut each: impl FnMut(Cell<'a>) -> Option<()>) -> Result<()> {
         let present = self.leaf.max_def_level();
-        self.definitions.clear();
-        self.repetitions.clear();
-        if self.leaf.max_rep_level() == 0 {
-            if present > 0 {
-                self.definitions.extend(column.valid().iter().map(|valid| i16::from(*valid)));
-            }
-            for row in 0..column.len() {
-                if let Some(cell) = column.get(row) {
-                    each(cell).ok_or_else(unfit)?;
-                }
-            }
-            return Ok(());
+        if self.take_flat(column) {
+            return column.cells().flatten().try_for_each(each).ok_or_else(unfit);
         }
         for cell in column.cells() {
             let start = self.definitions.len();
@@ -112,6 +113,31 @@ impl Levels {
         self.send(writer, &values)
     }
 
+    /// `narrow` is given each value as a count of the unit.
+    fn write_ints<T: DataType>(
+        &mut self,
+        writer: &mut ColumnWriterImpl<'_, T>,
+        column: &Vector,
+        unit: i128,
+        narrow: impl Fn(i128) -> Option<T::T>,
+    ) -> Result<()> {
+        let convert = |int| narrow(if unit == 1 { int } else { calendar::whole(int, unit) });
+        if column.layout() != Layout::Int || !self.take_flat(column) {
+            return self.write(writer, column, |cell| if let Cell::Int(int) = cell { convert(int) } else { None });
+        }
+        let mut all_fit = true;
+        let mut values = Vec::from_iter(column.ints().iter().map(|int| {
+            let value = convert(*int);
+            all_fit &= value.is_some();
+            value.unwrap_or_default()
+        }));
+        if column.has_nulls() {
+            let mut valid = column.valid().iter();
+            values.retain(|_| valid.next() == Some(&true));
+        }
+        if all_fit { self.send(writer, &values) } else { Err(unfit()) }
+    }
+
     /// Every value is a slice of one buffer. Says how large that is.
     fn write_bytes<T: DataType<T: From<ByteArray>>>(
         &mut self,
@@ -121,15 +147,20 @@ impl Levels {
     ) -> Result<usize> {
         let width = usize::try_from(self.leaf.type_length()).ok().filter(|width| *width > 0);
         let (mut data, mut ends) = (Vec::with_capacity(column.all_bytes().len()), Vec::with_capacity(column.len()));
-        self.walk(column, |cell| {
-            match (domain, cell) {
-                (Domain::Decimal(_), _) => write_decimal(cell, width, &mut data)?,
-                (_, Cell::Bytes(bytes)) => data.extend_from_slice(bytes),
-                _ => return None,
-            }
-            ends.push(data.len());
-            Some(())
-        })?;
+        if column.layout() == Layout::Bytes && !matches!(domain, Domain::Decimal(_)) && self.take_flat(column) {
+            data.extend_from_slice(column.all_bytes());
+            ends.extend(column.ends().iter().zip(column.valid()).filter(|(_, valid)| **valid).map(|(end, _)| *end));
+        } else {
+            self.walk(column, |cell| {
+                match (domain, cell) {
+                    (Domain::Decimal(_), _) => write_decimal(cell, width, &mut data)?,
+                    (_, Cell::Bytes(bytes)) => data.extend_from_slice(bytes),
+                    _ => return None,
+                }
+                ends.push(data.len());
+                Some(())
+            })?;
+        }
         let (data, mut start) = (Bytes::from(data), 0);
         let values: Vec<T::T> = ends
             .into_iter()
@@ -153,24 +184,23 @@ impl ColumnEncoder {
         let domain = if let Domain::List(element) = domain { element } else { domain };
         let unit = if let Domain::Temporal(temporal) = domain { temporal.unit() } else { 1 };
         let unsigned = matches!(domain, Domain::Int(int) if int.min == 0);
-        let int = |cell: Cell<'_>| match cell {
-            Cell::Int(int) if unit == 1 => Some(int),
-            Cell::Int(nanos) => Some(calendar::whole(nanos, unit)),
-            _ => None,
-        };
         let float = |cell: Cell<'_>| if let Cell::Float(float) = cell { Some(float) } else { None };
         self.values += column.len().max(self.levels.definitions.len());
         let levels = &mut self.levels;
         match &mut self.writer {
-            ColumnWriter::BoolColumnWriter(writer) => levels.write(writer, column, |cell| Some(int(cell)? != 0)),
+            ColumnWriter::BoolColumnWriter(writer) => levels.write_ints(writer, column, unit, |int| Some(int != 0)),
             ColumnWriter::Int32ColumnWriter(writer) if unsigned => {
-                levels.write(writer, column, |cell| u32::try_from(int(cell)?).ok().map(u32::cast_signed))
+                levels.write_ints(writer, column, unit, |int| u32::try_from(int).ok().map(u32::cast_signed))
             }
             ColumnWriter::Int64ColumnWriter(writer) if unsigned => {
-                levels.write(writer, column, |cell| u64::try_from(int(cell)?).ok().map(u64::cast_signed))
+                levels.write_ints(writer, column, unit, |int| u64::try_from(int).ok().map(u64::cast_signed))
             }
-            ColumnWriter::Int32ColumnWriter(writer) => levels.write(writer, column, |cell| int(cell)?.try_into().ok()),
-            ColumnWriter::Int64ColumnWriter(writer) => levels.write(writer, column, |cell| int(cell)?.try_into().ok()),
+            ColumnWriter::Int32ColumnWriter(writer) => {
+                levels.write_ints(writer, column, unit, |int| int.try_into().ok())
+            }
+            ColumnWriter::Int64ColumnWriter(writer) => {
+                levels.write_ints(writer, column, unit, |int| int.try_into().ok())
+            }
             ColumnWriter::FloatColumnWriter(writer) => {
                 levels.write(writer, column, |cell| float(cell).map(number::narrow))
             }

@@ -69,7 +69,8 @@ const RELATIONS: &str = "
       'heirs', ARRAY(SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = c.oid AND c.relkind = 'r' ORDER BY 1),
       'referrers', ARRAY(
         SELECT json_build_array(nspname, relname) FROM pg_constraint k, pg_class r, pg_namespace s
-        WHERE k.confrelid = c.oid AND k.conparentid = 0 AND r.oid = k.conrelid AND s.oid = r.relnamespace),
+        WHERE k.oid = ANY (ARRAY(SELECT objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid))
+          AND k.confrelid = c.oid AND k.conparentid = 0 AND r.oid = k.conrelid AND s.oid = r.relnamespace),
       'triggers', c.relhasrules OR EXISTS (
         SELECT FROM pg_trigger WHERE tgrelid = ANY (tree.members) AND NOT tgisinternal AND tgtype & 20 <> 0),
       'id', c.oid::text,

@@ -1,5 +1,7 @@
 //! One blocking connection, with the session settings that make the server's text canonical.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join;
@@ -22,6 +24,9 @@ pub(super) const SESSION: &str = "SET timezone = 'UTC'; SET datestyle = 'ISO, YM
     'idle_in_transaction_session_timeout', 'idle_session_timeout', 'transaction_timeout']) name \
     WHERE pg_catalog.current_setting(name, true) IS NOT NULL";
 
+/// The server sends rows 8 kB at a time, and to be woken for each costs both sides more than the rows do.
+const NAP: Duration = Duration::from_micros(500);
+
 pub(crate) struct Client {
     pub(super) driver: tokio_postgres::Client,
     /// After the driver, so that it is dropped after it.
@@ -36,9 +41,15 @@ pub(crate) struct Client {
 pub(super) struct Link {
     runtime: Runtime,
     task: tokio::task::JoinHandle<Result<(), tokio_postgres::Error>>,
+    naps: Arc<AtomicBool>,
 }
 
 impl Link {
+    /// Whether to let bytes gather for a moment whenever none are there, as pays within a long stream of them.
+    pub(super) fn set_napping(&self, naps: bool) {
+        self.naps.store(naps, Ordering::Relaxed);
+    }
+
     pub(super) fn wait<T>(&self, work: impl Future<Output = T>) -> T {
         self.runtime.block_on(work)
     }
@@ -51,17 +62,19 @@ impl Drop for Link {
     }
 }
 
-fn runtime() -> Result<Runtime> {
-    Builder::new_current_thread().enable_all().build().map_err(Error::failed)
+fn runtime(naps: Arc<AtomicBool>) -> Result<Runtime> {
+    let nap = move || _ = naps.load(Ordering::Relaxed).then(|| std::thread::sleep(NAP));
+    Builder::new_current_thread().enable_all().on_thread_park(nap).build().map_err(Error::failed)
 }
 
 /// Tries each way that the `sslmode` allows. The next is worth trying only if TLS, or the lack of it, was the trouble.
 fn log_in(settings: &Settings) -> Result<(tokio_postgres::Client, Link)> {
-    let runtime = runtime()?;
+    let naps = Arc::<AtomicBool>::default();
+    let runtime = runtime(naps.clone())?;
     let mut first_error = None;
     for config in &settings.attempts {
         match runtime.block_on(config.connect(settings.tls.clone())) {
-            Ok((driver, connection)) => return Ok((driver, Link { task: runtime.spawn(connection), runtime })),
+            Ok((driver, connection)) => return Ok((driver, Link { task: runtime.spawn(connection), runtime, naps })),
             Err(error)
                 if error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
                     || error.to_string().contains("TLS") =>
@@ -83,7 +96,8 @@ impl Client {
         let own = settings.clone();
         let (driver, link) = cancel.await_thread(limit.unwrap_or(Duration::MAX), move || log_in(&own))?;
         let (token, tls) = (driver.cancel_token(), settings.tls.clone());
-        let interrupt = cancel.hook(move || drop(runtime().map(|own| own.block_on(token.cancel_query(tls.clone())))));
+        let interrupt =
+            cancel.hook(move || drop(runtime(Arc::default()).map(|own| own.block_on(token.cancel_query(tls.clone())))));
         let mut client = Self { driver, link, cancel: cancel.clone(), waiting: String::new(), _interrupt: interrupt };
         client.execute(SESSION)?;
         Ok(client)

@@ -21,6 +21,8 @@ use crate::source::{Consistency, Cuts, Grain, Outlet, Part, Reader, Source, Spli
 use crate::sql::{self, Connection};
 use crate::{Cancel, Wire};
 
+const LONG_STREAM_BYTES: u64 = 256 << 10;
+
 pub(super) struct PostgresSource {
     settings: Settings,
     cancel: Cancel,
@@ -211,20 +213,21 @@ impl Reader for PostgresReader {
         let columns = table.columns.iter().zip(&decoders).map(select).collect::<Vec<_>>().join(", ");
         self.client.execute_soon(&begin)?;
         let copy = self.client.prepare(&format!("COPY (SELECT {columns} FROM {from}) TO STDOUT (FORMAT binary)"))?;
-        self.client.link.wait(copy_out(&self.client.driver, &copy, &decoders, out))?;
-        self.client.execute("COMMIT").map(drop)
+        let copied = self.client.link.wait(copy_out(&self.client, &copy, &decoders, out));
+        self.client.link.set_napping(false);
+        copied.and_then(|()| self.client.execute("COMMIT").map(drop))
     }
 }
 
 /// The server sends each row as one message, with the header before the first.
 async fn copy_out(
-    driver: &tokio_postgres::Client,
+    client: &Client,
     copy: &tokio_postgres::Statement,
     decoders: &[Decoder],
     out: &mut Outlet<'_>,
 ) -> Result<()> {
-    let mut messages = pin!(driver.copy_out(copy).await.map_err(failure)?);
-    let (mut header, mut whole) = (Some(COPY_HEADER), false);
+    let mut messages = pin!(client.driver.copy_out(copy).await.map_err(failure)?);
+    let (mut header, mut whole, mut bytes) = (Some(COPY_HEADER), false, 0);
     while let Some(message) = messages.try_next().await.map_err(failure)? {
         let row = header.take().map_or(Some(&*message), |header| message.strip_prefix(header)).ok_or_else(garbled)?;
         whole = row == COPY_TRAILER;
@@ -236,6 +239,8 @@ async fn copy_out(
         } else {
             decode::row(row, decoders, &mut out.batch.columns).filter(|rest| rest.is_empty()).ok_or_else(garbled)?;
         }
+        bytes += row.len() as u64;
+        client.link.set_napping(bytes > LONG_STREAM_BYTES);
         out.added(1, row.len())?;
     }
     whole.then_some(()).ok_or_else(garbled)

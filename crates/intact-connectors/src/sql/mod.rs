@@ -125,8 +125,7 @@ pub(crate) fn integer(bound: &Bound) -> Option<String> {
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 #[inline]
 pub(crate) fn escape_field(out: &mut Vec<u8>, start: usize) {
-    let special = |byte: &u8| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r');
-    if !out[start..].iter().fold(false, |any, byte| any | special(byte)) {
+    if !needs_escapes(&out[start..]) {
         return;
     }
     for byte in out.split_off(start) {
@@ -138,6 +137,12 @@ pub(crate) fn escape_field(out: &mut Vec<u8>, start: usize) {
             _ => out.push(byte),
         }
     }
+}
+
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+#[inline]
+pub(crate) fn needs_escapes(bytes: &[u8]) -> bool {
+    bytes.iter().fold(false, |any, byte| any | matches!(byte, b'\\' | b'\t' | b'\n' | b'\r'))
 }
 
 pub(crate) const TRIGGER_NOTE: &str =

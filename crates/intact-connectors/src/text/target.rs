@@ -300,6 +300,10 @@ impl Target for TextTarget {
         loads.iter().try_for_each(|staged| self.publish(staged.load))
     }
 
+    fn settle(&self) -> Result<()> {
+        self.shelf.settle()
+    }
+
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
         self.stages.lock().clear();
         self.shelf.end(keep)

@@ -248,7 +248,7 @@ impl<'a> Converter<'a> {
     pub fn try_all<'v>(&'v mut self, input: &'v Vector) -> (&'v Vector, &'v [Event]) {
         let conversion = self.conversion;
         self.events.clear();
-        if !conversion.nullable {
+        if !conversion.nullable && input.has_nulls() {
             let nulls = input.valid().iter().enumerate().filter(|(_, valid)| !**valid);
             self.events.extend(nulls.map(|(row, _)| (row, Some(Risk::Null))));
         }

@@ -168,10 +168,13 @@ fn write_clock(nanos: i128, out: &mut Vec<u8>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn write_padded(value: i64, width: usize, out: &mut Vec<u8>) {
     if let (2, Ok(small @ 0..100)) = (width, u8::try_from(value)) {
         return out.extend_from_slice(&[b'0' + small / 10, b'0' + small % 10]);
+    }
+    if let (4, Ok(year @ 0..10_000)) = (width, u16::try_from(value)) {
+        return out.extend_from_slice(&[1000, 100, 10, 1].map(|unit| b'0' + (year / unit % 10) as u8));
     }
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(value).as_bytes();

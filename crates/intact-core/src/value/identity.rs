@@ -38,12 +38,28 @@ fn tagged<const N: usize>(tag: u8, bytes: [u8; N], out: &mut Vec<u8>) {
     out.extend_from_slice(&bytes);
 }
 
+/// Bytes that no other value of the domain has: its own where they will do, or else some that are put in `room`.
 #[inline]
+pub fn of_bytes<'a>(domain: &Domain, bytes: &'a [u8], room: &'a mut Vec<u8>) -> &'a [u8] {
+    match domain {
+        Domain::Text(text) if text.padded => unpadded(bytes),
+        Domain::Text(_) | Domain::Binary(_) | Domain::Uuid => bytes,
+        _ => {
+            room.clear();
+            write_bytes(domain, bytes, room);
+            room
+        }
+    }
+}
+
+#[inline]
+fn unpadded(text: &[u8]) -> &[u8] {
+    &text[..text.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1)]
+}
+
 fn write_bytes(domain: &Domain, bytes: &[u8], out: &mut Vec<u8>) {
     match domain {
-        Domain::Text(text) if text.padded => {
-            out.extend_from_slice(&bytes[..bytes.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1)])
-        }
+        Domain::Text(text) if text.padded => out.extend_from_slice(unpadded(bytes)),
         Domain::Decimal(_) => write_number(bytes, out),
         Domain::Json(JsonForm::Decimals | JsonForm::Floats | JsonForm::Numbers)
             if let Ok(text) = str::from_utf8(bytes) =>

@@ -181,12 +181,28 @@ pub fn parse_special(text: &[u8]) -> Option<i128> {
 
 #[inline]
 pub fn write_scaled(value: i128, scale: u32, out: &mut Vec<u8>) {
+    let (Ok(mut rest), ..20) = (u64::try_from(value.unsigned_abs()), scale) else {
+        return write_long(value, scale, out);
+    };
+    if value < 0 {
+        out.push(b'-');
+    }
+    let (start, digits) = (out.len(), rest.checked_ilog10().unwrap_or(0).max(scale) + 1);
+    // Room of a fixed size takes no call to make.
+    out.extend_from_slice(&[b'.'; 24]);
+    out.truncate(start + digits as usize + usize::from(scale > 0));
+    let (whole, fraction) = out[start..].split_at_mut((digits - scale) as usize);
+    let mut next = |place: &mut u8| (*place, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+    fraction.iter_mut().skip(1).rev().for_each(&mut next);
+    whole.iter_mut().rev().for_each(next);
+}
+
+fn write_long(value: i128, scale: u32, out: &mut Vec<u8>) {
     let mut buffer = itoa::Buffer::new();
-    let digits = match (value, u64::try_from(value.unsigned_abs())) {
-        (_, Ok(small)) => buffer.format(small),
-        (NAN, _) => return out.extend_from_slice(b"NaN"),
-        (INFINITY, _) => return out.extend_from_slice(b"Infinity"),
-        (NEGATIVE_INFINITY, _) => return out.extend_from_slice(b"-Infinity"),
+    let digits = match value {
+        NAN => return out.extend_from_slice(b"NaN"),
+        INFINITY => return out.extend_from_slice(b"Infinity"),
+        NEGATIVE_INFINITY => return out.extend_from_slice(b"-Infinity"),
         _ => buffer.format(value.unsigned_abs()),
     }
     .as_bytes();

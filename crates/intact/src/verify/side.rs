@@ -9,7 +9,7 @@ use intact_core::plan::Load;
 use intact_core::schema::Table;
 use intact_core::value::{Cell, identity};
 use intact_core::{Error, Result};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 /// A table, and how each column of a load comes from it.
 pub(super) struct Side {
@@ -70,7 +70,23 @@ pub(super) struct Hasher<'a> {
     side: &'a Side,
     load: &'a Load,
     converters: Vec<Converter<'a>>,
-    bytes: Vec<u8>,
+    room: Vec<u8>,
+}
+
+#[inline(always)]
+fn hash_cell(domain: &Domain, cell: Option<Cell<'_>>, room: &mut Vec<u8>) -> u128 {
+    match cell {
+        None => 0,
+        Some(Cell::Int(int)) => xxh3_128(&int.to_le_bytes()),
+        Some(Cell::Float(float)) => xxh3_128(&if float.is_nan() { f64::NAN } else { float }.to_le_bytes()),
+        Some(Cell::Bytes(bytes)) => xxh3_128(identity::of_bytes(domain, bytes, room)),
+    }
+}
+
+/// Takes a column's hashes into the rows'. The step can be undone, so no later column hides a difference in an earlier one.
+fn chain(rows: &mut [u128], cells: &[u128]) {
+    const ODD: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+    rows.iter_mut().zip(cells).for_each(|(row, cell)| *row = (row.rotate_left(59) ^ cell).wrapping_mul(ODD));
 }
 
 pub(super) fn write_identity(domain: &Domain, value: Value<'_>, out: &mut Vec<u8>) {
@@ -86,7 +102,7 @@ impl<'a> Hasher<'a> {
             side,
             load,
             converters: side.columns.iter().map(|(_, conversion)| Converter::new(conversion)).collect(),
-            bytes: Vec::new(),
+            room: Vec::new(),
         }
     }
 
@@ -102,10 +118,22 @@ impl<'a> Hasher<'a> {
         mut take: impl for<'v> FnMut(Hashes, &'v dyn Fn(usize) -> Value<'v>) -> Result<()>,
     ) -> Result<()> {
         let (mut columns, mut unfit) = (Vec::<&Vector>::new(), HashMap::new());
+        let (mut wholes, mut keys, mut cells) = (vec![0; batch.rows], vec![0; batch.rows], vec![0; batch.rows]);
         for (index, (converter, (place, _))) in self.converters.iter_mut().zip(&self.side.columns).enumerate() {
             let (values, events) = converter.try_all(&batch.columns[*place]);
-            let failed = events.iter().filter(|(_, risk)| risk.is_some());
-            unfit.extend(failed.map(|(row, _)| ((*row, index), batch.show(&self.side.table, *place, *row))));
+            let domain = &self.load.columns[index].domain;
+            for (row, hash) in cells.iter_mut().enumerate() {
+                *hash = hash_cell(domain, values.get(row), &mut self.room);
+            }
+            for &(row, _) in events.iter().filter(|(row, risk)| risk.is_some() && values.get(*row).is_none()) {
+                let shown = batch.show(&self.side.table, *place, row);
+                cells[row] = xxh3_128_with_seed(shown.as_bytes(), 1);
+                unfit.insert((row, index), shown);
+            }
+            chain(&mut wholes, &cells);
+            if self.load.key.contains(&index) {
+                chain(&mut keys, &cells);
+            }
             columns.push(values);
         }
         for row in 0..batch.rows {
@@ -117,14 +145,10 @@ impl<'a> Hasher<'a> {
                 }
                 cell => Ok(cell),
             };
-            let mut hash = |indexes: &mut dyn Iterator<Item = usize>| {
-                self.bytes.clear();
-                indexes
-                    .for_each(|index| write_identity(&self.load.columns[index].domain, value(index), &mut self.bytes));
-                xxh3_128(&self.bytes)
-            };
-            let whole = hash(&mut (0..columns.len()));
-            let key = if self.load.key.is_empty() { whole } else { hash(&mut self.load.key.iter().copied()) };
+            // Rows' hashes are summed, which must not undo the chain.
+            let mixed = |chained: u128| xxh3_128(&chained.to_le_bytes());
+            let whole = mixed(wholes[row]);
+            let key = if self.load.key.is_empty() { whole } else { mixed(keys[row]) };
             take(Hashes { key, row: whole }, &value)?;
         }
         Ok(())
