@@ -64,6 +64,8 @@ class Scene:
         if self.has_indexes:
             self.source.run("CREATE INDEX one ON keyed (v); CREATE INDEX two ON keyed (v, id)")
             self.words += ["--with", "indexes"]
+        if (source, target) == ("parquet", "postgres"):
+            self.words += ["--cast", "added.v=varchar(200)"]
         if source == "mysql":
             self.source.query("ANALYZE TABLE keyed")
         if source == "postgres":

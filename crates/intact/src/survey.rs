@@ -146,18 +146,17 @@ impl Survey {
                 }
             }
         }
-        let heads = |((target, given), loads): ((&Box<dyn Target>, &crate::Target), &Vec<Load>)| {
-            Course {
-                source: &home,
-                tables: &tables.tables,
-                identities: &identities,
-                target: &**target,
-                settings: &given.settings,
-            }
-            .heads(loads)
+        let heads = |((target, given), loads): ((&dyn Target, &crate::Target), &Vec<Load>)| {
+            Course { source: &home, tables: &tables.tables, identities: &identities, target, settings: &given.settings }
+                .heads(loads)
         };
-        let heads =
-            targets.iter().zip(&pipeline.targets).zip(planned.approve().unwrap_or_default()).map(heads).collect();
+        let heads = targets
+            .iter()
+            .map(Box::as_ref)
+            .zip(&pipeline.targets)
+            .zip(planned.approve().unwrap_or_default())
+            .map(heads)
+            .collect();
         let offline =
             places.into_iter().map(|(place, _)| if let Place::Offline(dialect) = place { Some(dialect) } else { None });
         Ok(Self { source, tables, targets, offline: offline.collect(), planned, heads, earlier, home, rejects })

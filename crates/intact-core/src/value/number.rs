@@ -276,6 +276,19 @@ mod tests {
     }
 
     #[test]
+    fn scaled_numbers_are_written_alike_at_every_length() {
+        let edges = (0..37).map(|power| 10i128.pow(power)).chain([u64::MAX.into()]);
+        for size in edges.flat_map(|edge| [edge - 1, edge, edge + 1, edge / 7]) {
+            for (value, scale) in (0..=38).flat_map(|scale| [(size, scale), (-size, scale)]) {
+                let mut text = b"1,".to_vec();
+                write_scaled(value, scale, &mut text);
+                let expected = fixed(&format!("{value}e-{scale}"), scale.into(), false);
+                assert_eq!(String::from_utf8(text).unwrap(), format!("1,{expected}"));
+            }
+        }
+    }
+
+    #[test]
     fn numbers_compare_by_value() {
         let equal =
             |a: &str, b: &str| Number::parse(a.as_bytes()).unwrap().equals(&Number::parse(b.as_bytes()).unwrap());
