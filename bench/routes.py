@@ -204,9 +204,7 @@ def main() -> None:
         print(HEADING)
         for route in routes:
             commands = {
-                name: run
-                for name, run in bench.contenders(route).items()
-                if name.startswith("intact") or not options.alone
+                name: run for name, run in bench.contenders(route).items() if name == "intact" or not options.alone
             }
             commands.update([] if options.alone else [bench.limit(route)])
             results: dict[str, list[Measure]] = {name: [] for name in commands}

@@ -17,7 +17,7 @@ use super::client::{Client, SESSION, failure};
 use super::decode::{self, Decoder, garbled};
 use super::snapshot::{self, BEGIN, EXPORT};
 use super::{COPY_HEADER, COPY_TRAILER, Settings, split};
-use crate::source::{Consistency, Cuts, Grain, Outlet, Part, Reader, Source, Split};
+use crate::source::{Bound, Consistency, Cuts, Grain, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
 use crate::{Cancel, Wire};
 
@@ -194,6 +194,10 @@ impl Reader for PostgresReader {
             (Some(query), _) => format!("(\n{query}\n) AS query"),
             (None, Some(name)) => {
                 begin += "; SET LOCAL max_parallel_workers_per_gather = 0";
+                if matches!(part.from.or(part.to), Some(Bound::Key(_))) {
+                    // This leaves a bitmap scan, which visits each page once and not for each of its rows.
+                    begin += "; SET LOCAL enable_indexscan = off; SET LOCAL enable_seqscan = off";
+                }
                 let mut filter = split::filter(table, part)?;
                 part.stripe.inspect(|stripe| {
                     stripe.narrow(&mut filter, &format!("{}::int8", Postgres::default().quote(stripe.column)))
