@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import random
 import shlex
 import shutil
 import statistics
@@ -115,7 +116,7 @@ class Bench:
             return words(sys.executable, HERE / "peers.py", name, source, target)
 
         ours = {"intact": words(INTACT, "copy", source, target)}
-        ours["intact, fewest parts"] = f"{ours['intact']} --part-size 1000GB"
+        ours["fewest parts"] = f"{ours['intact']} --part-size 1000GB"
         if end == "parquet":
             return ours | {name: peer(name) for name in ["connectorx-1", "connectorx-2", "adbc"]}
         key = f" && {self.psql('target', ADD_KEY)}" if end == "postgres" else ""
@@ -190,7 +191,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--route", action="append", choices=ROUTES, help="repeatable; all by default")
-    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--against", action="append", help="repeatable; the start of a name, or none; all by default")
     options = parser.parse_args()
     routes = options.route or ROUTES
     with (
@@ -203,13 +204,13 @@ def main() -> None:
         expected = bench.fingerprint("postgres", "source")
         print(HEADING)
         for route in routes:
-            commands = {
-                name: run for name, run in bench.contenders(route).items() if name == "intact" or not options.alone
-            }
-            commands.update([] if options.alone else [bench.limit(route)])
+            commands = bench.contenders(route) | ({} if options.against else dict([bench.limit(route)]))
+            chosen = tuple(options.against or [""])
+            commands = {name: run for name, run in commands.items() if name == "intact" or name.startswith(chosen)}
             results: dict[str, list[Measure]] = {name: [] for name in commands}
-            for _ in range(options.runs):
-                for name, command in commands.items():
+            for run in range(options.runs):
+                # No tool always comes after the same other.
+                for name, command in random.Random(run).sample(list(commands.items()), len(commands)):
                     result = None if name == "bare read" else expected
                     results[name].append(bench.measure(command, route.split("-")[1], result))
                     if name == "intact":

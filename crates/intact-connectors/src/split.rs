@@ -9,7 +9,8 @@ use crate::journal::Shard;
 const LEAST_SHARE_BYTES: u64 = 4 << 20;
 /// A stopped run loses about this share of a table for each worker, within the bounds below.
 const USUAL_PARTS: u64 = 16;
-const USUAL_PART_BYTES: std::ops::RangeInclusive<u64> = 8 << 20..=512 << 20;
+/// The least is a second or two of work. Each commit leaves its worker idle for a moment.
+const USUAL_PART_BYTES: std::ops::RangeInclusive<u64> = 64 << 20..=512 << 20;
 const MOST_PARTS: u64 = 10_000;
 
 /// How finely tables are cut.

@@ -65,7 +65,7 @@ pub struct Pipeline {
     pub jobs: Option<usize>,
     /// The bytes that rows in flight may take; by default 128 MiB.
     pub memory: Option<u64>,
-    /// The bytes of a table that are committed together; by default a sixteenth of it, from 8 to 512 MiB.
+    /// The bytes of a table that are committed together; by default a sixteenth of it, from 64 to 512 MiB.
     pub part_size: Option<u64>,
     /// How often in a row a copy tries again after a passing fault; by default 8.
     pub retries: Option<u32>,

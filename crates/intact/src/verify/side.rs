@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use intact_core::batch::{Batch, Vector};
+use intact_core::batch::{Batch, Layout, Vector};
 use intact_core::convert::{Conversion, Converter, Passage};
 use intact_core::domain::{Domain, IntForm};
 use intact_core::plan::Load;
@@ -74,10 +74,18 @@ pub(super) struct Hasher<'a> {
 }
 
 #[inline(always)]
+fn hash_int(int: i128) -> u128 {
+    match i64::try_from(int) {
+        Ok(small) => xxh3_128(&small.to_le_bytes()),
+        Err(_) => xxh3_128(&int.to_le_bytes()),
+    }
+}
+
+#[inline(always)]
 fn hash_cell(domain: &Domain, cell: Option<Cell<'_>>, room: &mut Vec<u8>) -> u128 {
     match cell {
         None => 0,
-        Some(Cell::Int(int)) => xxh3_128(&int.to_le_bytes()),
+        Some(Cell::Int(int)) => hash_int(int),
         Some(Cell::Float(float)) => xxh3_128(&if float.is_nan() { f64::NAN } else { float }.to_le_bytes()),
         Some(Cell::Bytes(bytes)) => xxh3_128(identity::of_bytes(domain, bytes, room)),
     }
@@ -122,8 +130,12 @@ impl<'a> Hasher<'a> {
         for (index, (converter, (place, _))) in self.converters.iter_mut().zip(&self.side.columns).enumerate() {
             let (values, events) = converter.try_all(&batch.columns[*place]);
             let domain = &self.load.columns[index].domain;
-            for (row, hash) in cells.iter_mut().enumerate() {
-                *hash = hash_cell(domain, values.get(row), &mut self.room);
+            if values.layout() == Layout::Int && !values.has_nulls() {
+                cells.iter_mut().zip(values.ints()).for_each(|(hash, int)| *hash = hash_int(*int));
+            } else {
+                for (row, hash) in cells.iter_mut().enumerate() {
+                    *hash = hash_cell(domain, values.get(row), &mut self.room);
+                }
             }
             for &(row, _) in events.iter().filter(|(row, risk)| risk.is_some() && values.get(*row).is_none()) {
                 let shown = batch.show(&self.side.table, *place, row);
