@@ -120,7 +120,7 @@ pub struct Options {
     /// Try again so many times in a row after a passing fault, such as a lost connection [default: 8]
     #[arg(long, value_name = "N", help_heading = "Faults")]
     retries: Option<u32>,
-    /// How much of a table is committed at a time [default: a sixteenth, from 8MiB to 512MiB]
+    /// How much of a table is committed at a time [default: a sixteenth, from 64MiB to 512MiB]
     #[arg(long, value_name = "SIZE", value_parser = intact::parse_size, help_heading = "Faults")]
     part_size: Option<u64>,
     /// For `clean`: show what would be removed, and remove nothing
