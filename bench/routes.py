@@ -176,7 +176,7 @@ def timed(command: str, scratch: Path) -> Measure:
 
 def report(route: str, results: dict[str, list[Measure]]) -> None:
     for name, measures in results.items():
-        ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(measures, results["intact"], strict=False)]
+        ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(measures, results["intact"], strict=True)]
         figures = [
             f"{statistics.median(measure.seconds for measure in measures):.1f}",
             f"{statistics.median(ratios):.2f}",

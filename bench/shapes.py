@@ -78,11 +78,6 @@ def far_port(port: int) -> int:
     return int(listener.sockets[0].getsockname()[1])
 
 
-def is_outrun(theirs: list[Measure], ours: list[Measure]) -> bool:
-    """A peer that took twice as long is not run again."""
-    return bool(theirs) and theirs[0].seconds > 2 * ours[0].seconds
-
-
 class Bench:
     def __init__(self, postgres: servers.Postgres, scratch: Path, shape: Shape) -> None:
         self.postgres, self.scratch, self.shape, self.folder = postgres, scratch, shape, scratch / "out"
@@ -138,7 +133,7 @@ class Bench:
         expected, commands = self.fingerprints("source", sums), self.contenders(end)
         results: dict[str, list[Measure]] = {tool: [] for tool in commands if tool == "intact" or not alone}
         for tool in list(results) * runs:
-            if tool not in results or is_outrun(results[tool], results["intact"]):
+            if tool not in results:
                 continue
             self.renew("target")
             shutil.rmtree(self.folder, ignore_errors=True)

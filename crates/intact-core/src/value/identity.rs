@@ -21,7 +21,7 @@ pub fn write(domain: &Domain, cell: Option<Cell<'_>>, out: &mut Vec<u8>) {
             Ok(small) => tagged(1, small.to_le_bytes(), out),
             Err(_) => tagged(2, int.to_le_bytes(), out),
         },
-        Some(Cell::Float(float)) => tagged(3, if float.is_nan() { f64::NAN } else { float }.to_le_bytes(), out),
+        Some(Cell::Float(float)) => tagged(3, of_float(float), out),
         Some(Cell::Bytes(bytes)) => {
             tagged(4, [0; size_of::<usize>()], out);
             let start = out.len();
@@ -36,6 +36,12 @@ pub fn write(domain: &Domain, cell: Option<Cell<'_>>, out: &mut Vec<u8>) {
 fn tagged<const N: usize>(tag: u8, bytes: [u8; N], out: &mut Vec<u8>) {
     out.push(tag);
     out.extend_from_slice(&bytes);
+}
+
+/// Every NaN is one value.
+#[inline]
+pub fn of_float(float: f64) -> [u8; 8] {
+    if float.is_nan() { f64::NAN } else { float }.to_le_bytes()
 }
 
 /// Bytes that no other value of the domain has: its own where they will do, or else some that are put in `room`.

@@ -86,12 +86,12 @@ fn hash_cell(domain: &Domain, cell: Option<Cell<'_>>, room: &mut Vec<u8>) -> u12
     match cell {
         None => 0,
         Some(Cell::Int(int)) => hash_int(int),
-        Some(Cell::Float(float)) => xxh3_128(&if float.is_nan() { f64::NAN } else { float }.to_le_bytes()),
+        Some(Cell::Float(float)) => xxh3_128(&identity::of_float(float)),
         Some(Cell::Bytes(bytes)) => xxh3_128(identity::of_bytes(domain, bytes, room)),
     }
 }
 
-/// Takes a column's hashes into the rows'. The step can be undone, so no later column hides a difference in an earlier one.
+/// Takes a column's hashes into the rows'. The step can be undone, so a difference in one column always shows.
 fn chain(rows: &mut [u128], cells: &[u128]) {
     const ODD: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
     rows.iter_mut().zip(cells).for_each(|(row, cell)| *row = (row.rotate_left(59) ^ cell).wrapping_mul(ODD));
