@@ -66,6 +66,10 @@ class Scene:
             self.words += ["--with", "indexes"]
         if (source, target) == ("parquet", "postgres"):
             self.words += ["--cast", "added.v=varchar(200)"]
+        # MariaDB aborts when a rollback finds no room, and nobody starts it while the run waits.
+        self.may_abort = fault == "full-disk" and target == "mysql" and self.target.server.mariadb
+        if self.may_abort:
+            self.words += ["--retries", "1"]
         if source == "mysql":
             self.source.query("ANALYZE TABLE keyed")
         if source == "postgres":
@@ -97,6 +101,11 @@ class Scene:
             self.undo.callback(lambda: [store.run(f"DROP TABLE {table}") for table in store.tables()])
         return store
 
+    def start_again(self, server):
+        server.start()
+        for store in self.served:
+            store.connect()
+
     def strike(self, run):
         """Gives the run's exit code and output."""
         if self.fault == "kill":
@@ -109,14 +118,15 @@ class Scene:
             server.crash()
             with contextlib.suppress(BrokenPipeError):
                 os.write(run.stdin.fileno(), b"\n")
-            server.start()
-            for store in self.served:
-                store.connect()
+            self.start_again(server)
         elif self.fault == "full-disk":
             self.disk.fill()
         output, message = run.communicate("\n", timeout=120)
         if self.fault == "full-disk":
             self.disk.free()
+            if self.may_abort:
+                self.target.server.crash()
+                self.start_again(self.target.server)
         assert "internal error" not in message, message
         return run.returncode, output, message
 

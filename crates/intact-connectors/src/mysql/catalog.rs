@@ -41,9 +41,9 @@ impl Server {
         let mut numbers = version_text.split('.').map(|part| part.parse().unwrap_or(0));
         let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
         let mariadb = version_text.contains("MariaDB");
-        if version < if mariadb { (10, 5) } else { (8, 0) } {
+        if version < if mariadb { (10, 6) } else { (8, 0) } {
             return Err(Error::failed(format!(
-                "it is version {version_text}, and Intact needs MySQL 8 or MariaDB 10.5"
+                "it is version {version_text}, and Intact needs MySQL 8 or MariaDB 10.6"
             )));
         }
         let collations = client.rows(if mariadb && version >= (10, 10) {

@@ -96,6 +96,11 @@ impl SqlEngine for MySqlTarget {
     const ALTER_COMMITS: bool = true;
     const LOCKS_KEYS: bool = true;
 
+    /// MariaDB sorts for a window even if it has no order, and its sort is not stable.
+    fn row_number_sql(&self) -> &'static str {
+        if self.server.dialect.mariadb { "ROWNUM()" } else { "ROW_NUMBER() OVER ()" }
+    }
+
     fn text_sql(value: &str) -> String {
         format!("CAST({value} AS CHAR)")
     }

@@ -20,8 +20,6 @@ pub(crate) trait SqlEngine: Send + Sync {
     const MAX_SESSIONS: usize = usize::MAX;
     const BEGIN: &str = "BEGIN";
     const COUNT: &str = "count(*)";
-    /// The window in which rows come as they are stored.
-    const AS_STORED: &str = "";
     /// The type for ASCII text of any length, and what follows the columns of a journal.
     const LONG_TEXT: &str = "text";
     const JOURNAL_OPTIONS: &str = "";
@@ -33,6 +31,11 @@ pub(crate) trait SqlEngine: Send + Sync {
     const SAVEPOINT: [&str; 3] = ["SAVEPOINT attempt", "ROLLBACK TO attempt", "RELEASE SAVEPOINT attempt"];
     /// Makes a row that breaks a constraint fail its own statement, and no more than that.
     const FAIL_EARLY: Option<&str> = None;
+
+    /// Numbers a table's rows from 1, in the order in which they are stored.
+    fn row_number_sql(&self) -> &'static str {
+        "ROW_NUMBER() OVER ()"
+    }
 
     /// A value as text, for a message.
     fn text_sql(value: &str) -> String {

@@ -30,7 +30,7 @@ pub(super) struct Sieve<'a, E: SqlEngine> {
 }
 
 pub(super) fn number_sql<E: SqlEngine>(engine: &E, copy: &TableName, stage: &str) -> Vec<String> {
-    let columns = format!("ROW_NUMBER() OVER ({}) AS {ROW}, 0 AS {IS_OUT}", E::AS_STORED);
+    let columns = format!("{} AS {ROW}, 0 AS {IS_OUT}", engine.row_number_sql());
     engine.copy_sql(copy, stage, &columns, ROW)
 }
 

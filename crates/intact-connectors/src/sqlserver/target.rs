@@ -158,10 +158,13 @@ impl SqlEngine for SqlServerTarget {
 
     const BEGIN: &str = "BEGIN TRANSACTION";
     const COUNT: &str = "COUNT_BIG(*)";
-    const AS_STORED: &str = "ORDER BY (SELECT NULL)";
     const LONG_TEXT: &str = "varchar(max)";
     const SAVEPOINT: [&str; 3] = ["SAVE TRANSACTION attempt", "ROLLBACK TRANSACTION attempt", ""];
     const FAIL_EARLY: Option<&str> = Some("SET XACT_ABORT OFF");
+
+    fn row_number_sql(&self) -> &'static str {
+        "ROW_NUMBER() OVER (ORDER BY (SELECT NULL))"
+    }
 
     fn text_sql(value: &str) -> String {
         format!("CONVERT(nvarchar(4000), {value})")
