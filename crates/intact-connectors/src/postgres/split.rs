@@ -15,6 +15,8 @@ const PAGE_BYTES: u64 = 8192;
 /// Below this, reading by the key would fetch pages over and over.
 const LEAST_CORRELATION: f64 = 0.9;
 const SAMPLED_PAGES_PER_PART: u64 = 12;
+/// Few parts must be the more even, since a worker that ends early finds no other.
+const LEAST_SAMPLED_PAGES: u64 = 192;
 
 /// The start of the primary key, if its text names each value.
 fn range_column(table: &Table) -> Option<&Column> {
@@ -40,15 +42,20 @@ pub(super) fn split(
     grain: Grain,
 ) -> Result<Split> {
     let pages = || facts.leaves.iter().map(|(_, pages, _)| *pages);
-    let (total, rows) = (pages().sum::<u64>(), facts.rows());
+    let (total, longest, rows) = (pages().sum::<u64>(), pages().max().unwrap_or(0), facts.rows());
     let parts = grain.parts(total * PAGE_BYTES);
     if let Some(column) = range_column(table).filter(|_| parts > 1 && grain.lasting != Lasting::No) {
         let key = Postgres::default().quote(&column.name);
-        let sampled = (parts * SAMPLED_PAGES_PER_PART).min(total);
+        let sampled = (parts * SAMPLED_PAGES_PER_PART).max(LEAST_SAMPLED_PAGES).min(total);
+        // Pages at even steps, in every partition. As many at random would leave parts a quarter apart in size.
+        let steps = (sampled * longest).div_ceil(total.max(1));
+        let start = |after: u8| format!("pg_catalog.format('(%s,0)', step.page + {after})::tid");
+        let on_page = format!("own.ctid >= {} AND own.ctid < {}", start(0), start(1));
         let least = if grain.lasting == Lasting::Yes { 0.0 } else { LEAST_CORRELATION };
         let bounds = client.rows(&format!(
-            "WITH sample AS (SELECT {key} AS key, row_number() OVER () AS place \
-               FROM {from} TABLESAMPLE SYSTEM (100.0 * {sampled} / {total})), \
+            "WITH sample AS (SELECT key, row_number() OVER (ORDER BY leaf, spot) AS place \
+               FROM (SELECT (2 * n - 1) * {longest} / (2 * {steps}) AS page FROM generate_series(1::int8, {steps}) n) step, \
+               LATERAL (SELECT {key}, tableoid, ctid FROM {from} own WHERE {on_page} OFFSET 0) found(key, leaf, spot)), \
              ranked AS (SELECT key, place, row_number() OVER (ORDER BY key) AS rank, \
                ntile({parts}) OVER (ORDER BY key) AS part FROM sample), \
              starts AS (SELECT DISTINCT ON (part) part, key FROM ranked WHERE part > 1 ORDER BY part, rank) \
@@ -63,7 +70,7 @@ pub(super) fn split(
         }
     }
     let basis = format!("pages {} {horizon}", facts.files);
-    Ok(Split::evenly(0, pages().max().unwrap_or(0).into(), parts, rows).resting_on(basis))
+    Ok(Split::evenly(0, longest.into(), parts, rows).resting_on(basis))
 }
 
 pub(super) fn still_holds(
