@@ -31,7 +31,8 @@ use crate::files::{Shelf, Temporary, file_name};
 use crate::journal::{Departure, Done, Head, Record, Standing, Store, Tally};
 use crate::target::{Inlet, Session, Staged, Target, WriteError, expect_rows};
 
-const MAX_GROUP_ROWS: usize = 1 << 20;
+/// Readers gain little from more, and a group is held in memory until it is whole.
+const MAX_GROUP_ROWS: usize = 1 << 18;
 
 pub(super) struct ParquetTarget {
     shelf: Shelf,
