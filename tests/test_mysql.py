@@ -204,6 +204,53 @@ def test_each_ssl_mode_means_what_it_does_in_the_client(source, new, roots, host
     assert "certificate" in run.stderr if encrypted is None else target.rows() == [(encrypted,)]
 
 
+@pytest.mark.parametrize("way", ["ssl-mode=disabled", "ssl-mode=required", "socket={folder}/socket"])
+def test_a_password_is_taken_whether_or_not_the_server_remembers_it(source, new, way):
+    source.create("t", {"id": "int"}, [(1,)])
+    for host in ["%", "localhost"]:
+        user = f"guest@'{host}'"
+        source.run(f"DROP USER IF EXISTS {user}; CREATE USER {user} IDENTIFIED BY 'sésame, longer than the nonce'")
+        source.run(f"GRANT SELECT ON t TO {user}")
+    url = f"{source.url.replace('root@', 'guest@')}?{way.format(folder=source.server.folder)}"
+    assert "Access denied" in intact("plan", url, "sqlite", env={"MYSQL_PWD": "sesame"}, code=1).stderr
+    # The first of a run's connections puts it in the server's cache.
+    intact("copy", url, target := new("sqlite"), env={"MYSQL_PWD": "sésame, longer than the nonce"})
+    assert target.rows() == [(1,)]
+
+
+def test_a_way_to_sign_in_that_is_not_built_is_named(source):
+    plugin, password = ("ed25519", "USING PASSWORD('x')") if source.mariadb else ("sha256_password", "BY 'x'")
+    if source.mariadb:
+        source.run("INSTALL SONAME 'auth_ed25519'")
+    source.run(f"DROP USER IF EXISTS odd; CREATE USER odd IDENTIFIED WITH {plugin} {password}")
+    assert plugin in intact("plan", source.url.replace("root@", "odd:x@"), "sqlite", code=1).stderr
+
+
+def test_an_authority_alone_is_trusted_only_if_it_is_named(source):
+    assert "ssl-ca" in intact("plan", f"{source.url}?ssl-mode=verify_ca", "sqlite", code=2).stderr
+
+
+def test_values_at_the_edges_of_a_length_and_of_a_packet_arrive(source, target):
+    # With its id and its length, the one in the middle of the largest fills a packet exactly.
+    sizes = [0, 250, 251, 65_535, 65_536, 1 << 17, *range((1 << 24) - 12, (1 << 24) - 9), 1 << 24]
+    rows = ", ".join(f"({size}, REPEAT(x'fe', {size}))" for size in sizes)
+    source.run(f"CREATE TABLE t (id int PRIMARY KEY, v longblob); INSERT INTO t VALUES {rows}")
+    intact("copy", source, target)
+    sums = "SELECT id, length(v), sha2(v, 256) FROM t ORDER BY id"
+    assert target.query(sums) == source.query(sums) and len(target.query(sums)) == len(sizes)
+
+
+def test_many_tables_leave_few_statements_prepared(source, new):
+    for number in range(100):
+        source.create(f"t{number}", {"id": "int"}, [(number,)])
+    source.run("SET GLOBAL max_prepared_stmt_count = 50")
+    try:
+        intact("copy", source, target := new("sqlite"))
+    finally:
+        source.run("SET GLOBAL max_prepared_stmt_count = DEFAULT")
+    assert [target.rows(f"t{number}") for number in range(100)] == [[(number,)] for number in range(100)]
+
+
 def test_a_cast_key_still_keeps_keys_apart(new):
     source, target = new("postgres").create("t", {"v": "text"}, [("K",), ("k ",), ("k",)], key=["v"]), new("mysql")
     intact("copy", source, target, "--cast", "t.v=varchar(100)")

@@ -27,6 +27,8 @@ mod sqlite;
 mod sqlserver;
 pub mod target;
 mod text;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+mod tls;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
 mod url;
 

@@ -6,7 +6,7 @@ use intact_core::dialect::mysql::{MySql, char_width, charset_name};
 use intact_core::dialect::{Dialect, NameKind};
 use intact_core::schema::{Attributes, Column, Entry, EntryKind, Filled, OWN_PREFIX, Table, TableName};
 use intact_core::{Error, Result};
-use mysql::consts::{ColumnFlags, ColumnType as Wire};
+use mysql_common::constants::{ColumnFlags, ColumnType as Wire};
 
 use super::client::Client;
 use super::literal;
@@ -150,7 +150,7 @@ impl Server {
         Ok(names.iter().map(|name| found.remove(&self.key(&name.name))).collect())
     }
 
-    pub fn query_column(&self, column: &mysql::Column) -> Result<Column> {
+    pub fn query_column(&self, column: &mysql_common::packets::Column) -> Result<Column> {
         let collation = self.collations.get(&column.character_set()).filter(|name| *name != "binary").cloned();
         let is_text = collation.is_some();
         let attributes = Attributes { collation, ..Attributes::default() };

@@ -3,9 +3,7 @@
 //! LOAD DATA LOCAL turns errors into warnings and skips duplicate keys, so any warning or short count is a failure.
 //! Each batch is one statement, which makes the server's row numbers the batch's.
 
-use std::io::Write;
 use std::ops::Range;
-use std::sync::Arc;
 
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::mysql::{MySql, charset_name};
@@ -15,11 +13,10 @@ use intact_core::schema::TableName;
 use intact_core::value::calendar::Style;
 use intact_core::value::{self, Cell, number};
 use intact_core::{Cause, Error, Result};
-use mysql::prelude::Queryable;
-use mysql::{LocalInfileHandler, Params, Value};
-use parking_lot::Mutex;
+use mysql_common::value::Value;
 
 use super::client::{Client, failure};
+use super::driver::PIECE_BYTES;
 use super::probe::Probes;
 use crate::sql::{escape_field, needs_escapes};
 use crate::target::{Rows, WriteError, expect_rows};
@@ -34,15 +31,8 @@ pub(super) struct Loader<'a> {
 }
 
 enum Way {
-    /// The handler serves `data` whatever file the server names.
-    Infile {
-        statement: String,
-        data: Arc<Mutex<Vec<u8>>>,
-    },
-    Inserts {
-        head: String,
-        row: String,
-    },
+    Infile { statement: String },
+    Inserts { head: String, row: String },
 }
 
 /// How the server must be told to read a column's bytes, if it would not read them rightly by itself.
@@ -86,12 +76,7 @@ impl<'a> Loader<'a> {
                 "LOAD DATA LOCAL INFILE 'intact' INTO TABLE {table} CHARACTER SET binary ({}){sets}",
                 fields.join(", ")
             );
-            let data = Arc::new(Mutex::new(Vec::new()));
-            let served = data.clone();
-            client
-                .driver
-                .set_local_infile_handler(Some(LocalInfileHandler::new(move |_, out| out.write_all(&served.lock()))));
-            Way::Infile { statement, data }
+            Way::Infile { statement }
         } else {
             // A bare parameter takes its column's type, by looser rules than a string does.
             let bytes = "CAST(? AS BINARY)";
@@ -109,20 +94,18 @@ impl<'a> Loader<'a> {
         let mut done = 0;
         while done < rows.len {
             let (sent, result) = match &self.way {
-                Way::Infile { statement, data } => {
-                    encode(self.load, rows, &mut data.lock());
-                    (rows.len, self.client.driver.query_drop(statement))
-                }
+                Way::Infile { statement } => (rows.len, self.client.driver.load(statement, lines(self.load, rows))),
                 Way::Inserts { head, row } => {
                     // Powers of two keep the number of statements to prepare small.
                     let count =
                         1 << (rows.len - done).min(MAX_PARAMETERS / self.load.columns.len().max(1)).min(1024).ilog2();
                     let statement = head.clone() + &vec![row.as_str(); count].join(", ");
-                    (count, self.client.driver.exec_drop(statement, parameters(self.load, rows, done..done + count)))
+                    let values = parameters(self.load, rows, done..done + count);
+                    (count, self.client.driver.execute(&statement, &values).map(drop))
                 }
             };
             result.map_err(|error| self.locate(failure(error), done..done + sent))?;
-            let taken = self.client.driver.affected_rows();
+            let taken = self.client.driver.outcome.affected_rows;
             if let Some((_, warning)) = self.client.warnings()?.into_iter().next() {
                 return Err(self.locate(Error::failed(warning).because(Cause::Data), done..done + sent));
             }
@@ -146,31 +129,36 @@ impl<'a> Loader<'a> {
     }
 }
 
-fn encode(load: &Load, rows: &Rows<'_>, out: &mut Vec<u8>) {
-    out.clear();
+/// Gives the rows as text, a piece at each call.
+fn lines<'a>(load: &'a Load, rows: &'a Rows<'_>) -> impl FnMut(&mut Vec<u8>) + 'a {
     let columns = load.columns.iter().zip(&rows.columns);
     let columns =
         Vec::from_iter(columns.map(|(column, values)| (&column.domain, *values, needs_escapes(values.all_bytes()))));
-    for row in 0..rows.len {
-        for &(domain, values, has_specials) in &columns {
-            let start = out.len();
-            match values.get(row) {
-                None => out.extend_from_slice(b"\\N"),
-                Some(cell) => {
-                    write_value(domain, cell, out);
-                    if has_specials {
-                        escape_field(out, start);
+    let mut left = 0..rows.len;
+    move |out| {
+        while out.len() < PIECE_BYTES
+            && let Some(row) = left.next()
+        {
+            for &(domain, values, has_specials) in &columns {
+                let start = out.len();
+                match values.get(row) {
+                    None => out.extend_from_slice(b"\\N"),
+                    Some(cell) => {
+                        write_value(domain, cell, out);
+                        if has_specials {
+                            escape_field(out, start);
+                        }
                     }
                 }
+                out.push(b'\t');
             }
-            out.push(b'\t');
+            out.pop();
+            out.push(b'\n');
         }
-        out.pop();
-        out.push(b'\n');
     }
 }
 
-fn parameters(load: &Load, rows: &Rows<'_>, range: Range<usize>) -> Params {
+fn parameters(load: &Load, rows: &Rows<'_>, range: Range<usize>) -> Vec<Value> {
     let value = |row, (column, values): (&LoadColumn, &&intact_core::batch::Vector)| {
         values.get(row).map_or(Value::NULL, |cell| {
             let mut bytes = Vec::new();
@@ -178,7 +166,5 @@ fn parameters(load: &Load, rows: &Rows<'_>, range: Range<usize>) -> Params {
             Value::Bytes(bytes)
         })
     };
-    Params::Positional(
-        range.flat_map(|row| load.columns.iter().zip(&rows.columns).map(move |column| value(row, column))).collect(),
-    )
+    range.flat_map(|row| load.columns.iter().zip(&rows.columns).map(move |column| value(row, column))).collect()
 }

@@ -3,7 +3,11 @@
 mod alter;
 mod catalog;
 mod client;
+mod decode;
+mod driver;
+mod link;
 mod load;
+mod login;
 mod probe;
 mod settings;
 mod source;

@@ -10,9 +10,10 @@ use intact_core::plan::Load;
 use intact_core::value::json::{self, Token};
 use intact_core::value::number::Number;
 use intact_core::{Error, Result};
-use mysql::prelude::Queryable;
+use mysql_common::value::Value;
 
 use super::client::{Client, failure};
+use super::decode::only_value;
 use crate::target::{Rows, WriteError};
 
 #[derive(Default)]
@@ -47,9 +48,12 @@ impl Probes {
 }
 
 fn ask(client: &mut Client, query: &str, text: Vec<u8>) -> Result<String> {
-    let answer: Option<Option<Vec<u8>>> = client.driver.exec_first(query, (text,)).map_err(failure)?;
+    client.driver.execute(query, &[Value::Bytes(text)]).map_err(failure)?;
+    let mut answer = None;
+    while let Some(row) = client.driver.next_row().map_err(failure)? {
+        answer = only_value(row).map(<[u8]>::to_vec);
+    }
     answer
-        .flatten()
         .and_then(|bytes| String::from_utf8(bytes).ok())
         .ok_or_else(|| Error::failed("the server could not convert a sample"))
 }

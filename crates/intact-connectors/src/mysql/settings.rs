@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use intact_core::{Error, Result};
-use mysql::{ClientIdentity, Opts, OptsBuilder, SslOpts};
+use rustls::ClientConfig;
 
+use crate::tls::{self, Verify};
 use crate::url;
 
 const PARAMETERS: [(&str, &str); 13] = [
@@ -30,7 +32,14 @@ const PARAMETERS: [(&str, &str); 13] = [
 pub(crate) struct Settings {
     pub(super) label: String,
     pub(super) database: String,
-    pub(super) options: Opts,
+    pub(super) host: String,
+    pub(super) port: u16,
+    pub(super) socket: Option<PathBuf>,
+    pub(super) user: String,
+    pub(super) password: String,
+    pub(super) allows_cleartext: bool,
+    pub(super) timeout: Duration,
+    pub(super) tls: Option<Arc<ClientConfig>>,
     /// Going on without TLS is allowed if the server has none.
     pub(super) tls_optional: bool,
 }
@@ -58,42 +67,36 @@ impl Settings {
             (get("host").unwrap_or("localhost"), number("port", 3306)?, get("user").unwrap_or("root"));
 
         let file = |name: &str| get(name).map(PathBuf::from);
-        for path in ["ssl-ca", "ssl-cert", "ssl-key"].into_iter().filter_map(file) {
-            std::fs::File::open(&path).map_err(|error| {
-                Error::failed(format!("cannot use the certificate or key {}: {error}", path.display()))
-            })?;
-        }
-        let identity = file("ssl-cert")
-            .map(|certificate| ClientIdentity::new(certificate.clone(), file("ssl-key").unwrap_or(certificate)));
-        let tls = SslOpts::default().with_root_cert_path(file("ssl-ca")).with_client_identity(identity);
+        let identity =
+            file("ssl-cert").map(|certificate| (certificate.clone(), file("ssl-key").unwrap_or(certificate)));
         let mode = squeeze(get("ssl-mode").unwrap_or(if file("ssl-ca").is_some() { "verify_ca" } else { "preferred" }));
-        let tls = match mode.as_str() {
+        let verify = match mode.as_str() {
             "disabled" => None,
-            "preferred" | "required" => Some(tls.with_danger_accept_invalid_certs(true)),
-            "verifyca" => Some(tls.with_danger_skip_domain_validation(true)),
-            "verifyidentity" => Some(tls),
+            "preferred" | "required" => Some(Verify::Nothing),
+            // Anyone can get a public certificate, so only the name makes one mean anything.
+            "verifyca" if file("ssl-ca").is_none() => {
+                return Err(Error::usage("this ssl-mode needs a root certificate").with_help("give its file as ssl-ca"));
+            }
+            "verifyca" => Some(Verify::Issuer),
+            "verifyidentity" => Some(Verify::IssuerAndName),
             _ => {
                 return Err(Error::usage(format!("`{}` is not an ssl-mode", get("ssl-mode").unwrap_or_default()))
                     .with_help("choose disabled, preferred, required, verify_ca or verify_identity"));
             }
         };
-        let options = OptsBuilder::new()
-            .ip_or_hostname(Some(host))
-            .tcp_port(port)
-            .socket(get("socket"))
-            .prefer_socket(false)
-            .user(Some(user))
-            .pass(get("password"))
-            .db_name(Some(database))
-            .ssl_opts(tls.filter(|_| get("socket").is_none()))
-            .enable_cleartext_plugin(matches!(get("enable-cleartext-plugin"), Some("true" | "1")))
-            .tcp_connect_timeout(Some(Duration::from_secs(number("connect-timeout", 20)?.max(1).into())))
-            .tcp_keepalive_time_ms(Some(30_000))
-            .max_allowed_packet(Some(1 << 30));
+        let socket = file("socket").filter(|_| cfg!(unix));
+        let config = |verify| tls::config(verify, file("ssl-ca").as_deref(), identity, false).map(Arc::new);
         Ok(Self {
             label: format!("mysql://{user}@{host}:{port}/{database}"),
             database: database.to_owned(),
-            options: options.into(),
+            host: host.to_owned(),
+            port,
+            user: user.to_owned(),
+            password: get("password").unwrap_or_default().to_owned(),
+            allows_cleartext: matches!(get("enable-cleartext-plugin"), Some("true" | "1")),
+            timeout: Duration::from_secs(number("connect-timeout", 20)?.max(1).into()),
+            tls: verify.filter(|_| socket.is_none()).map(config).transpose()?,
+            socket,
             tls_optional: mode == "preferred",
         })
     }

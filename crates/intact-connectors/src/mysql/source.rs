@@ -2,24 +2,18 @@
 
 use std::collections::HashMap;
 
-use intact_core::batch::{Layout, Vector};
-use intact_core::convert::Risk;
 use intact_core::dialect::mysql::snapshot_note;
 use intact_core::dialect::mysql::{MySql, charset_name};
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::domain::{Domain, IntForm};
 use intact_core::schema::{Column, Entry, Table, TableName};
 use intact_core::structure::Structure;
-use intact_core::value::calendar::{self, MICROSECOND, SECOND};
-use intact_core::value::number::{self, Number};
-use intact_core::value::{self, hex_text};
 use intact_core::{Error, Result};
-use mysql::Value;
-use mysql::prelude::Queryable;
 
 use super::Settings;
 use super::catalog::Server;
 use super::client::{Client, failure};
+use super::decode::{Decoder, Role};
 use crate::Cancel;
 use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
@@ -82,9 +76,8 @@ impl Source for MySqlSource {
     }
 
     fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
-        let statement = self.client.driver.prep(sql::bare_query(query)).map_err(failure)?;
-        let columns =
-            statement.columns().iter().map(|column| self.server.query_column(column)).collect::<Result<_>>()?;
+        let (_, columns) = self.client.driver.prepare(sql::bare_query(query)).map_err(failure)?;
+        let columns = columns.iter().map(|column| self.server.query_column(column)).collect::<Result<_>>()?;
         sql::query_table(query, name, columns)
     }
 
@@ -147,13 +140,6 @@ struct MySqlReader {
     client: Client,
 }
 
-/// Where a column's value is in a result, and where the server shows it if it does not convert faithfully.
-struct Field<'a> {
-    domain: &'a Domain,
-    value: usize,
-    unfaithful: Option<usize>,
-}
-
 /// The expressions that give a column as UTF-8, if it is text in another character set.
 fn as_utf8(column: &Column, name: &str) -> Option<Vec<String>> {
     let Domain::Text(text) = &column.ty.domain else { return None };
@@ -168,12 +154,13 @@ fn as_utf8(column: &Column, name: &str) -> Option<Vec<String>> {
 impl Reader for MySqlReader {
     fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let dialect = MySql::default();
-        let (mut selected, mut fields, mut converts) = (Vec::new(), Vec::new(), false);
-        for column in &table.columns {
+        let (mut selected, mut roles, mut converts) = (Vec::new(), Vec::new(), false);
+        for (index, column) in table.columns.iter().enumerate() {
             let name = dialect.quote(&column.name);
             let expressions = as_utf8(column, &name).inspect(|_| converts = true).unwrap_or_else(|| vec![name]);
-            let (value, unfaithful) = (selected.len(), (expressions.len() > 1).then_some(selected.len() + 1));
-            fields.push(Field { domain: &column.ty.domain, value, unfaithful });
+            roles.extend(
+                [Role::Value(index, &column.ty.domain), Role::Unfaithful(index)].into_iter().take(expressions.len()),
+            );
             selected.extend(expressions);
         }
         let selected = selected.join(", ");
@@ -190,30 +177,27 @@ impl Reader for MySqlReader {
                 format!("SELECT {selected} FROM {}{filter}", dialect.qualified(&table.name))
             }
         };
-        let statement = self.client.driver.prep(&query).map_err(failure)?;
+        let columns = self.client.driver.execute(&query, &[]).map_err(failure)?;
         if table.query.is_some() && !converts {
-            for (field, column) in fields.iter_mut().zip(&table.columns) {
-                field.value = statement
-                    .columns()
-                    .iter()
-                    .position(|own| own.name_ref() == column.name.as_bytes())
-                    .ok_or_else(|| Error::failed("the query's columns have changed"))?;
+            let role =
+                |name: &[u8]| table.columns.iter().position(|own| own.name.as_bytes() == name).map(|at| roles[at]);
+            roles = columns.iter().map(|column| role(column.name_ref()).unwrap_or(Role::Unused)).collect();
+        }
+        let is_whole = roles.iter().filter(|role| matches!(role, Role::Value(..))).count() == table.columns.len();
+        let decoder = Decoder::new(&columns, &roles, &out.batch.columns).filter(|_| is_whole);
+        while !columns.is_empty()
+            && let Some(row) = self.client.driver.next_row().map_err(failure)?
+        {
+            let decoded = decoder.as_ref().and_then(|decoder| decoder.row(row, &mut out.batch.columns));
+            let unplanned = || Error::failed("the server sent a row that is not of the planned columns and types");
+            if let Err(error) = decoded.ok_or_else(unplanned).and_then(|()| out.added(1, row.len())) {
+                // The rest must be read before the connection is of use again, so it had better be short.
+                (self.client.interrupt)();
+                while let Ok(Some(_)) = self.client.driver.next_row() {}
+                return Err(error);
             }
         }
-        let mut rows = self.client.driver.exec_iter(&statement, ()).map_err(failure)?;
-        let read = rows.try_for_each(|row| {
-            let values = row.map_err(failure)?.unwrap();
-            let bytes = decode_row(&values, &fields, &mut out.batch.columns)
-                .ok_or_else(|| Error::failed("the server sent a value that is not of its column's type"))?;
-            out.added(1, bytes)
-        });
-        if read.is_err() {
-            // Otherwise the driver would read the rest of the table before letting go.
-            (self.client.interrupt)();
-        }
-        drop(rows);
-        read?;
-        let (count, listed) = (usize::from(self.client.driver.warnings()), self.client.warnings()?);
+        let (count, listed) = (usize::from(self.client.driver.outcome.warnings), self.client.warnings()?);
         let help = "raise the server's group_concat_max_len or max_allowed_packet";
         match listed.iter().find(|(code, _)| CUT_SHORT.contains(&code.as_str())) {
             Some((_, text)) => Err(Error::failed(text).with_help(help)),
@@ -225,64 +209,4 @@ impl Reader for MySqlReader {
             None => Ok(()),
         }
     }
-}
-
-/// Says how many bytes of variable length the row has.
-#[inline]
-fn decode_row(values: &[Value], fields: &[Field<'_>], columns: &mut [Vector]) -> Option<usize> {
-    let mut size = 0;
-    for (field, column) in fields.iter().zip(columns) {
-        let clock = |seconds: u32, micros: u32| i128::from(seconds) * SECOND + i128::from(micros) * MICROSECOND;
-        let seconds =
-            |hours: u32, minutes: u8, seconds: u8| hours * 3600 + u32::from(minutes) * 60 + u32::from(seconds);
-        match (values.get(field.value)?, field.domain) {
-            (Value::NULL, _) => column.push_null(),
-            (&Value::Int(int), Domain::Int(_) | Domain::Bool) => column.push_int(int.into()),
-            (&Value::UInt(int), Domain::Int(_) | Domain::Bool) => column.push_int(int.into()),
-            (&Value::Float(float), Domain::Float(_)) => column.push_float(float.into()),
-            (&Value::Double(float), Domain::Float(_)) => column.push_float(float),
-            (&Value::Date(year, month, day, h, m, s, micros), Domain::Temporal(_)) => {
-                let midnight = calendar::lenient_midnight(year.into(), month.into(), day.into());
-                column.push_int(midnight + clock(seconds(h.into(), m, s), micros));
-            }
-            (&Value::Time(negative, days, h, m, s, micros), Domain::Temporal(_)) => {
-                let span = i128::from(days) * calendar::DAY + clock(seconds(h.into(), m, s), micros);
-                column.push_int(if negative { -span } else { span });
-            }
-            (Value::Bytes(bytes), domain) => {
-                size += bytes.len();
-                decode_bytes(bytes, domain, column)?;
-            }
-            _ => return None,
-        }
-        if let Some(Value::Bytes(own)) = field.unfaithful.and_then(|at| values.get(at)) {
-            column.flag_last(Risk::IllFormed, hex_text(own));
-        }
-    }
-    Some(size)
-}
-
-#[inline]
-fn decode_bytes(bytes: &[u8], domain: &Domain, column: &mut Vector) -> Option<()> {
-    match domain {
-        Domain::Decimal(decimal) => {
-            let scale = decimal.digits?.scale;
-            if column.layout() == Layout::Int {
-                column.push_int(number::parse_scaled(bytes, scale.unsigned_abs())?);
-            } else {
-                // ZEROFILL pads the text.
-                let number = Number::parse(bytes).filter(|number| number.written_scale() <= scale.into())?;
-                column.push_with(|out| number.write_fixed(scale.into(), false, out));
-            }
-        }
-        Domain::Bool | Domain::Int(_) if bytes.len() <= 8 => {
-            let bits = bytes.iter().fold(0, |bits, byte| bits << 8 | i128::from(*byte));
-            column.push_int(Some(bits).filter(|bits| domain.scaled().is_some_and(|range| *bits <= range.max))?);
-        }
-        Domain::Uuid => column.push_bytes(&value::parse_uuid(bytes)?),
-        Domain::Binary(_) | Domain::Spatial(_) => column.push_bytes(bytes),
-        Domain::Text(_) | Domain::Json(_) | Domain::Opaque(_) => column.push_text(bytes),
-        _ => return None,
-    }
-    Some(())
 }

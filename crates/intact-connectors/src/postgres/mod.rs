@@ -11,7 +11,6 @@ mod source;
 mod split;
 mod structure;
 mod target;
-mod tls;
 
 pub(crate) use decode::decode_batch;
 use intact_core::Result;

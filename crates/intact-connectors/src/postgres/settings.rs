@@ -9,7 +9,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{self, Verify};
+use crate::tls::{self, Verify};
 use crate::url;
 
 /// The parameters that the driver reads itself, each with its variable.
@@ -177,6 +177,13 @@ impl Settings {
         });
         let config = values.driver_config()?;
         let binds_channel = values.get("channel_binding") == Some("require");
+        let roots = roots.filter(|path| path.as_os_str() != "system");
+        // Anyone can get a public certificate, so only the name makes one mean anything.
+        if verify == Verify::Issuer && roots.is_none() {
+            return Err(Error::usage("this sslmode needs a root certificate").with_help("give its file as sslrootcert"));
+        }
+        let mut tls = tls::config(verify, roots.as_deref(), identity, binds_channel)?;
+        tls.alpn_protocols = vec![b"postgresql".to_vec()];
         Ok(Self {
             label: format!(
                 "postgres://{}@{}:{}/{}",
@@ -186,7 +193,7 @@ impl Settings {
                 values.text("dbname")
             ),
             attempts: modes.iter().map(|mode| config.clone().ssl_mode(*mode).clone()).collect(),
-            tls: tls::connector(verify, roots.as_deref(), identity, binds_channel)?,
+            tls: MakeRustlsConnect::new(tls),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Certificate checks with the meanings that libpq gives its `sslmode`s.
+//! Certificate checks, with the meanings that PostgreSQL's and MySQL's own clients give their modes.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,32 +10,27 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio_postgres_rustls::MakeRustlsConnect;
 use x509_cert::der::Decode;
 use x509_cert::der::oid::db::{rfc4519, rfc5280};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verify {
+pub(crate) enum Verify {
     Nothing,
     Issuer,
     IssuerAndName,
 }
 
-/// `identity` is a client certificate's file and its key's.
-pub(super) fn connector(
+/// Without `roots`, the system's are trusted. `identity` is a client certificate's file and its key's.
+pub(crate) fn config(
     verify: Verify,
     roots: Option<&Path>,
     identity: Option<(PathBuf, PathBuf)>,
     binds_channel: bool,
-) -> Result<MakeRustlsConnect> {
+) -> Result<ClientConfig> {
     let trusted = match roots {
         _ if verify == Verify::Nothing => Vec::new(),
-        Some(path) if path != Path::new("system") => certificates(path)?,
-        // Anyone can get a public certificate, so only the name makes one mean anything.
-        _ if verify == Verify::IssuerAndName => rustls_native_certs::load_native_certs().certs,
-        _ => {
-            return Err(Error::usage("this sslmode needs a root certificate").with_help("give its file as sslrootcert"));
-        }
+        Some(path) => certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
     };
     let mut store = RootCertStore::empty();
     store.add_parsable_certificates(trusted.iter().cloned());
@@ -48,7 +43,7 @@ pub(super) fn connector(
         .map_err(Error::failed)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    let mut config = match identity {
+    Ok(match identity {
         Some((certificate, key)) => {
             let private = PrivateKeyDer::from_pem_file(&key).map_err(|error| unreadable(&key, error))?;
             builder
@@ -56,9 +51,7 @@ pub(super) fn connector(
                 .map_err(|error| unreadable(&key, error))?
         }
         None => builder.with_no_client_auth(),
-    };
-    config.alpn_protocols = vec![b"postgresql".to_vec()];
-    Ok(MakeRustlsConnect::new(config))
+    })
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
