@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +46,12 @@ class Failed(Exception):
 
 def words(*parts: object) -> str:
     return shlex.join(map(str, parts))
+
+
+def shuffled(tools: Iterable[str], seed: int | str) -> list[str]:
+    """No tool always comes after the same other."""
+    order = list(tools)
+    return random.Random(seed).sample(order, len(order))
 
 
 def side_by_side(commands: list[str]) -> str:
@@ -209,10 +216,9 @@ def main() -> None:
             commands = {name: run for name, run in commands.items() if name == "intact" or name.startswith(chosen)}
             results: dict[str, list[Measure]] = {name: [] for name in commands}
             for run in range(options.runs):
-                # No tool always comes after the same other.
-                for name, command in random.Random(run).sample(list(commands.items()), len(commands)):
+                for name in shuffled(commands, run):
                     result = None if name == "bare read" else expected
-                    results[name].append(bench.measure(command, route.split("-")[1], result))
+                    results[name].append(bench.measure(commands[name], route.split("-")[1], result))
                     if name == "intact":
                         results.setdefault("intact verify", []).append(bench.verify(route))
             report(route, results)

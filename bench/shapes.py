@@ -13,9 +13,10 @@ from pathlib import Path
 import duckdb
 
 import servers
-from routes import HEADING, HERE, INTACT, POSTGRES_SETTINGS, Failed, Measure, report, timed, words
+from routes import HEADING, HERE, INTACT, POSTGRES_SETTINGS, Failed, Measure, report, shuffled, timed, words
 
 DELAY_SECONDS = 0.020
+ENDS = ["postgres", "parquet"]
 PLAIN = "md5(g::text) AS v, g % 1000 AS a, (g % 100000 / 100.0)::numeric(9,2) AS b, date '2000-01-01' + g % 9999 AS c"
 WIDE = ", ".join(f"(g * {n + 1}::bigint % 100000)::{'text' if n % 4 == 0 else 'int'} AS c{n}" for n in range(498))
 # A hundred kilobytes of each that does not compress away.
@@ -132,7 +133,7 @@ class Bench:
         sums = f"SELECT count(*), {'sum(n), sum(length(v))' if end == 'parquet' else whole_rows}"
         expected, commands = self.fingerprints("source", sums), self.contenders(end)
         results: dict[str, list[Measure]] = {tool: [] for tool in commands if tool == "intact" or not alone}
-        for tool in list(results) * runs:
+        for tool in [tool for run in range(runs) for tool in shuffled(results, f"{name} {end} {run}")]:
             if tool not in results:
                 continue
             self.renew("target")
@@ -157,13 +158,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--shape", action="append", choices=SHAPES, help="repeatable; all by default")
+    parser.add_argument("--to", action="append", choices=ENDS, help="repeatable; both by default")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options = parser.parse_args()
     with servers.Postgres(POSTGRES_SETTINGS) as postgres, tempfile.TemporaryDirectory() as scratch:
         print(HEADING)
         for name in options.shape or SHAPES:
             bench = Bench(postgres, Path(scratch), SHAPES[name])
-            for end in ["postgres", "parquet"]:
+            for end in options.to or ENDS:
                 bench.race(name, end, options.runs, options.alone)
 
 
