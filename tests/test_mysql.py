@@ -219,9 +219,10 @@ def test_a_password_is_taken_whether_or_not_the_server_remembers_it(source, new,
 
 
 def test_a_way_to_sign_in_that_is_not_built_is_named(source):
-    plugin, password = ("ed25519", "USING PASSWORD('x')") if source.mariadb else ("sha256_password", "BY 'x'")
+    plugin, password = "sha256_password", "BY 'x'"
     if source.mariadb:
-        source.run("INSTALL SONAME 'auth_ed25519'")
+        plugin, password = "mysql_old_password", "USING PASSWORD('x')"
+        source.run("SET GLOBAL secure_auth = 0")
     source.run(f"DROP USER IF EXISTS odd; CREATE USER odd IDENTIFIED WITH {plugin} {password}")
     assert plugin in intact("plan", source.url.replace("root@", "odd:x@"), "sqlite", code=1).stderr
 
@@ -268,3 +269,9 @@ def test_mariadbs_own_types_and_mysqls_vectors_arrive(source, new):
     for target in [new("mysql"), new("postgres")]:
         intact("copy", source, target)
         assert_same(source, target)
+
+
+@pytest.mark.parametrize("parameter", ["ssl-ca", "ssl-cert", "ssl-key"])
+def test_a_certificate_file_that_is_missing_is_named(source, tmp_path, parameter):
+    url = f"{source.url}?ssl-mode=required&{parameter}={tmp_path}/absent.pem"
+    assert "absent.pem" in intact("plan", url, "sqlite", code=1).stderr

@@ -61,7 +61,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
         .ok_or_else(|| unreadable(path, "it holds no certificate"))
 }
 
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
+pub(crate) fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::failed(format!("cannot use the certificate or key {}: {cause}", path.display()))
         .with_help("it must be a PEM file, with no passphrase")
 }

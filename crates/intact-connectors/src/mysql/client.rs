@@ -18,7 +18,7 @@ pub(crate) struct Client {
     pub(super) driver: Driver,
     cancel: Cancel,
     /// Ends the running statement.
-    pub(super) interrupt: Hook,
+    _interrupt: Hook,
 }
 
 impl Client {
@@ -27,7 +27,7 @@ impl Client {
         let driver = cancel.await_thread(settings.timeout, move || Driver::open(&own).map_err(login_failure))?;
         let (kill, own) = (format!("KILL QUERY {}", driver.id), settings.clone());
         let interrupt = cancel.hook(move || drop(Driver::open(&own).and_then(|mut other| other.query(&kill))));
-        let mut client = Self { driver, cancel: cancel.clone(), interrupt };
+        let mut client = Self { driver, cancel: cancel.clone(), _interrupt: interrupt };
         client.execute(SESSION)?;
         // MySQL and MariaDB each know one of these.
         if client.execute("SET max_execution_time = 0").is_err() {

@@ -51,6 +51,10 @@ impl Driver {
         Ok(Self { link, id, outcome: Outcome::default(), statements: HashMap::new() })
     }
 
+    pub fn hang_up(&mut self) {
+        self.link.close();
+    }
+
     fn start(&mut self, command: Command, sql: &str) -> Result<(), Fault> {
         self.outcome = Outcome::default();
         self.link.start(&[&[command as u8], sql.as_bytes()].concat())

@@ -62,6 +62,7 @@ impl From<PacketCodecError> for Fault {
     fn from(error: PacketCodecError) -> Self {
         match error {
             PacketCodecError::Io(error) => error.into(),
+            PacketCodecError::PacketTooLarge => Self::Unusable("a row is over the protocol's limit of 1 GB".to_owned()),
             // A server that ends a session says so out of turn.
             other => Self::Lost(io::Error::other(other.to_string())),
         }
@@ -97,8 +98,10 @@ fn connect(settings: &Settings) -> io::Result<Box<dyn Socket>> {
         return Ok(Box::new(std::os::unix::net::UnixStream::connect(path)?));
     }
     let mut last = io::Error::other("the host has no address");
-    for address in (settings.host.as_str(), settings.port).to_socket_addrs()? {
-        match TcpStream::connect_timeout(&address, settings.timeout) {
+    let addresses: Vec<_> = (settings.host.as_str(), settings.port).to_socket_addrs()?.collect();
+    for address in &addresses {
+        // An address that never answers must leave time for the others.
+        match TcpStream::connect_timeout(address, settings.timeout / u32::try_from(addresses.len()).unwrap_or(1)) {
             Ok(stream) => {
                 stream.set_nodelay(true)?;
                 SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
@@ -133,6 +136,10 @@ impl Link {
         received.clear();
         let socket = StreamOwned::new(session, ReadAhead(BufReader::with_capacity(BUFFER_BYTES, socket)));
         Ok(Self { frames: MySyncFramed::construct(received, unsent, codec, Box::new(socket)), packet: self.packet })
+    }
+
+    pub fn close(&mut self) {
+        self.frames = MySyncFramed::new(Box::new(io::empty()));
     }
 
     /// The next packet, unless it is an error.

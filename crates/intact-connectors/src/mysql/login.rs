@@ -60,6 +60,8 @@ pub(super) fn log_in(settings: &Settings) -> Result<(Link, u32), Fault> {
             WANTS_PASSWORD if is_private => terminated(settings),
             WANTS_PASSWORD => SEND_PUBLIC_KEY.to_vec(),
             [1, key @ ..] if key.starts_with(b"-----BEGIN ") => encrypted(settings, &nonce, key)?,
+            // The shortest form of the request below.
+            [0xfe] => proof(settings, &AuthPlugin::MysqlOldPassword, &nonce)?,
             switch => {
                 let switch = parse::<AuthSwitchRequest<'_>>(switch, ())?;
                 nonce = switch.plugin_data().to_vec();
@@ -79,7 +81,9 @@ fn encrypted(settings: &Settings, nonce: &[u8], key: &[u8]) -> Result<Vec<u8>, F
     if masked.len() > MAX_ENCRYPTED_BYTES {
         return Err(Fault::Unusable("a password this long can be sent only under TLS".to_owned()));
     }
-    Ok(mysql_common::crypto::encrypt(&masked, key))
+    // The library panics at a key that it cannot use.
+    std::panic::catch_unwind(|| mysql_common::crypto::encrypt(&masked, key))
+        .map_err(|_| Fault::Unusable("the server's public key cannot be used, so the password needs TLS".to_owned()))
 }
 
 fn proof(settings: &Settings, plugin: &AuthPlugin<'_>, nonce: &[u8]) -> Result<Vec<u8>, Fault> {

@@ -67,6 +67,9 @@ impl Settings {
             (get("host").unwrap_or("localhost"), number("port", 3306)?, get("user").unwrap_or("root"));
 
         let file = |name: &str| get(name).map(PathBuf::from);
+        for path in ["ssl-ca", "ssl-cert", "ssl-key"].into_iter().filter_map(file) {
+            std::fs::File::open(&path).map_err(|error| tls::unreadable(&path, error))?;
+        }
         let identity =
             file("ssl-cert").map(|certificate| (certificate.clone(), file("ssl-key").unwrap_or(certificate)));
         let mode = squeeze(get("ssl-mode").unwrap_or(if file("ssl-ca").is_some() { "verify_ca" } else { "preferred" }));

@@ -190,12 +190,9 @@ impl Reader for MySqlReader {
         {
             let decoded = decoder.as_ref().and_then(|decoder| decoder.row(row, &mut out.batch.columns));
             let unplanned = || Error::failed("the server sent a row that is not of the planned columns and types");
-            if let Err(error) = decoded.ok_or_else(unplanned).and_then(|()| out.added(1, row.len())) {
-                // The rest must be read before the connection is of use again, so it had better be short.
-                (self.client.interrupt)();
-                while let Ok(Some(_)) = self.client.driver.next_row() {}
-                return Err(error);
-            }
+            let added = decoded.ok_or_else(unplanned).and_then(|()| out.added(1, row.len()));
+            // The other rows would have to be read before the connection were of use again.
+            added.inspect_err(|_| self.client.driver.hang_up())?;
         }
         let (count, listed) = (usize::from(self.client.driver.outcome.warnings), self.client.warnings()?);
         let help = "raise the server's group_concat_max_len or max_allowed_packet";
