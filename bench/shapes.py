@@ -2,7 +2,7 @@
 
 import argparse
 import asyncio
-import shutil
+import os
 import sys
 import tempfile
 import threading
@@ -104,6 +104,15 @@ class Bench:
             ]:
                 admin.execute(statement)
 
+    def clear_folder(self) -> None:
+        """Files are emptied and moved aside: ext4 makes new ones slowly for a while after thousands were deleted."""
+        if self.folder.exists():
+            for file in self.folder.iterdir():
+                file.write_bytes(b"")
+            self.folder.rename(tempfile.mkdtemp(dir=self.scratch))
+        self.folder.mkdir()
+        os.sync()
+
     def fingerprints(self, database: str, sums: str) -> list[list[int]]:
         with self.postgres.connect(database) as connection:
             return [list(map(int, connection.execute(f"{sums} FROM {table} t").fetchall()[0])) for table in self.tables]
@@ -137,8 +146,7 @@ class Bench:
             if tool not in results:
                 continue
             self.renew("target")
-            shutil.rmtree(self.folder, ignore_errors=True)
-            self.folder.mkdir()
+            self.clear_folder()
             try:
                 results[tool].append(timed(commands[tool], self.scratch))
                 files = (
