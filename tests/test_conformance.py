@@ -101,6 +101,12 @@ def test_a_row_too_large_for_the_memory_limit_is_named_and_arrives_with_more(pai
     intact("verify", source, target)
 
 
+def test_a_row_too_large_that_has_no_key_is_named_by_the_start_of_its_first_value(new):
+    source = new("postgres").create("t", {"v": "text"}, [("start" + "x" * 18_000_000,)])
+    message = intact("copy", source, new("postgres"), "--memory", "50MB", code=1).stderr
+    assert "startxxx" in message and "give --memory" in message and len(message) < 1000
+
+
 def test_keys_that_differ_by_case_accent_or_blank_stay_apart(new, target):
     rows = [("abc",), ("ABC",), ("ábc",), ("abc ",), ("k" * 300 + "a",), ("k" * 300 + "b",)]
     source = new("postgres").create("t", {"v": "text"}, rows, key=["v"])

@@ -1,6 +1,7 @@
 """What a run makes of an earlier one that did not end, and `status` and `clean`."""
 
 import json
+import random
 
 import pytest
 
@@ -43,6 +44,16 @@ def test_the_same_command_copies_only_the_rest_and_says_that_the_snapshots_diffe
     summary = json.loads(intact(*words, "--format", "json").stdout)
     assert summary["several_snapshots"] and summary["targets"][0]["tables"][0]["resumed"] == table["rows"]
     assert sorted(target.rows()) == ROWS and target.tables() == ["t"] and status(source, target)["tables"] == []
+
+
+@pytest.mark.parametrize("key", [["id"], []])
+def test_a_table_is_cut_by_a_size_that_counts_the_values_outside_its_pages(new, key):
+    rows = [(n, random.Random(n).randbytes(5000).hex()) for n in range(600)]
+    source, target = new("postgres").create("t", {"id": "int", "v": "text"}, rows, key=key), new("postgres")
+    killed("part-committed", *(words := ["copy", source, target, "--part-size", "1MB", "--jobs", "1"]))
+    assert 0 < status(source, target)["tables"][0]["rows"] < 200
+    intact(*words)
+    assert sorted(target.rows()) == rows
 
 
 @pytest.mark.parametrize("to", EVERY)

@@ -75,6 +75,7 @@ const RELATIONS: &str = "
         SELECT FROM pg_trigger WHERE tgrelid = ANY (tree.members) AND NOT tgisinternal AND tgtype & 20 <> 0),
       'id', c.oid::text,
       'files', (SELECT string_agg(relfilenode::text, ',' ORDER BY oid) FROM pg_class WHERE oid = ANY (tree.members)),
+      'toast_bytes', (SELECT coalesce(sum(pg_relation_size(reltoastrelid)), 0) FROM pg_class WHERE oid = ANY (tree.members)),
       'leaves', ARRAY(
         SELECT json_build_array(l.relkind, pg_relation_size(l.oid) / current_setting('block_size')::int, l.reltuples::bigint)
         FROM pg_class l WHERE l.relkind <> 'p' AND l.oid = ANY (tree.members)))
@@ -107,6 +108,8 @@ pub(super) struct Facts {
     /// The schema and name of each table with a foreign key to it.
     pub referrers: Vec<(String, String)>,
     pub triggers: bool,
+    /// Of the large values, which lie outside the table's own pages.
+    pub toast_bytes: u64,
     /// The kind, pages and estimated rows of the table, or of each of its partitions.
     pub leaves: Vec<(char, u64, i64)>,
 }

@@ -43,7 +43,7 @@ pub(super) fn split(
 ) -> Result<Split> {
     let pages = || facts.leaves.iter().map(|(_, pages, _)| *pages);
     let (total, longest, rows) = (pages().sum::<u64>(), pages().max().unwrap_or(0), facts.rows());
-    let parts = grain.parts(total * PAGE_BYTES);
+    let parts = grain.parts(total * PAGE_BYTES + facts.toast_bytes);
     if let Some(column) = range_column(table).filter(|_| parts > 1 && grain.lasting != Lasting::No) {
         let key = Postgres::default().quote(&column.name);
         let sampled = (parts * SAMPLED_PAGES_PER_PART).max(LEAST_SAMPLED_PAGES).min(total);
