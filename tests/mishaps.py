@@ -18,6 +18,8 @@ class Relay:
     def __init__(self, server):
         self.port, self.listener = server.port, socket.create_server((HOST, 0))
         self.pairs, self.unnoticed, self.commits_to_pass, self.has_lost = [], set(), None, False
+        # The request with these words is the last to arrive before a cut, of which the server is not told.
+        self.last_words = None
         threading.Thread(target=self.accept, daemon=True).start()
 
     def url(self, store):
@@ -46,6 +48,9 @@ class Relay:
                     if self.commits_to_pass == -1:
                         self.has_lost = True
                         doomed.set()
+                if is_request and self.last_words and self.last_words in data:
+                    self.last_words, self.has_lost = None, True
+                    self.cut(tells_server=False)
                 destination.sendall(data)
         self.shut({origin, destination} - self.unnoticed)
 
@@ -69,7 +74,7 @@ class Relay:
 
     def reset(self):
         ends, self.pairs, self.unnoticed = [end for pair in self.pairs for end in pair], [], set()
-        self.commits_to_pass, self.has_lost = None, False
+        self.commits_to_pass, self.last_words, self.has_lost = None, None, False
         self.shut(ends)
         for end in ends:
             end.close()

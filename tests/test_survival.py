@@ -12,7 +12,7 @@ import time
 import pytest
 
 import servers
-from command import intact, paused, start
+from command import intact, killed, paused, start
 from mishaps import Disk, Relay
 from stores import ENGINES, MySqlStore, ParquetStore, PostgresStore, SqliteStore
 
@@ -180,6 +180,28 @@ def test_the_reply_to_each_commit_in_turn_is_lost(own_servers, tmp_path, target)
             if not relay.has_lost:
                 break
     assert commit > 10
+
+
+@pytest.mark.parametrize("target", ["postgres", "mysql"])
+def test_a_cut_while_a_record_is_taken_over_holds_nothing_up(own_servers, tmp_path, target):
+    with Scene(own_servers, tmp_path, "sqlite", target, "cut-unnoticed") as scene:
+        (relay,) = scene.relays
+        killed("part-committed", *scene.words, count=3)
+        relay.last_words = b" WHERE stage IN "
+        scene.check(intact(*scene.words).stderr)
+        assert relay.has_lost
+
+
+@pytest.mark.parametrize("target", ["postgres", "mysql"])
+def test_a_cut_while_refused_rows_are_sought_holds_nothing_up(own_servers, tmp_path, target):
+    with Scene(own_servers, tmp_path, "sqlite", target, "cut-unnoticed") as scene:
+        (relay,) = scene.relays
+        scene.source.run("INSERT INTO added VALUES (-2, 'refused')")
+        scene.target.run("ALTER TABLE added ADD CHECK (id > -2)")
+        # The trial of the first half of the rows, which the table takes.
+        relay.last_words = f" <= {len(ADDED) // 2})".encode()
+        scene.check(intact(*scene.words, "--rejects", tmp_path / "aside", code=5).stderr)
+        assert relay.has_lost
 
 
 @pytest.mark.parametrize("number", range(int(os.environ.get("INTACT_FAULT_RUNS", 24))))

@@ -64,6 +64,12 @@ impl<E: SqlEngine> SqlTarget<E> {
         Ok(SqlStore { engine, connection: engine.connect(cancel)?, state_schema, cancel: cancel.clone() })
     }
 
+    /// A connection that no longer answers may have left a transaction open, so it is given up for `end` to silence.
+    fn keep_lock<T>(&self, mut connection: E::Connection, outcome: Result<T>) -> Result<T> {
+        *self.keeper.lock() = (outcome.is_ok() || connection.query("SELECT 1").is_ok()).then_some(connection);
+        outcome
+    }
+
     /// Creates the stages that shards share, unless another has.
     fn stage_shares(&self, store: &mut SqlStore<'_, E>, loads: &[Load], standings: &[Standing]) -> Result<()> {
         if standings.iter().all(|standing| standing.record.head.shard().is_none()) {
@@ -225,8 +231,7 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         let standings = journal::claim(&mut store, journal, fresh, &self.cancel);
         let standings =
             standings.and_then(|standings| self.stage_shares(&mut store, loads, &standings).map(|()| standings));
-        *self.keeper.lock() = Some(store.connection);
-        let standings = standings?;
+        let standings = self.keep_lock(store.connection, standings)?;
         let records = loads.iter().zip(&standings).map(|(load, standing)| (load.name.clone(), standing.record.clone()));
         self.records.get_or_init(|| records.collect());
         Ok(standings)
@@ -284,6 +289,10 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         };
         let copies = loads.iter().map(name).collect::<Result<Vec<_>>>()?;
         let sifted = self.sift_in(&copies, loads, bin);
+        // A session that is lost may still hold the copies. The next run removes them.
+        if sifted.as_ref().is_err_and(|error| error.cause() == Cause::Passing) {
+            return sifted;
+        }
         let dropped = self
             .open_store(&Cancel::default())
             .and_then(|mut store| copies.iter().try_for_each(|copy| store.destroy(copy)));
@@ -291,22 +300,24 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
     }
 
     fn leave(&self) -> Result<Departure> {
-        let (mut keeper, not_begun) = (self.keeper.lock(), || Error::failed("the run has not begun"));
-        let (journal, connection) = self.journal.get().zip(keeper.take()).ok_or_else(not_begun)?;
+        let not_begun = || Error::failed("the run has not begun");
+        let (journal, connection) = self.journal.get().zip(self.keeper.lock().take()).ok_or_else(not_begun)?;
         let state_schema = self.options.state_schema.as_deref();
         let mut store = SqlStore { engine: &self.engine, connection, state_schema, cancel: self.cancel.clone() };
         let departure = journal::leave(&mut store, journal, &self.cancel);
-        *keeper = Some(store.connection);
-        departure
+        self.keep_lock(store.connection, departure)
     }
 
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
-        let _lock = self.keeper.lock().take();
+        let keeper = self.keeper.lock().take();
         let Some(journal) = self.journal.get() else { return Ok(Vec::new()) };
         self.run.end();
         // The run's own connections may be cancelled or dead, and the server may still hold their locks.
         let mut store = self.open_store(&Cancel::default())?;
-        let _ = self.engine.silence(&mut store.connection, self.run.0, false);
+        let _ = self.engine.silence(&mut store.connection, self.run.0, keeper.is_none());
+        if keeper.is_none() {
+            let _ = self.engine.try_lock(&mut store.connection, self.run.0);
+        }
         journal::close(&mut store, journal, keep)
     }
 }
