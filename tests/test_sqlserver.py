@@ -242,7 +242,7 @@ def test_a_missing_right_gives_the_servers_error_and_the_way_on(new):
         message = intact("copy", new("sqlite").create("t", {"id": "int"}, [(1,)]), target, code=1).stderr
     finally:
         store.run(f"DROP USER {login}").run(f"DROP LOGIN {login}")
-    assert "permission" in message and "let this user create tables" in message
+    assert "permission" in message and "grant this user that right" in message and "--state-schema" in message
 
 
 def test_a_connection_that_drops_within_the_rows_leaves_no_table(new):

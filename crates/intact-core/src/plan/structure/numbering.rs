@@ -34,8 +34,10 @@ impl Builder<'_> {
             if column.nullable || !is_whole {
                 return Err("SQL Server numbers only a whole number that cannot be NULL".to_owned());
             }
-            // The column is an identity from the start. A table that has had no row hands out the seed itself.
             let (own, last) = (tsql::literal(&table), last.max(0));
+            // Babelfish's DBCC misreads the `N`, which a name in ASCII does not need.
+            let own = own.strip_prefix('N').filter(|_| own.is_ascii()).unwrap_or(&own);
+            // The column is an identity from the start. A table that has had no row hands out the seed itself.
             return Ok(vec![format!(
                 "IF NOT EXISTS (SELECT 1 FROM {table}) DBCC CHECKIDENT({own}, RESEED, {}) \
                  ELSE IF IDENT_CURRENT({own}) < {last} DBCC CHECKIDENT({own}, RESEED, {last})",
