@@ -2,12 +2,6 @@
 //!
 //! A connector moves values and never decides a type. This crate is internal; the `intact` crate is the public library.
 
-// A build without one of the databases leaves some of what they share unused.
-#![cfg_attr(
-    not(all(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite")),
-    allow(dead_code, unused_imports)
-)]
-
 mod cancel;
 mod encoding;
 mod endpoint;

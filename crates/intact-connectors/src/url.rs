@@ -49,6 +49,7 @@ pub(crate) fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = 
 }
 
 /// An error with each of its causes.
+#[cfg(any(feature = "postgres", feature = "sqlserver"))]
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     causes

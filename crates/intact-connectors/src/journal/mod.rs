@@ -19,6 +19,13 @@ use parking_lot::Mutex;
 pub(crate) use record::HEAD;
 pub use record::{Done, Head, Record, Seal, Tally, Unreadable, fingerprint};
 pub(crate) use record::{Entry, SealedFile};
+#[cfg(any(
+    feature = "postgres",
+    feature = "mysql",
+    feature = "sqlserver",
+    feature = "sqlite",
+    feature = "parquet"
+))]
 pub(crate) use shards::leave;
 pub use shards::{Departure, Shard, Share};
 

@@ -209,6 +209,13 @@ impl Record {
             .collect()
     }
 
+    #[cfg(any(
+        feature = "postgres",
+        feature = "mysql",
+        feature = "sqlserver",
+        feature = "sqlite",
+        feature = "parquet"
+    ))]
     pub(crate) fn farewell(&self) -> Entry {
         entry(&self.stage, LEFT, &())
     }

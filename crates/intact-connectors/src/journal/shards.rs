@@ -13,7 +13,7 @@ use intact_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::claim::await_death;
-use super::{Head, Journal, Ledger, Record, Store, exclusively, own_records};
+use super::{Head, Journal, Ledger, Record, Store, own_records};
 use crate::Cancel;
 
 const MOST_SHARDS: u32 = 1000;
@@ -214,8 +214,9 @@ pub struct Departure {
 }
 
 /// Records that a shard's share is staged.
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite", feature = "parquet"))]
 pub(crate) fn leave(store: &mut dyn Store, journal: &TableName, cancel: &Cancel) -> Result<Departure> {
-    exclusively(store, cancel, |store| {
+    super::exclusively(store, cancel, |store| {
         let own = own_records(store, journal)?;
         let marks = Vec::from_iter(own.iter().filter(|record| !record.has_left).map(Record::farewell));
         (!marks.is_empty()).then(|| store.add(journal, &marks)).transpose()?;

@@ -19,9 +19,14 @@ use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
 pub(crate) use order::parents_first;
 pub(crate) use staging::SqlTarget;
-pub(crate) use structure::{StructureQueries, StructureRows};
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
+pub(crate) use structure::StructureQueries;
+#[cfg(feature = "sqlserver")]
+pub(crate) use structure::StructureRows;
 
-use crate::source::{Bound, Part, Split};
+#[cfg(any(feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
+use crate::source::Split;
+use crate::source::{Bound, Part};
 
 /// A result's row as text, with NULL as the empty string.
 pub(crate) type Row = Vec<String>;
@@ -104,6 +109,7 @@ pub(crate) fn part_filter(part: Part<'_>, column: &str, value: impl Fn(&Bound) -
 }
 
 /// `range` is a query for the least and the greatest key.
+#[cfg(any(feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
 pub(crate) fn split_by_integer(
     connection: &mut impl Connection,
     range: &str,

@@ -4,12 +4,13 @@ use intact_core::Result;
 use intact_core::schema::{DefaultValue, TableName};
 use intact_core::structure::{Detail, Item, Structure, parse_default};
 
-use super::{Connection, odd_answer};
+use super::odd_answer;
 
 const ACTIONS: [&str; 4] = ["CASCADE", "SET NULL", "SET DEFAULT", "RESTRICT"];
 const MANNERS: [&str; 3] = ["MATCH FULL", "DEFERRABLE", "INITIALLY DEFERRED"];
 
 /// Each row of the first three starts with a schema, a table, a name, a column, and why the thing cannot be carried.
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 pub(crate) struct StructureQueries<'a> {
     /// Then whether it is unique and whether the column descends, as 0 or 1. In the order of each index's columns.
     pub indexes: &'a str,
@@ -54,8 +55,9 @@ fn join(items: &mut Vec<Item>, next: Item) {
     }
 }
 
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 impl StructureQueries<'_> {
-    pub fn read(&self, connection: &mut impl Connection) -> Result<Structure> {
+    pub fn read(&self, connection: &mut impl super::Connection) -> Result<Structure> {
         let (indexes, foreign_keys) = (connection.rows(self.indexes)?, connection.rows(self.foreign_keys)?);
         let columns = self.columns.iter().map(|query| connection.rows(query)).collect::<Result<Vec<_>>>()?.concat();
         let code = connection.rows(self.code)?.into_iter().map(|[name]| name).collect();
