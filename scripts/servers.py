@@ -111,6 +111,7 @@ class Postgres(Server):
 
     variable = "INTACT_POSTGRES_BIN"
     stop_signal = signal.SIGQUIT
+    LOGGED = ("wal_level=logical", "max_replication_slots=50")
 
     def initialiser(self) -> list[str | Path]:
         return [self.programs / "initdb", "-D", self.data, "-U", "postgres", "-E", "UTF8", "--locale=C", "--no-sync"]
@@ -145,6 +146,7 @@ class MySql(Server):
 
     variable = "INTACT_MYSQL_BIN"
     stop_signal = signal.SIGKILL
+    LOGGED = ("log-bin=binlog", "server-id=1", "binlog-format=ROW")
 
     @property
     def mariadb(self) -> bool:
@@ -165,7 +167,7 @@ class MySql(Server):
             f"port={self.port}",
             f"socket={self.folder}/socket",
             "loose-mysqlx=OFF",
-            "skip-log-bin",
+            "log-bin=binlog" if "log-bin=binlog" in self.options else "skip-log-bin",
             "local-infile=1",
             "max-allowed-packet=64M",
             "character-set-server=utf8mb4",

@@ -8,13 +8,13 @@ from sqlserver import SqlServerStore
 from stores import MySqlStore, ParquetStore, PostgresStore, SqliteStore
 
 NUMBERS = itertools.count()
+# Settings that would change values if a session did not override them.
+AWKWARD = ["timezone=Asia/Kathmandu", "datestyle=SQL,DMY", "intervalstyle=sql_standard", "extra_float_digits=-5"]
 
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    # Settings that would change values if a session did not override them.
-    awkward = ["timezone=Asia/Kathmandu", "datestyle=SQL,DMY", "intervalstyle=sql_standard", "extra_float_digits=-5"]
-    with servers.Postgres(["fsync=off", *awkward]) as server:
+    with servers.Postgres(["fsync=off", *AWKWARD]) as server:
         yield server
 
 
@@ -24,17 +24,33 @@ def mysql_server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def logged_postgres_server():
+    with servers.Postgres(["fsync=off", *servers.Postgres.LOGGED, *AWKWARD]) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def logged_mysql_server():
+    settings = ["default-time-zone=+05:30", "innodb-flush-log-at-trx-commit=2", "sync-binlog=0"]
+    with servers.MySql([*settings, *servers.MySql.LOGGED]) as server:
+        yield server
+
+
 @pytest.fixture
 def new(request, tmp_path):
-    """Makes an empty store of an engine. `mysql-inserts` is MySQL with LOAD DATA LOCAL off."""
-    made = []
+    """Makes an empty store of an engine. `mysql-inserts` is MySQL with LOAD DATA LOCAL off.
+
+    In a test that is marked `logged`, the servers keep logs of their changes.
+    """
+    made, kind = [], "logged_" if request.node.get_closest_marker("logged") else ""
 
     def make(engine):
         name = f"test_{next(NUMBERS)}"
         if engine == "postgres":
-            store = PostgresStore(request.getfixturevalue("postgres_server"), name)
+            store = PostgresStore(request.getfixturevalue(f"{kind}postgres_server"), name)
         elif engine.startswith("mysql"):
-            store = MySqlStore(request.getfixturevalue("mysql_server"), name, local_infile=engine == "mysql")
+            store = MySqlStore(request.getfixturevalue(f"{kind}mysql_server"), name, local_infile=engine == "mysql")
         elif engine == "sqlserver":
             store = SqlServerStore(name)
         else:

@@ -117,6 +117,8 @@ class PostgresStore(SqlStore):
     def close(self):
         self.connection.close()
         with self.server.connect() as admin:
+            readers = f"FROM pg_replication_slots WHERE database = '{self.name}' AND active"
+            admin.execute(f"SELECT pg_terminate_backend(active_pid, 5000) {readers}")
             admin.execute(f"DROP DATABASE {self.name} (FORCE)")
 
 

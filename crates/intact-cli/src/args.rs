@@ -1,6 +1,8 @@
 //! The command line, and the pipeline that it stands for.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 use intact::{
@@ -29,10 +31,13 @@ pub enum Command {
     /// Prove that the targets hold the source's rows
     #[command(after_help = "Example:\n  intact verify mysql://db/shop postgres://dw/shop --repair")]
     Verify(Options),
-    /// Show how far a copy that has not ended has come
+    /// Copy, and then follow the source's changes
+    #[command(after_help = "Example:\n  intact sync postgres://db/shop mysql://replica/shop --apply collapse")]
+    Sync(Options),
+    /// Show how far a sync, or a copy that has not ended, has come
     #[command(after_help = "Example:\n  intact status mysql://db/shop postgres://dw/shop")]
     Status(Options),
-    /// Remove the records and staged rows of a copy that has stopped
+    /// Remove the records and staged rows of a copy that has stopped, and end a sync
     #[command(after_help = "Example:\n  intact clean mysql://db/shop postgres://dw/shop --dry-run")]
     Clean(Options),
     /// Print a Kubernetes Job that runs a pipeline file in shards
@@ -83,6 +88,13 @@ pub enum Format {
     Sql,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// An object on each line
+    Json,
+}
+
 #[derive(Args)]
 pub struct Options {
     /// postgres://USER@HOST/DATABASE, mysql://..., sqlserver://..., sqlite:FILE, parquet:PATH, csv:PATH, json:PATH,
@@ -117,7 +129,8 @@ pub struct Options {
     /// Stop once more rows than this would be set aside [default: 10000]
     #[arg(long, value_name = "N", help_heading = "Faults")]
     max_rejects: Option<u64>,
-    /// Try again so many times in a row after a passing fault, such as a lost connection [default: 8]
+    /// Try again so many times in a row after a passing fault, such as a lost connection [default: 8; no limit for a
+    /// sync without --once]
     #[arg(long, value_name = "N", help_heading = "Faults")]
     retries: Option<u32>,
     /// How much of a table is committed at a time [default: a sixteenth, from 64MiB to 512MiB]
@@ -265,12 +278,30 @@ pub struct Options {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     with: Vec<intact::With>,
 
-    /// For `plan`: plan for following changes that are found this way
+    /// For `sync` and `plan`: how changes are found [default for `sync`: native-cdc]
     #[arg(long, value_name = "polling|native-cdc|direct-log|reconstruction", help_heading = "Changes")]
     pub capture: Option<Capture>,
-    /// For `plan`: how those changes are written [default: ordered]
+    /// How those changes are written [default: ordered]
     #[arg(long, value_name = "ordered|collapse", help_heading = "Changes")]
     apply: Option<Apply>,
+    /// For polling: the column that rises with every write to its table; repeatable
+    #[arg(long, value_name = "TABLE.COLUMN", help_heading = "Changes")]
+    cursor: Vec<String>,
+    /// From one round to the next [default: 1s for polling, 10s for reconstruction]
+    #[arg(long, value_name = "TIME", value_parser = intact::parse_interval, help_heading = "Changes")]
+    interval: Option<Duration>,
+    /// For `sync`: catch up and exit
+    #[arg(long, help_heading = "Changes")]
+    pub once: bool,
+    /// With --once: move the targets' identity columns past the source's numbers
+    #[arg(long, requires = "once", help_heading = "Changes")]
+    pub sequences: bool,
+    /// For `sync`: how to write its log [default: text]
+    #[arg(long, value_enum, help_heading = "Changes")]
+    pub log: Option<LogFormat>,
+    /// For `sync`: serve Prometheus metrics here, as in 127.0.0.1:9187
+    #[arg(long, value_name = "ADDRESS:PORT", help_heading = "Changes")]
+    pub metrics: Option<SocketAddr>,
 
     /// Which moment of the source the copy shows [default: snapshot]
     #[arg(long, value_name = "snapshot|lock|none", help_heading = "Resources")]
@@ -322,6 +353,8 @@ impl Options {
         pipeline.consistency = self.consistency.unwrap_or(pipeline.consistency);
         pipeline.capture = self.capture.or(pipeline.capture);
         pipeline.apply = self.apply.unwrap_or(pipeline.apply);
+        pipeline.cursors.extend_from_slice(&self.cursor);
+        pipeline.interval = self.interval.or(pipeline.interval);
         pipeline.rejects = self.rejects.clone().or(pipeline.rejects);
         pipeline.max_rejects = self.max_rejects.or(pipeline.max_rejects);
         pipeline.retries = self.retries.or(pipeline.retries);

@@ -1,17 +1,20 @@
 //! The `intact` command.
 
 mod args;
+mod metrics;
 mod output;
 mod plan_text;
 mod progress;
 mod status_text;
 mod summary_text;
+mod sync;
+mod sync_log;
 mod types;
 mod verify_text;
 
 use std::process::ExitCode;
 
-use args::{Command, Format, Options};
+use args::{Command, Format, LogFormat, Options};
 use clap::Parser;
 use intact::{
     Cancel, Error, ErrorKind, Extra, Fidelity, Pipeline, Plan, Result, Run, Status, Summary, Verification, Verifier,
@@ -46,8 +49,16 @@ fn main() -> ExitCode {
     let bug =
         || Err(Error::failed("internal error").with_help("please report it, with what RUST_BACKTRACE=full prints"));
     outcome.unwrap_or_else(|_| bug()).unwrap_or_else(|error| {
-        say(&format!("error: {error}"));
-        error.help().into_iter().for_each(|help| say(&format!("help: {}", help.replace('\n', "\n      "))));
+        if matches!(&command, Command::Sync(options) if options.log == Some(LogFormat::Json)) {
+            sync_log::say_json(
+                "error",
+                "failed",
+                serde_json::json!({"message": error.to_string(), "help": error.help()}),
+            );
+        } else {
+            say(&format!("error: {error}"));
+            error.help().into_iter().for_each(|help| say(&format!("help: {}", help.replace('\n', "\n      "))));
+        }
         match error.kind() {
             ErrorKind::Usage => USAGE.into(),
             ErrorKind::Refused => REFUSED.into(),
@@ -62,6 +73,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
         Command::Prepare(options) => ("prepare", options),
         Command::Copy(options) => ("copy", options),
         Command::Verify(options) => ("verify", options),
+        Command::Sync(options) => ("sync", options),
         Command::Status(options) => ("status", options),
         Command::Clean(options) => ("clean", options),
         Command::Kubernetes(job) => return print_json(&job.manifest()?).map(|()| ExitCode::SUCCESS),
@@ -74,6 +86,9 @@ fn execute(command: &Command) -> Result<ExitCode> {
         (options.repair, "--repair", "verify"),
         (options.shard.is_some() && name != "verify", "--shard", "copy"),
         (options.dry_run, "--dry-run", "clean"),
+        (options.once, "--once", "sync"),
+        (options.log.is_some(), "--log", "sync"),
+        (options.metrics.is_some(), "--metrics", "sync"),
     ];
     if let Some((_, flag, own)) = own_flags.iter().find(|(is_given, _, own)| *is_given && *own != name) {
         return Err(Error::usage(format!("{flag} is for `{own}`")));
@@ -81,6 +96,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
     let (mut pipeline, cancel) = (options.pipeline()?, cancel_on_signal()?);
     match command {
         Command::Plan(_) => plan(options, &pipeline, &cancel),
+        Command::Sync(_) => sync::run(options, &pipeline, &cancel),
         Command::Prepare(_) => {
             let summary = open(options, &pipeline, &cancel, false)?.prepare()?;
             report(options, &summary, || summary_text::prepared(&summary)).map(|()| ExitCode::SUCCESS)
@@ -95,7 +111,9 @@ fn execute(command: &Command) -> Result<ExitCode> {
             report(options, &status, || status_text::removals(&status, options.dry_run))?;
             if options.dry_run { Ok(()) } else { status.clean(&pipeline, &cancel) }.map(|()| ExitCode::SUCCESS)
         }
-        _ if options.capture.is_some() => Err(Error::usage("a copy is made once, so it takes no --capture")),
+        Command::Copy(_) if options.capture.is_some() => {
+            Err(Error::usage("a copy is made once, so it takes no --capture").with_help("use `intact sync`"))
+        }
         _ => {
             pipeline.capture = None;
             if name == "copy" {

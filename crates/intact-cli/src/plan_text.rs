@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use intact::{ColumnPlan, Fidelity, Finding, Plan, Remedy, TablePlan, TableState, TargetPlan, With};
+use intact::{ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan, With};
 
 use crate::output::counted;
 
@@ -16,8 +16,13 @@ pub fn render(plan: &Plan, as_toml: bool) -> String {
     let several_schemas =
         plan.tables().any(|table| Some(&table.source.schema) != plan.tables().next().map(|first| &first.source.schema));
     let mut page = Page { lines: Vec::new(), as_toml, several_schemas };
+    if !plan.source.refusals.is_empty() {
+        page.lines.push(format!("{} cannot be followed until each of these is settled:", plan.source.endpoint));
+        plan.source.refusals.iter().for_each(|finding| page.finding(finding));
+        page.lines.push(String::new());
+    }
     for target in &plan.targets {
-        page.target(&plan.source.endpoint, target);
+        page.target(&plan.source, target);
     }
     page.lines.push(format!("Reading: {}.", plan.source.consistency));
     page.lines.extend(plan.source.notes.iter().map(|note| format!("Note: {note}")));
@@ -57,7 +62,7 @@ struct Page {
 }
 
 impl Page {
-    fn target(&mut self, source: &str, target: &TargetPlan) {
+    fn target(&mut self, source: &SourcePlan, target: &TargetPlan) {
         let columns: Vec<Placed<'_>> =
             target.tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column))).collect();
         let having =
@@ -75,11 +80,12 @@ impl Page {
             (0, _) if columns.iter().any(|(_, column)| column.scan.as_ref().is_some_and(|scan| scan.unfit > 0)) => {
                 "a copy would stop".to_owned()
             }
+            (0, _) if !source.refusals.is_empty() => "ready, once the source is".to_owned(),
             (0, _) => "ready".to_owned(),
             (_, 0) => format!("{} to make", counted(decisions, "decision")),
             (_, refusals) => format!("{} to make, {refusals} refused", counted(decisions, "decision")),
         };
-        self.lines.push(format!("{source} -> {}: {verdict}", target.endpoint));
+        self.lines.push(format!("{} -> {}: {verdict}", source.endpoint, target.endpoint));
 
         self.heading(
             !refused.is_empty() || !refused_tables.is_empty(),

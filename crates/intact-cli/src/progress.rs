@@ -50,7 +50,7 @@ fn style(has_total: bool) -> ProgressStyle {
 }
 
 impl Display {
-    fn say(&self, line: &str) {
+    pub fn say(&self, line: &str) {
         match &self.bars {
             Some(bars) => bars.suspend(|| say(line)),
             None => say(line),

@@ -1,7 +1,7 @@
 //! The summary of a run, as text.
 
 use indicatif::HumanCount;
-use intact::{ShardSummary, Summary, TargetSummary};
+use intact::{ShardSummary, Summary, SyncSummary, TargetSummary};
 
 use crate::output::counted;
 
@@ -21,6 +21,29 @@ pub fn prepared(summary: &Summary) -> String {
         )
     };
     summary.targets.iter().map(target).collect()
+}
+
+pub fn synced(summary: &SyncSummary) -> String {
+    let mut lines = Vec::new();
+    for target in &summary.targets {
+        let (rows, changes) = (counted(target.loaded, "row"), counted(target.changes, "change"));
+        let (endpoint, changed) = (&target.endpoint, changed_values(target.changed));
+        lines
+            .push(format!("Loaded {rows} and applied {changes} to {endpoint} in {:.1} s. {changed}.", summary.seconds));
+        lines.extend((target.rejected > 0).then(|| format!("{} set aside in:", counted(target.rejected, "row"))));
+        lines.extend(target.rejects_files.iter().map(|file| format!("  {}", file.display())));
+        lines.extend(
+            (!target.sequences.is_empty()).then(|| format!("Numbering goes on in: {}", target.sequences.join(", "))),
+        );
+    }
+    lines.join("\n") + "\n"
+}
+
+fn changed_values(count: u64) -> String {
+    match count {
+        0 => "No value changed".to_owned(),
+        changed => format!("{} changed, as the plan says", counted(changed, "value")),
+    }
 }
 
 pub fn copied(summary: &Summary) -> String {
@@ -51,10 +74,7 @@ pub fn copied(summary: &Summary) -> String {
             ));
         }
         let total = |part: fn(&intact::TableSummary) -> u64| target.tables.iter().map(part).sum::<u64>();
-        let changed = match total(|table| table.changed) {
-            0 => "No value changed".to_owned(),
-            changed => format!("{} changed, as the plan says", counted(changed, "value")),
-        };
+        let changed = changed_values(total(|table| table.changed));
         let (rows, tables) = (counted(total(|table| table.rows), "row"), counted(target.tables.len(), "table"));
         let dropped = Some(total(|table| table.dropped)).filter(|dropped| *dropped > 0);
         let dropped = dropped

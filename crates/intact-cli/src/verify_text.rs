@@ -26,6 +26,7 @@ fn outcome(table: &TableVerification) -> String {
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!("{} {what}", HumanCount(*count)))
         .collect();
+    words.extend((table.lagging > 0).then(|| format!("{} on the way", counted(table.lagging, "row"))));
     words
         .extend((table.accepted > 0).then(|| format!("{} changed as the plan says", counted(table.accepted, "value"))));
     match (table.exists, table.is_same()) {

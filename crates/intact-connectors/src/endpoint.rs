@@ -6,6 +6,7 @@ use intact_core::dialect::{self, Dialect, Engine};
 use intact_core::selector::Selector;
 use intact_core::{Error, Result};
 
+use crate::follow::{Cursors, Log};
 use crate::source::Source;
 use crate::target::{Target, TargetOptions};
 use crate::{Cancel, Exports, TextFormat};
@@ -18,6 +19,24 @@ pub(crate) trait Connector {
     fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>>;
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>>;
+
+    fn log(&self, _cancel: &Cancel) -> Result<Option<Box<dyn Log>>> {
+        Ok(None)
+    }
+
+    /// Whether a [`Log`] makes anything on the source.
+    fn keeps_log_for_readers(&self) -> bool {
+        false
+    }
+
+    /// A [`Log`]'s position as the source spells it.
+    fn shown_position(&self, _position: &str) -> Option<String> {
+        None
+    }
+
+    fn cursors(&self, _cancel: &Cancel) -> Result<Option<Box<dyn Cursors>>> {
+        Ok(None)
+    }
 }
 
 pub struct Endpoint {
@@ -87,6 +106,24 @@ impl Endpoint {
             if error.to_string().contains(&label) { error } else { error.context(format!("cannot read {label}")) }
         };
         self.connector.source(cancel).map_err(named)
+    }
+
+    /// The source's own record of its changes, if its engine has one.
+    pub fn log(&self, cancel: &Cancel) -> Result<Option<Box<dyn Log>>> {
+        self.connector.log(cancel)
+    }
+
+    pub fn keeps_log_for_readers(&self) -> bool {
+        self.connector.keeps_log_for_readers()
+    }
+
+    pub fn shown_position(&self, position: &str) -> String {
+        self.connector.shown_position(position).unwrap_or_else(|| position.to_owned())
+    }
+
+    /// `None` if the source is no database.
+    pub fn cursors(&self, cancel: &Cancel) -> Result<Option<Box<dyn Cursors>>> {
+        self.connector.cursors(cancel)
     }
 
     pub fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {

@@ -7,6 +7,7 @@ mod encoding;
 mod endpoint;
 mod export;
 mod files;
+pub mod follow;
 pub mod journal;
 mod mapped;
 #[cfg(feature = "mysql")]

@@ -137,6 +137,10 @@ impl Source for MappedSource {
         self.inner.share_moment(name);
     }
 
+    fn place_in_log(&mut self) {
+        self.inner.place_in_log();
+    }
+
     fn moment(&self) -> Option<String> {
         self.inner.moment()
     }

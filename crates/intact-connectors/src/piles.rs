@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use intact_core::Result;
-use intact_core::schema::OWN_PREFIX;
+use intact_core::schema::{OWN_PREFIX, TableName};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{at, sync_folder};
@@ -70,6 +70,12 @@ impl<'a> PileWriter<'a> {
     }
 }
 
+/// Makes a file that has been added to outlast a power cut, and gives its length.
+pub fn settle(file: &File, path: &Path) -> Result<u64> {
+    let length = file.sync_data().and_then(|()| file.metadata()).map_err(at(path))?.len();
+    path.parent().map_or(Ok(()), sync_folder).map(|()| length)
+}
+
 /// Makes the folder, and sees that files can be made in it.
 pub fn prepare(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).map(drop).map_err(at(folder))
@@ -77,10 +83,15 @@ pub fn prepare(folder: &Path) -> Result<()> {
 
 /// The file with a table's rejected rows, if it has any. Its name is that of no other copy's.
 pub fn file(record: &Record, tally: &Tally) -> Option<PathBuf> {
-    let plain = |c: char| if c.is_alphanumeric() { c } else { '_' };
-    let table: String = record.head.target.name.chars().take(NAME_CHARS).map(plain).collect();
     let stage = record.stage.name.trim_start_matches(OWN_PREFIX);
-    tally.piles.first().map(|pile| pile.folder.join(format!("{table}-{stage}.jsonl")))
+    tally.piles.first().map(|pile| named(&pile.folder, &record.head.target, stage))
+}
+
+/// A file for rows of a table, which `id` tells from others.
+pub fn named(folder: &Path, table: &TableName, id: &str) -> PathBuf {
+    let plain = |c: char| if c.is_alphanumeric() { c } else { '_' };
+    let table: String = table.name.chars().take(NAME_CHARS).map(plain).collect();
+    folder.join(format!("{table}-{id}.jsonl"))
 }
 
 pub fn publish(record: &Record, tally: &Tally) -> Result<()> {

@@ -83,7 +83,10 @@ pub trait Source: Send {
     /// Before [`begin`](Self::begin): makes that take the moment of any live process that has given the same name.
     fn share_moment(&mut self, _name: &str) {}
 
-    /// After it: the same text for all that have come to read one moment.
+    /// Before it too: makes that note its place in the source's [log](crate::follow::Log), where the engine can.
+    fn place_in_log(&mut self) {}
+
+    /// After it: that place, or else the same text for all that have come to read one moment.
     fn moment(&self) -> Option<String> {
         None
     }

@@ -78,6 +78,7 @@ impl Cuts {
             from: index.checked_sub(1).and_then(|before| self.bounds.get(before)),
             to: self.bounds.get(index),
             stripe: None,
+            only: None,
         }
     }
 }
@@ -102,7 +103,7 @@ impl Split {
     }
 
     #[must_use]
-    pub(crate) fn resting_on(mut self, basis: String) -> Self {
+    pub fn resting_on(mut self, basis: String) -> Self {
         self.cuts.basis = basis;
         self
     }
@@ -115,6 +116,8 @@ pub struct Part<'a> {
     pub to: Option<&'a Bound>,
     /// A reader may leave out the rows that are not in it.
     pub stripe: Option<Stripe<'a>>,
+    /// A condition from the source's own [cursors](crate::follow::Cursors). Only the rows that meet it are read.
+    pub only: Option<&'a str>,
 }
 
 /// The rows that fall to a shard by the value of an integer column.

@@ -13,6 +13,7 @@ use intact_core::structure::Structure;
 use intact_core::{Error, Result};
 
 use crate::Wire;
+use crate::follow::Replica;
 use crate::journal::{Departure, Head, Record, Standing, Store, Tally};
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +23,8 @@ pub struct TargetOptions {
     /// Where Intact's own tables live.
     pub state_schema: Option<String>,
     pub if_exists: IfExists,
+    /// A replaced table keeps the values of the columns that only it has, and its foreign keys are not checked.
+    pub mirrors: bool,
 }
 
 pub trait Target: Send + Sync {
@@ -60,6 +63,11 @@ pub trait Target: Send + Sync {
 
     /// Its journals and staged rows, if it exists at all.
     fn store(&self) -> Result<Option<Box<dyn Store + '_>>>;
+
+    /// A session for the sync from a source. `None` if it takes no changes, or is not there and `creates` is off.
+    fn replica(&self, _source: &str, _creates: bool) -> Result<Option<Box<dyn Replica + '_>>> {
+        Ok(None)
+    }
 
     /// The indexes, foreign keys, numbering and defaults that its tables have.
     fn structure(&self) -> Result<Structure> {

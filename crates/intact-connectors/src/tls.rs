@@ -149,3 +149,20 @@ impl Verifier {
         if self.signatures { checked } else { Ok(HandshakeSignatureValid::assertion()) }
     }
 }
+
+/// The hash of a server's certificate by which a sign-in is bound to its channel, where RFC 5929 gives it one.
+#[cfg(feature = "postgres")]
+pub(crate) fn end_point(certificate: &[u8]) -> Option<Vec<u8>> {
+    use sha2::{Digest, Sha256, Sha384, Sha512};
+    use x509_cert::der::oid::db::rfc5912 as known;
+    Some(
+        match <x509_cert::Certificate as x509_cert::der::Decode>::from_der(certificate).ok()?.signature_algorithm.oid {
+            known::SHA_1_WITH_RSA_ENCRYPTION | known::SHA_256_WITH_RSA_ENCRYPTION | known::ECDSA_WITH_SHA_256 => {
+                Sha256::digest(certificate).to_vec()
+            }
+            known::SHA_384_WITH_RSA_ENCRYPTION | known::ECDSA_WITH_SHA_384 => Sha384::digest(certificate).to_vec(),
+            known::SHA_512_WITH_RSA_ENCRYPTION => Sha512::digest(certificate).to_vec(),
+            _ => return None,
+        },
+    )
+}

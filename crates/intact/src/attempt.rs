@@ -8,7 +8,7 @@ use intact_connectors::journal::{Departure, Head, Record, boundary};
 use intact_connectors::source::{Grain, Lasting, Source};
 use intact_connectors::target::Target;
 use intact_core::dialect::Engine;
-use intact_core::plan::{Mode, Planned, SourceTables};
+use intact_core::plan::{Mode, Plan, Planned, SourceTables};
 use intact_core::{Cause, Error, ErrorKind, Result};
 
 use crate::copy::{self, Copied, Destination, Job, Trail};
@@ -55,6 +55,12 @@ pub(crate) fn approved<'a>(planned: &'a Planned, targets: &'a [Box<dyn Target>])
         .collect())
 }
 
+pub(crate) fn check_unoccupied(plan: &Plan) -> Result<()> {
+    let Some(table) = plan.tables().find(|table| table.occupied) else { return Ok(()) };
+    let message = format!("the table {} has rows already; nothing was copied", table.target);
+    Err(Error::new(ErrorKind::Refused, message).with_help("add --if-exists replace or --if-exists append"))
+}
+
 pub(crate) struct Attempt {
     tables: SourceTables,
     targets: Vec<Box<dyn Target>>,
@@ -97,12 +103,7 @@ impl Attempt {
 
     fn check_may_start(&self) -> Result<()> {
         let plan = self.planned.plan();
-        if let Some(table) = plan.tables().find(|table| table.occupied) {
-            let message = format!("the table {} has rows already; nothing was copied", table.target);
-            return Err(
-                Error::new(ErrorKind::Refused, message).with_help("add --if-exists replace or --if-exists append")
-            );
-        }
+        check_unoccupied(plan)?;
         let dropping = self.tables.tables.iter().find_map(|table| Some((&table.name, table.dropped.as_ref()?)));
         if let Some((table, dropped)) = dropping.filter(|_| plan.targets.iter().any(|target| target.strict)) {
             let message = format!("a record of {table} would be dropped, since its array is empty: {}", dropped.first);
@@ -123,9 +124,13 @@ impl Attempt {
         let mut jobs = Vec::new();
         for (index, table) in self.tables.tables.iter().enumerate() {
             let targets = self.earlier.iter().zip(&self.heads).map(|(earlier, heads)| (&earlier[index], &heads[index]));
-            let split = match pact {
-                Some(pact) => source.split(table, pact.grain(grain)),
-                None => resume::split(source, table, targets, grain),
+            let split = match (pact, self.trail.moment.get()) {
+                (Some(pact), _) => source.split(table, pact.grain(grain)),
+                // No later run can go on from parts of this moment.
+                (None, Some(moment)) => {
+                    source.split(table, Grain::among(grain.readers)).map(|split| split.resting_on(moment.clone()))
+                }
+                (None, None) => resume::split(source, table, targets, grain),
             };
             let split = split.map_err(|error| self.reading(error))?;
             let wire = source.wire(table).filter(|_| self.trail.rejects.is_none());
@@ -167,11 +172,14 @@ impl Attempt {
         let agree =
             |shard| Pact::new(shard, &mut *source, &destinations, self.heads.first().map_or(&[], Vec::as_slice));
         let mut pact = pipeline.shard.map(agree).transpose()?;
+        let is_in_log = pipeline.joining.as_ref().is_some_and(|joining| joining.is_in_log);
+        is_in_log.then(|| source.place_in_log());
         let readers =
             source.begin(&self.tables.tables, pipeline.consistency, workers).map_err(|error| self.reading(error))?;
         check_unchanged(&mut *source, &self.tables.described).map_err(|error| self.reading(error))?;
         pact.iter_mut().zip(source.moment()).for_each(|(pact, shared)| pact.moment = shared);
-        _ = pact.as_ref().map(|pact| self.trail.moment.set(pact.moment.clone()));
+        let moment = pact.as_ref().map(|pact| pact.moment.clone()).or(source.moment().filter(|_| is_in_log));
+        _ = moment.map(|moment| self.trail.moment.set(moment));
         let grain = match self.targets.iter().any(|target| target.keeps_order()) {
             true => Grain::among(1),
             false => Grain { readers: readers.len(), lasting: Lasting::IfCheap, part_bytes: limits.part_bytes },

@@ -65,7 +65,7 @@ pub(crate) struct Trail {
     pub spoiled: Mutex<Vec<TableName>>,
     /// Set if rows are set aside.
     pub rejects: Option<Rejects>,
-    /// The moment of the source that a shard reads.
+    /// The moment of the source that a shard or a sync's load reads.
     pub moment: std::sync::OnceLock<String>,
 }
 

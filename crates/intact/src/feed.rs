@@ -13,7 +13,7 @@ use intact_core::schema::Table;
 use intact_core::{Error, Result};
 
 use crate::copy::Destination;
-use crate::rejects::Aside;
+use crate::rejects::{Aside, WAY_PAST};
 
 /// The columns that identify a row of a table without a key.
 const SHOWN_COLUMNS: usize = 4;
@@ -151,45 +151,62 @@ impl<'a> Feed<'a> {
     fn with_way_past(&self, error: Error) -> Error {
         match &self.aside {
             Some(aside) => aside.rejects.past_limit(error),
-            None => error.with_more_help("to set such rows aside and go on: --rejects FOLDER"),
+            None => error.with_more_help(WAY_PAST),
         }
     }
 
+    fn about_value(&self, row: usize, column: Option<usize>, reason: &str, destination: &Destination<'_>) -> Error {
+        let (table, load, batch) = (self.table, self.load, self.latest.as_deref());
+        Offender { table, load, batch, row, column }.unfit(destination.label, reason)
+    }
+}
+
+/// The row that an error is about.
+pub(crate) struct Offender<'a> {
+    pub table: &'a Table,
+    pub load: &'a Load,
+    /// With the table's columns.
+    pub batch: Option<&'a Batch>,
+    pub row: usize,
+    /// An index into the load's columns.
+    pub column: Option<usize>,
+}
+
+impl Offender<'_> {
     /// A value as the source has it.
-    fn shown(&self, row: usize, column: usize) -> String {
-        let batch =
-            self.latest.as_ref().filter(|batch| batch.columns.get(column).is_some_and(|values| row < values.len()));
-        batch.map_or("?".to_owned(), |batch| batch.show(self.table, column, row))
+    fn shown(&self, column: usize) -> String {
+        let batch = self.batch.filter(|batch| batch.columns.get(column).is_some_and(|values| self.row < values.len()));
+        batch.map_or("?".to_owned(), |batch| batch.show(self.table, column, self.row))
     }
 
-    fn about_value(&self, row: usize, column: Option<usize>, reason: &str, destination: &Destination<'_>) -> Error {
+    pub fn unfit(&self, target: &str, reason: &str) -> Error {
+        let what = if self.column.is_some() { "value" } else { "row" };
+        self.error(&format!("a {what} does not fit in {target}: {reason}"))
+    }
+
+    /// Names the table, column, key and value under the headline.
+    pub fn error(&self, headline: &str) -> Error {
         let in_source = |column: usize| self.load.columns[column].source;
-        let column = column.map(in_source);
-        let pair = |index: usize| format!("{} = {}", self.table.columns[index].name, self.shown(row, index));
+        let column = self.column.map(in_source);
+        let pair = |index: usize| format!("{} = {}", self.table.columns[index].name, self.shown(index));
         let (title, identity): (_, Vec<String>) = match self.load.key.as_slice() {
             [] => ("row:   ", (0..self.table.columns.len()).take(SHOWN_COLUMNS).map(pair).collect()),
             key => ("key:   ", key.iter().copied().map(in_source).map(pair).collect()),
         };
-        let what = if column.is_some() { "value" } else { "row" };
-        let mut lines = vec![
-            format!("a {what} does not fit in {}: {reason}", destination.label),
-            format!("table:  {}", self.table.name),
-        ];
+        let mut lines = vec![headline.to_owned(), format!("table:  {}", self.table.name)];
         lines.extend(column.map(|column| format!("column: {}", self.table.columns[column].name)));
         lines.push(format!("{title} {}", identity.join(", ")));
-        lines.extend(column.map(|column| format!("value:  {}", self.shown(row, column))));
-        if let Some(Batch { file: Some(file), lines: starts, .. }) = self.latest.as_deref() {
-            lines.push(format!(
-                "file:   {file}{}",
-                starts.get(row).map(|line| format!(", line {line}")).unwrap_or_default()
-            ));
+        lines.extend(column.map(|column| format!("value:  {}", self.shown(column))));
+        if let Some(Batch { file: Some(file), lines: starts, .. }) = self.batch {
+            let line = starts.get(self.row).map(|line| format!(", line {line}"));
+            lines.push(format!("file:   {file}{}", line.unwrap_or_default()));
         }
         Error::failed(lines.join("\n  "))
     }
 }
 
 /// The plan's remedies for the finding `code`, or for any of the column's findings.
-fn with_remedies(error: Error, column: &LoadColumn, code: Option<&str>) -> Error {
+pub(crate) fn with_remedies(error: Error, column: &LoadColumn, code: Option<&str>) -> Error {
     let findings = column
         .findings
         .iter()

@@ -18,7 +18,7 @@ use crate::{ColumnMapping, Origin, Pipeline, Query, Settings, TableMapping, Targ
 const VERSION: i64 = 1;
 /// Far above any real file. It turns away a database that was named by mistake.
 const MAX_BYTES: u64 = 64 << 20;
-const RUN_KEYS: [&str; 13] = [
+const RUN_KEYS: [&str; 14] = [
     "version",
     "source",
     "translator",
@@ -26,6 +26,7 @@ const RUN_KEYS: [&str; 13] = [
     "consistency",
     "capture",
     "apply",
+    "interval",
     "jobs",
     "memory",
     "part_size",
@@ -45,6 +46,7 @@ struct RunKeys {
     capture: Option<Capture>,
     #[serde(default)]
     apply: Apply,
+    interval: Option<String>,
     jobs: Option<usize>,
     memory: Option<String>,
     part_size: Option<String>,
@@ -131,6 +133,7 @@ struct TableKeys {
     map: Vec<Value>,
     add: Vec<Value>,
     key: Vec<String>,
+    cursor: Option<String>,
     each: Option<String>,
     flatten: bool,
 }
@@ -253,6 +256,9 @@ impl Pipeline {
             consistency: run.consistency,
             capture: run.capture,
             apply: run.apply,
+            cursors: Vec::new(),
+            interval: run.interval.as_deref().map(crate::parse_interval).transpose()?,
+            joining: None,
             jobs: run.jobs,
             part_size: run.part_size.as_deref().map(crate::parse_size).transpose()?,
             retries: run.retries,
@@ -414,7 +420,8 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
     for (selector, value) in keys.accept {
         settings.accepts.extend(rules(&selector, value)?);
     }
-    let (mut skip_tables, mut skip_columns, mut formats) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut skip_tables, mut skip_columns, mut formats, mut cursors) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (table, value) in keys.tables {
         let keys: TableKeys = read(value, &format!("the table {table}"), &[])?;
         settings.table_names.extend(keys.name.map(|name| (table.clone(), name)));
@@ -431,6 +438,7 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
                 TableMapping { map, add, key: keys.key, each: keys.each, flatten: keys.flatten },
             ));
         }
+        cursors.extend(keys.cursor.map(|column| format!("{table}.{}", selector::quote(&column))));
         skip_tables.extend(keys.skip.then(|| table.clone()));
         skip_columns.extend(keys.skip_columns.iter().map(|column| format!("{table}.{column}")));
         for (column, value) in keys.columns {
@@ -445,6 +453,9 @@ fn settings(keys: SettingKeys, selection: Option<&mut Pipeline>) -> Result<Setti
         pipeline.skip_columns.extend(skip_columns);
         pipeline.table_formats.extend(formats);
         pipeline.mappings.extend(mappings);
+        pipeline.cursors.extend(cursors);
+    } else if !cursors.is_empty() {
+        return Err(Error::usage("a table's `cursor` is given for one target only").with_help("put it under [tables]"));
     } else if !mappings.is_empty() {
         return Err(Error::usage("a table's columns are mapped for one target only")
             .with_help("every target gets the same ones; map them under [tables]"));

@@ -40,6 +40,7 @@ mod shard;
 mod status;
 mod summary;
 mod survey;
+mod sync;
 mod verify;
 
 pub use intact_connectors::journal::Shard;
@@ -58,10 +59,12 @@ pub use intact_core::systems::{Provider, Translation, TypeQuery};
 pub use intact_core::{Error, ErrorKind, Result};
 pub use kubernetes::KubernetesJob;
 pub use mapping::{ColumnMapping, Origin, TableMapping, Translator};
-pub use pipeline::{Pipeline, Query, Settings, Target, parse_size};
+pub use pipeline::{Pipeline, Query, Settings, Target, parse_interval, parse_size};
 pub use run::Run;
 pub use status::{Status, TableStatus, TargetStatus};
 pub use summary::{Changed, Progress, ShardSummary, Summary, TableSummary, TargetSummary};
+pub use sync::status::{FollowedTable, SyncStatus};
+pub use sync::{SyncOptions, SyncSummary, SyncedTarget, Syncer};
 pub use verify::{
     ColumnDifference, Difference, DifferenceKind, Extra, KeyPart, TableVerification, TargetVerification, Verification,
     Verifier, VerifyOptions,

@@ -1,5 +1,7 @@
 //! Everything that a run can be told, whether by flags, a pipeline file or code.
 
+use std::time::Duration;
+
 use intact_connectors::source::Consistency;
 use intact_connectors::target::TargetOptions;
 use intact_connectors::{Endpoint, Exports, TextFormat};
@@ -57,10 +59,14 @@ pub struct Pipeline {
     pub targets: Vec<Target>,
     /// Which moment of the source the copy shows.
     pub consistency: Consistency,
-    /// How changes would be found, to plan for following them; `None` for a one-off copy.
+    /// How changes are found. `None` plans a one-off copy, and has a sync read the source's log.
     pub capture: Option<Capture>,
-    /// How those changes would be written.
+    /// How those changes are written.
     pub apply: Apply,
+    /// For polling: selectors of the columns that rise with every write, one for each table.
+    pub cursors: Vec<String>,
+    /// From one round of polling or reconstruction to the next; by default 1 and 10 seconds.
+    pub interval: Option<Duration>,
     /// How many tables or ranges are copied at once; by default one for each core, up to 8.
     pub jobs: Option<usize>,
     /// The bytes that rows in flight may take; by default 128 MiB.
@@ -75,6 +81,7 @@ pub struct Pipeline {
     pub max_rejects: Option<u64>,
     /// Set if this process does only its share of a copy or a verification.
     pub shard: Option<crate::Shard>,
+    pub(crate) joining: Option<crate::sync::join::Joining>,
 }
 
 /// A query as the source.
@@ -321,7 +328,12 @@ impl Settings {
 
     pub(crate) fn target_options(&self) -> TargetOptions {
         let if_exists = self.if_exists.unwrap_or_default();
-        TargetOptions { schema: self.schema.clone(), state_schema: self.state_schema.clone(), if_exists }
+        TargetOptions {
+            schema: self.schema.clone(),
+            state_schema: self.state_schema.clone(),
+            if_exists,
+            mirrors: false,
+        }
     }
 }
 
@@ -332,4 +344,13 @@ impl Settings {
 pub fn parse_size(text: &str) -> Result<u64> {
     let size: Result<bytesize::ByteSize, _> = text.trim().parse();
     size.map(|size| size.as_u64()).map_err(|_| Error::usage(format!("`{text}` is not a size such as 64MB or 1GiB")))
+}
+
+/// Reads a length of time such as `500ms`, `10s` or `5m`.
+///
+/// # Errors
+/// If the text is none.
+pub fn parse_interval(text: &str) -> Result<Duration> {
+    let span = text.trim().parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok());
+    span.ok_or_else(|| Error::usage(format!("`{text}` is not a length of time such as 500ms, 10s or 5m")))
 }

@@ -13,7 +13,7 @@ use crate::copy::Copied;
 use crate::survey::{Purpose, Survey, in_context};
 use crate::{Pipeline, Progress, Summary};
 
-const DEFAULT_RETRIES: u32 = 8;
+pub(crate) const DEFAULT_RETRIES: u32 = 8;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
@@ -109,7 +109,7 @@ impl Run {
     ) -> Result<T> {
         let (started, pipeline, cancel) = (Instant::now(), self.pipeline.clone(), self.stop.asked.clone());
         let most = pipeline.retries.unwrap_or(DEFAULT_RETRIES);
-        let mut patience = Patience { most, failures: 0, furthest: 0, cancel: &cancel, progress };
+        let mut patience = Patience::new(most, &cancel, progress);
         let (can_reopen, course) = (self.survey.source.can_reopen(), course_of(&self.survey));
         let mut run = Ok(self);
         let (attempt, copied): (Attempt, Vec<Copied>) = loop {
@@ -161,7 +161,7 @@ fn course_of(survey: &Survey) -> Vec<[String; 3]> {
 }
 
 /// Waits longer after each passing fault, until the copy gets further than it has been.
-struct Patience<'a> {
+pub(crate) struct Patience<'a> {
     most: u32,
     failures: u32,
     furthest: u64,
@@ -169,15 +169,19 @@ struct Patience<'a> {
     progress: &'a (dyn Fn(Progress<'_>) + Sync),
 }
 
-impl Patience<'_> {
-    fn reached(&mut self, rows: u64) {
+impl<'a> Patience<'a> {
+    pub fn new(most: u32, cancel: &'a Cancel, progress: &'a (dyn Fn(Progress<'_>) + Sync)) -> Self {
+        Self { most, failures: 0, furthest: 0, cancel, progress }
+    }
+
+    pub fn reached(&mut self, rows: u64) {
         if rows > self.furthest {
             (self.furthest, self.failures) = (rows, 0);
         }
     }
 
     /// Gives the error back, unless it is worth another try.
-    fn wait_out(&mut self, error: Error) -> Result<()> {
+    pub fn wait_out(&mut self, error: Error) -> Result<()> {
         if error.cause() != Cause::Passing || self.failures >= self.most {
             return Err(error);
         }

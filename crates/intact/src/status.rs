@@ -3,14 +3,15 @@
 use intact_connectors::journal::{self, Journal, Ledger, Record, Store, Unreadable};
 use intact_connectors::target::Target;
 use intact_connectors::{Cancel, Endpoint};
+use intact_core::plan::shell_word;
 use intact_core::schema::TableName;
-use intact_core::{Error, Result};
+use intact_core::{Error, Result, selector};
 use serde::Serialize;
 
-use crate::Pipeline;
 use crate::survey::in_context;
+use crate::{Pipeline, SyncStatus};
 
-/// How far a pipeline's copies have come. Serialised, it is the JSON that `status` and `clean` print.
+/// How far a pipeline's copies and syncs have come. Serialised, it is the JSON that `status` and `clean` print.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Status {
@@ -20,7 +21,7 @@ pub struct Status {
     pub targets: Vec<TargetStatus>,
 }
 
-/// What runs keep in one target. A run that has ended well keeps nothing.
+/// What runs keep in one target. A copy that has ended well keeps nothing.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct TargetStatus {
@@ -36,6 +37,8 @@ pub struct TargetStatus {
     pub damaged: Vec<String>,
     /// Records of runs of a newer release, which do so too.
     pub newer: Vec<String>,
+    /// Set if it follows the pipeline's source.
+    pub sync: Option<SyncStatus>,
 }
 
 /// How far one table has come.
@@ -66,30 +69,55 @@ pub struct TableStatus {
     pub staging: Vec<String>,
 }
 
-fn open(given: &crate::Target, cancel: &Cancel) -> Result<(Box<dyn Target>, String)> {
+pub(crate) fn open(given: &crate::Target, cancel: &Cancel) -> Result<(Box<dyn Target>, String)> {
     let endpoint = Endpoint::parse(&given.url, &given.settings.text_format, Vec::new())?;
     Ok((endpoint.target(&given.settings.target_options(), cancel)?, endpoint.label()))
 }
 
+/// A selector for just this table, as a shell takes it.
+pub(crate) fn selector_of(table: &TableName) -> String {
+    shell_word(&Vec::from_iter(table.schema.iter().chain([&table.name]).map(|part| selector::quote(part))).join("."))
+}
+
+/// Removes what dead runs have left of their copies of these tables of a source.
+pub(crate) fn forget_copies(
+    target: &dyn Target,
+    source: &str,
+    is_wanted: &dyn Fn(&TableName) -> bool,
+    cancel: &Cancel,
+) -> Result<()> {
+    let (Some(mut store), mut status) = (target.store()?, TargetStatus::default()) else { return Ok(()) };
+    status.fill(&mut *store, source)?;
+    status.tables.retain(|table| is_wanted(&table.source) && !table.running);
+    status.damaged.clear();
+    if status.is_clean() { Ok(()) } else { journal::exclusively(&mut *store, cancel, |store| status.clean(store)) }
+}
+
 impl Status {
-    /// Asks the targets. The source is only named, and need not be there.
+    /// Asks the targets. The source need not be there, and is asked only what log it keeps for a sync.
     ///
     /// # Errors
     /// If a setting is wrong, or a target cannot be read.
     pub fn read(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
-        let (source, selection) = (pipeline.endpoint(None)?.home, pipeline.selection()?);
+        let (from, selection) = (pipeline.endpoint(None)?, pipeline.selection()?);
         let read = |given| {
             let (target, endpoint) = open(given, cancel)?;
             let mut status = TargetStatus { endpoint, ..TargetStatus::default() };
             let filled =
-                target.store().and_then(|store| store.map_or(Ok(()), |mut store| status.fill(&mut *store, &source)));
-            filled.map_err(|error| in_context(error, "read", &status.endpoint))?;
-            let names: Vec<TableName> = status.tables.iter().map(|table| table.source.clone()).collect();
+                target.store().and_then(|store| store.map_or(Ok(()), |mut store| status.fill(&mut *store, &from.home)));
+            let sync = filled.and_then(|()| SyncStatus::read(&*target, &from, cancel));
+            status.sync = sync.map_err(|error| in_context(error, "read", &status.endpoint))?;
+            let followed = status.sync.iter().flat_map(|sync| &sync.tables).map(|table| table.source.clone());
+            let names: Vec<TableName> =
+                status.tables.iter().map(|table| table.source.clone()).chain(followed).collect();
             let selected = selection.among(&Vec::from_iter(&names));
             let only = pipeline.query.as_ref().map(|query| &query.table).or(pipeline.alias.as_ref());
-            status.tables.retain(|table| {
-                only.map_or_else(|| selected.contains(&&table.source), |name| table.source.name == *name)
-            });
+            let is_selected =
+                |table: &TableName| only.map_or_else(|| selected.contains(&table), |name| table.name == *name);
+            status.tables.retain(|table| is_selected(&table.source));
+            if let Some(sync) = &mut status.sync {
+                sync.other_tables = sync.tables.extract_if(.., |table| !is_selected(&table.source)).count();
+            }
             Ok(status)
         };
         Ok(Self { version: 1, targets: pipeline.targets.iter().map(read).collect::<Result<_>>()? })
@@ -107,7 +135,8 @@ impl Status {
         self.targets.iter().find_map(fault).map_or(Ok(()), Err)
     }
 
-    /// Removes the records and staged rows that it lists, with the leftovers and the damaged records. Tables that are in
+    /// Removes the records and staged rows that it lists, with the leftovers and the damaged records, and ends the
+    /// sync of its tables. Tables that are in
     /// place stay. `pipeline` is the one that it was read for.
     ///
     /// # Errors
@@ -120,6 +149,10 @@ impl Status {
             return Err(Error::failed(format!("nothing was removed: a run is still copying {}", table.source))
                 .with_help("stop it, or wait until it has ended"));
         }
+        if let Some(target) = self.targets.iter().find(|target| target.sync.as_ref().is_some_and(|sync| sync.running)) {
+            return Err(Error::failed(format!("nothing was removed: a sync is still writing to {}", target.endpoint))
+                .with_help("stop it first"));
+        }
         for (status, given) in self.targets.iter().zip(&pipeline.targets).filter(|(status, _)| !status.is_clean()) {
             let (target, endpoint) = open(given, cancel)?;
             let clean =
@@ -127,6 +160,9 @@ impl Status {
             target
                 .store()
                 .and_then(|store| store.map_or(Ok(()), clean))
+                .and_then(|()| {
+                    status.sync.iter().try_for_each(|sync| sync.clean(&*target, &pipeline.endpoint(None)?, cancel))
+                })
                 .map_err(|error| in_context(error, "clean", &endpoint))?;
         }
         Ok(())
@@ -136,7 +172,8 @@ impl Status {
 impl TargetStatus {
     /// Whether there is nothing for [`Status::clean`] to remove.
     pub fn is_clean(&self) -> bool {
-        self.tables.is_empty() && self.leftovers.is_empty() && self.damaged.is_empty()
+        let has_no_sync = self.sync.as_ref().is_none_or(|sync| sync.tables.is_empty() && sync.other_tables > 0);
+        has_no_sync && self.tables.is_empty() && self.leftovers.is_empty() && self.damaged.is_empty()
     }
 
     fn fill(&mut self, store: &mut dyn Store, source: &str) -> Result<()> {

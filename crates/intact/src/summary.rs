@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::copy::{Copied, Destination, Landed};
 
-/// Something that has just happened to a source table. Events come from several threads.
+/// Something that has just happened. Events come from several threads.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Progress<'a> {
@@ -41,6 +41,32 @@ pub enum Progress<'a> {
         error: &'a Error,
         /// How long it waits first.
         wait: Duration,
+    },
+    /// A sync must load a table that it was following again.
+    Reloading {
+        /// The table.
+        table: &'a TableName,
+        /// Why.
+        reason: &'a str,
+    },
+    /// A sync has every table loaded, and goes on to their changes.
+    Following {
+        /// How many tables.
+        tables: usize,
+    },
+    /// A sync has committed. While it reads a log, it does so about once a second even if nothing has changed.
+    Applied {
+        /// The changes in that commit.
+        changes: u64,
+        /// The rows that it has set aside.
+        rejected: u64,
+        /// The target has all that the source had committed so long ago.
+        lag: Option<Duration>,
+    },
+    /// A sync has planned anew, and stops since that plan does not run.
+    Refused {
+        /// The plan.
+        plan: &'a Plan,
     },
     /// Its copy begins.
     Started {
@@ -131,6 +157,8 @@ pub struct TableSummary {
     pub rejected: u64,
     /// The file that has them.
     pub rejects_file: Option<std::path::PathBuf>,
+    #[serde(skip)]
+    pub(crate) moments: std::collections::BTreeSet<String>,
 }
 
 /// The values that accepted losses changed in one column.
@@ -206,6 +234,7 @@ impl TableSummary {
             dropped: copied.dropped,
             rejected: tally.rejected,
             rejects_file: rejects.clone(),
+            moments: tally.moments.clone(),
         }
     }
 }

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use intact_connectors::journal::{Head, Record};
 use intact_connectors::source::Source;
-use intact_connectors::target::Target;
+use intact_connectors::target::{Target, TargetOptions};
 use intact_connectors::{Cancel, Endpoint, TextFormat};
 use intact_core::dialect::{Dialect, Engine};
-use intact_core::plan::{Load, Planned, Run, Selection, SourceTables, TargetPlanner};
+use intact_core::plan::{Choices, Load, Planned, Run, Selection, SourceTables, TargetPlanner};
 use intact_core::schema::{Entry, EntryKind, Table, TableName};
+use intact_core::translator::Translation;
 use intact_core::{Error, ErrorKind, Result};
 
 pub(crate) use intact_core::plan::Purpose;
@@ -55,34 +56,52 @@ impl Place {
     }
 }
 
+/// A pipeline's source with its catalog read, and its targets not yet asked.
+pub(crate) struct Opened {
+    endpoint: Endpoint,
+    pub source: Box<dyn Source>,
+    pub tables: SourceTables,
+    selection: Selection,
+    translation: Option<Translation>,
+    places: Vec<(Place, Choices)>,
+}
+
+pub(crate) fn open_source(pipeline: &Pipeline, cancel: &Cancel) -> Result<Opened> {
+    // Whatever can be wrong without a server is found before any is asked.
+    let mut selection = pipeline.selection()?;
+    let translation = pipeline.translator.as_ref().map(|translator| translator.read(pipeline)).transpose()?;
+    let files = |side: usize| translation.as_ref().map(|translation| &translation.files[side]);
+    let endpoint = pipeline.endpoint(files(0))?;
+    let places = pipeline.targets.iter().map(|target| {
+        let mut format = mapping::under(files(1), &target.settings.text_format);
+        // Quotes are written doubled, which is how every reader takes them.
+        (format.escape, format.skip_lines) = (None, None);
+        Ok((Place::parse(&target.url, &format)?, target.settings.choices()?))
+    });
+    let places = places.collect::<Result<Vec<_>>>()?;
+    if places.is_empty() {
+        return Err(Error::usage("there is no target"));
+    }
+
+    let mut source = endpoint.source(cancel)?;
+    source
+        .configure(places.iter().map(|(_, choices)| choices.drift).max().unwrap_or_default(), pipeline.limits()?.jobs);
+    let reading = |error| in_context(error, "read", &endpoint.label());
+    let translated = translation.as_ref().map(|translation| &translation.map);
+    let mut source = mapping::apply(pipeline, translated, source, &mut selection).map_err(reading)?;
+    let mut tables = read_catalog(&mut *source, pipeline.query.as_ref(), &selection).map_err(reading)?;
+    if let Some(joining) = &pipeline.joining {
+        for tables in [&mut tables.described, &mut tables.tables] {
+            tables.retain(|table| joining.tickets.contains_key(&table.name));
+        }
+    }
+    Ok(Opened { endpoint, source, tables, selection, translation, places })
+}
+
 impl Survey {
     pub fn take(pipeline: &Pipeline, purpose: Purpose, cancel: &Cancel) -> Result<Self> {
-        // Whatever can be wrong without a server is found before any is asked.
-        let mut selection = pipeline.selection()?;
-        let translation = pipeline.translator.as_ref().map(|translator| translator.read(pipeline)).transpose()?;
-        let files = |side: usize| translation.as_ref().map(|translation| &translation.files[side]);
-        let endpoint = pipeline.endpoint(files(0))?;
-        let places = pipeline.targets.iter().map(|target| {
-            let mut format = mapping::under(files(1), &target.settings.text_format);
-            // Quotes are written doubled, which is how every reader takes them.
-            (format.escape, format.skip_lines) = (None, None);
-            Ok((Place::parse(&target.url, &format)?, target.settings.choices()?))
-        });
-        let places = places.collect::<Result<Vec<_>>>()?;
-        if places.is_empty() {
-            return Err(Error::usage("there is no target"));
-        }
-
-        let mut source = endpoint.source(cancel)?;
-        source.configure(
-            places.iter().map(|(_, choices)| choices.drift).max().unwrap_or_default(),
-            pipeline.limits()?.jobs,
-        );
-        let translated = translation.as_ref().map(|translation| &translation.map);
-        let mut source = mapping::apply(pipeline, translated, source, &mut selection)
-            .map_err(|error| in_context(error, "read", &endpoint.label()))?;
-        let tables = read_catalog(&mut *source, pipeline.query.as_ref(), &selection);
-        let mut tables = tables.map_err(|error| in_context(error, "read", &endpoint.label()))?;
+        let Opened { endpoint, mut source, mut tables, selection, translation, places } =
+            open_source(pipeline, cancel)?;
         if purpose == Purpose::Loading && places.iter().any(|(_, choices)| !choices.with.is_empty()) {
             tables.structure = source.structure().map_err(|error| in_context(error, "read", &endpoint.label()))?;
         }
@@ -104,7 +123,10 @@ impl Survey {
         let mut planned = Planned::new(report);
         let home = endpoint.home.clone();
         let mut touched = Touched::by_source(&mut *source, &tables)?;
-        let identities: Vec<String> = tables.tables.iter().map(|table| source.identity(table)).collect();
+        let ticket = |table: &Table| pipeline.joining.as_ref().and_then(|joining| joining.tickets.get(&table.name));
+        let identity = |table| source.identity(table) + ticket(table).map_or("", String::as_str);
+        let identities: Vec<String> = tables.tables.iter().map(identity).collect();
+        let follows = pipeline.capture.is_some() && pipeline.joining.is_none() && purpose == Purpose::Loading;
         let mut earlier = Vec::new();
         let engines = places.iter().map(|(place, _)| place.engine()).collect();
         let (mut targets, run) =
@@ -117,13 +139,15 @@ impl Survey {
                     planner.finish(given.url.clone(), None, &mut planned)?;
                 }
                 Place::Server(endpoint) => {
-                    let target = endpoint.target(&given.settings.target_options(), cancel)?;
+                    let mirrors = pipeline.joining.as_ref().is_some_and(|joining| joining.is_again);
+                    let target =
+                        endpoint.target(&TargetOptions { mirrors, ..given.settings.target_options() }, cancel)?;
                     let schema = target.default_schema();
                     let new_planner =
                         || TargetPlanner::new(&tables, target.dialect(), schema.as_deref(), choices, &run);
                     let opening = |error| in_context(error, "open", &endpoint.label());
                     let names = new_planner()?.names().to_vec();
-                    let (existing, overlaps) =
+                    let (mut existing, overlaps) =
                         (target.describe(&names).map_err(opening)?, touched.overlaps(index, &*target, &names));
                     let course = Course {
                         source: &home,
@@ -133,8 +157,21 @@ impl Survey {
                         settings: &given.settings,
                     };
                     // Journals are read second, so that a table which a dying run has just put in place has its record.
-                    let records =
+                    let mut records =
                         if purpose == Purpose::Loading { course.earlier(&names).map_err(opening)? } else { Vec::new() };
+                    // The rows of a table that a sync has taken on are its own, and so is any copy of them.
+                    let replica = follows.then(|| target.replica(&home, false)).transpose().map_err(opening)?.flatten();
+                    let state = replica.map(|mut replica| replica.read()).transpose().map_err(opening)?.flatten();
+                    for (index, table) in tables.tables.iter().enumerate() {
+                        if state
+                            .as_ref()
+                            .and_then(|state| state.member(&table.name))
+                            .is_some_and(|own| own.target == names[index])
+                        {
+                            existing[index].iter_mut().for_each(|table| table.has_rows = false);
+                            records[index] = None;
+                        }
+                    }
                     let planner = || {
                         let mut planner = new_planner()?;
                         overlaps.iter().for_each(|(table, reason)| planner.refuse_overlap(*table, reason));
@@ -145,6 +182,11 @@ impl Survey {
                     targets.push(target);
                 }
             }
+        }
+        if follows {
+            let obstacles = crate::sync::checks::obstacles(pipeline, &endpoint, &tables, cancel);
+            let obstacles = obstacles.map_err(|error| in_context(error, "read", &endpoint.label()))?;
+            obstacles.into_iter().for_each(|obstacle| planned.object(&tables, obstacle));
         }
         let heads = |((target, given), loads): ((&dyn Target, &crate::Target), &Vec<Load>)| {
             Course { source: &home, tables: &tables.tables, identities: &identities, target, settings: &given.settings }

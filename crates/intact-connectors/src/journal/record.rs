@@ -123,14 +123,17 @@ pub fn fingerprint(value: &impl Serialize) -> String {
 }
 
 fn entry(stage: &TableName, part: impl ToString, body: &impl Serialize) -> Entry {
-    let body = utf8_percent_encode(&serde_json::to_string(body).unwrap_or_default(), ESCAPED).to_string();
-    let fields = [FORMAT.to_string(), stage.name.clone(), part.to_string(), body];
+    let fields = [FORMAT.to_string(), stage.name.clone(), part.to_string(), escape(body)];
     let checksum = fingerprint(&fields);
     let [format, stage, part, body] = fields;
     [format, stage, part, body, checksum]
 }
 
-fn body<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+pub(crate) fn escape(body: &impl Serialize) -> String {
+    utf8_percent_encode(&serde_json::to_string(body).unwrap_or_default(), ESCAPED).to_string()
+}
+
+pub(crate) fn unescape<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
     serde_json::from_slice(&Vec::from_iter(percent_decode_str(text))).map_err(|_| Unreadable::Damaged)
 }
 
@@ -238,17 +241,17 @@ impl Record {
             }
         }
         let record = |(name, mut entries): (&str, BTreeMap<i64, &str>)| {
-            let Opening { schema, head } = body(entries.remove(&HEAD).ok_or(Unreadable::Damaged)?)?;
+            let Opening { schema, head } = unescape(entries.remove(&HEAD).ok_or(Unreadable::Damaged)?)?;
             let stage = TableName { schema, name: name.to_owned() };
-            let mut record = Self { seal: entries.remove(&SEAL).map(body).transpose()?, ..Self::new(stage, head) };
+            let mut record = Self { seal: entries.remove(&SEAL).map(unescape).transpose()?, ..Self::new(stage, head) };
             record.has_left = entries.remove(&LEFT).is_some();
             for (part, text) in entries {
                 if part <= FIRST_SIFTING {
-                    record.siftings.insert(part, body(text)?);
+                    record.siftings.insert(part, unescape(text)?);
                     continue;
                 }
                 let part = usize::try_from(part).ok().filter(|part| *part < record.head.cuts.count());
-                record.parts.insert(part.ok_or(Unreadable::Damaged)?, body(text)?);
+                record.parts.insert(part.ok_or(Unreadable::Damaged)?, unescape(text)?);
             }
             let is_sound = super::run_of(name).is_some() && (record.seal.is_none() || record.is_whole());
             is_sound.then_some(record).ok_or(Unreadable::Damaged)

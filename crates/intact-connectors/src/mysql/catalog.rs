@@ -15,6 +15,7 @@ use crate::sql::Connection;
 const SERVER: &str = "SELECT VERSION(), @@lower_case_table_names, @@local_infile, \
     @@innodb_strict_mode AND @@innodb_page_size = 16384, CONCAT_WS(' ', @@hostname, @@port, @@datadir)";
 
+#[derive(Clone)]
 pub(super) struct Server {
     pub dialect: MySql,
     pub local_infile: bool,

@@ -1,5 +1,7 @@
 //! One connection, with the session settings under which nothing is converted or cut short.
 
+use intact_core::dialect::SqlDialect;
+use intact_core::dialect::mysql::MySql;
 use intact_core::{Cause, Error, Result};
 
 use super::Settings;
@@ -34,6 +36,13 @@ impl Client {
             client.execute("SET max_statement_time = 0")?;
         }
         Ok(client)
+    }
+
+    /// The statement that gives this user a right on the whole server.
+    pub(super) fn grant_sql(&mut self, right: &str) -> Result<String> {
+        let ([user], dialect) = (self.row("SELECT CURRENT_USER()")?, MySql::default());
+        let (name, host) = user.rsplit_once('@').unwrap_or((&user, "%"));
+        Ok(format!("GRANT {right} ON *.* TO {}@{}", dialect.quote(name), dialect.quote(host)))
     }
 
     /// The code and text of each warning and note of the last statement.

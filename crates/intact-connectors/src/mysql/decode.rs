@@ -190,7 +190,7 @@ fn time(bytes: &[u8]) -> Option<i128> {
     Some(if is_negative == 1 { -span } else { span })
 }
 
-fn other(bytes: &[u8], domain: &Domain, out: &mut Vector) -> Option<()> {
+pub(super) fn other(bytes: &[u8], domain: &Domain, out: &mut Vector) -> Option<()> {
     match domain {
         Domain::Decimal(decimal) => {
             let scale = decimal.digits?.scale;

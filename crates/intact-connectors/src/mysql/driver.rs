@@ -55,6 +55,15 @@ impl Driver {
         self.link.close();
     }
 
+    /// Sends a command whose answer is read with [`receive`](Self::receive).
+    pub fn request(&mut self, command: &[u8]) -> Result<(), Fault> {
+        self.link.start(command)
+    }
+
+    pub fn receive(&mut self) -> Result<&[u8], Fault> {
+        self.link.receive()
+    }
+
     fn start(&mut self, command: Command, sql: &str) -> Result<(), Fault> {
         self.outcome = Outcome::default();
         self.link.start(&[&[command as u8], sql.as_bytes()].concat())

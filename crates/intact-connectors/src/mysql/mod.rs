@@ -2,13 +2,16 @@
 
 mod alter;
 mod catalog;
+mod changes;
 mod client;
+mod cursors;
 mod decode;
 mod driver;
 mod link;
 mod load;
 mod login;
 mod probe;
+mod replay;
 mod settings;
 mod source;
 mod structure;
@@ -19,6 +22,7 @@ pub(crate) use settings::Settings;
 
 use crate::Cancel;
 use crate::endpoint::Connector;
+use crate::follow::{Cursors, Log};
 use crate::source::Source;
 use crate::sql::SqlTarget;
 use crate::target::{Target, TargetOptions};
@@ -30,6 +34,21 @@ impl Connector for Settings {
 
     fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
         Ok(Box::new(source::MySqlSource::open(self, cancel)?))
+    }
+
+    fn log(&self, cancel: &Cancel) -> Result<Option<Box<dyn Log>>> {
+        Ok(Some(Box::new(changes::MySqlLog::open(self, cancel)?)))
+    }
+
+    fn shown_position(&self, position: &str) -> Option<String> {
+        serde_json::from_str(position).ok().map(|changes::Place { file, offset, .. }| format!("{file}:{offset}"))
+    }
+
+    fn cursors(&self, cancel: &Cancel) -> Result<Option<Box<dyn Cursors>>> {
+        Ok(Some(Box::new(cursors::MySqlCursors {
+            client: client::Client::connect(self, cancel)?,
+            cancel: cancel.clone(),
+        })))
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {

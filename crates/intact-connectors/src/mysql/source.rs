@@ -12,6 +12,7 @@ use intact_core::{Error, Result};
 
 use super::Settings;
 use super::catalog::Server;
+use super::changes::Place;
 use super::client::{Client, failure};
 use super::decode::{Decoder, Role};
 use crate::Cancel;
@@ -28,6 +29,8 @@ pub(super) struct MySqlSource {
     server: Server,
     /// Each table's estimated rows and bytes.
     sizes: HashMap<TableName, (Option<u64>, u64)>,
+    places_in_log: bool,
+    moment: Option<String>,
 }
 
 impl MySqlSource {
@@ -36,7 +39,15 @@ impl MySqlSource {
         // It may come to wait behind someone who is waiting for this run's own readers.
         client.execute("SET lock_wait_timeout = 60")?;
         let server = Server::read(&mut client)?;
-        Ok(Self { settings: settings.clone(), cancel: cancel.clone(), client, server, sizes: HashMap::new() })
+        Ok(Self {
+            settings: settings.clone(),
+            cancel: cancel.clone(),
+            client,
+            server,
+            sizes: HashMap::new(),
+            places_in_log: false,
+            moment: None,
+        })
     }
 }
 
@@ -99,25 +110,39 @@ impl Source for MySqlSource {
         }
     }
 
+    fn place_in_log(&mut self) {
+        self.places_in_log = true;
+    }
+
+    fn moment(&self) -> Option<String> {
+        self.moment.clone()
+    }
+
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
         let names: Vec<String> = tables
             .iter()
             .filter(|table| table.query.is_none())
             .map(|table| self.server.dialect.qualified(&table.name))
             .collect();
-        let count = if consistency == Consistency::Snapshot || names.is_empty() { 1 } else { most };
+        let count =
+            if consistency == Consistency::Snapshot && !self.places_in_log || names.is_empty() { 1 } else { most };
         let mut clients =
             (0..count).map(|_| Client::connect(&self.settings, &self.cancel)).collect::<Result<Vec<_>>>()?;
-        let locks = consistency == Consistency::Lock && count > 1;
-        if locks {
+        let mut take_snapshots = || {
+            clients.iter_mut().try_for_each(|client| {
+                client.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
+                client.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").map(drop)
+            })
+        };
+        if self.places_in_log {
+            self.moment =
+                Some(Place::hold_still(&mut self.client, &self.server.dialect, &names, take_snapshots)?.text());
+        } else if consistency == Consistency::Lock && count > 1 {
             self.client.execute(&format!("LOCK TABLES {} READ", names.join(" READ, ")))?;
-        }
-        for client in &mut clients {
-            client.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
-            client.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")?;
-        }
-        if locks {
+            take_snapshots()?;
             self.client.execute("UNLOCK TABLES")?;
+        } else {
+            take_snapshots()?;
         }
         // This holds off changes to the definitions. It also fails if a column is hidden from this user, and so from the plan.
         for client in &mut clients {
@@ -169,10 +194,8 @@ impl Reader for MySqlReader {
             Some(query) if !converts => query.clone(),
             Some(query) => format!("SELECT {selected} FROM (\n{query}\n) AS `query`"),
             None => {
-                let mut filter = range_column(table)
-                    .map(|column| sql::part_filter(part, &dialect.quote(&column.name), sql::integer))
-                    .transpose()?
-                    .unwrap_or_default();
+                let by = range_column(table).map(|column| dialect.quote(&column.name));
+                let mut filter = sql::part_filter(part, &by.unwrap_or_default(), sql::integer)?;
                 part.stripe.inspect(|stripe| stripe.narrow(&mut filter, &dialect.quote(stripe.column)));
                 format!("SELECT {selected} FROM {}{filter}", dialect.qualified(&table.name))
             }

@@ -87,6 +87,14 @@ impl MySqlTarget {
     }
 }
 
+/// Runs a statement that writes rows, and fails at any warning about them.
+pub(super) fn write_unwarned(client: &mut Client, statement: &str) -> Result<u64> {
+    let taken = client.execute(statement)?;
+    // 1592 is about the binary log's format, and not about the rows.
+    let warning = client.warnings()?.into_iter().find(|(code, _)| code != "1592");
+    warning.map_or(Ok(taken), |(_, text)| Err(Error::failed(text).because(Cause::Data)))
+}
+
 impl SqlEngine for MySqlTarget {
     type Dialect = MySql;
     type Connection = Client;
@@ -245,12 +253,7 @@ impl SqlEngine for MySqlTarget {
         client: &mut Client,
         swap @ Swap { table, stage, columns, .. }: &Swap<'_>,
     ) -> Result<(Option<u64>, u64)> {
-        let mut run = |statement: String| {
-            let taken = client.execute(&statement)?;
-            // 1592 is about the binary log's format, and not about the rows.
-            let warning = client.warnings()?.into_iter().find(|(code, _)| code != "1592");
-            warning.map_or(Ok(taken), |(_, text)| Err(Error::failed(text).because(Cause::Data)))
-        };
+        let mut run = |statement: String| write_unwarned(client, &statement);
         if let Some(set) = swap.assignments("t.") {
             run(format!("UPDATE {table} t JOIN {stage} s ON {} SET {set}", swap.same_key()))?;
         }

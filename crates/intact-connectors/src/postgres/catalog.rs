@@ -13,8 +13,10 @@ use crate::sql::Connection;
 
 const SERVER: &str = "
     SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding'),
-           scale(0::money::numeric), coalesce(current_schema(), 'public'),
-           concat_ws(' ', pg_postmaster_start_time(), current_setting('port'), current_database())";
+           scale(0::money::numeric), coalesce(current_schema(), 'public')";
+
+pub(super) const IDENTITY: &str =
+    "concat_ws(' ', pg_postmaster_start_time(), current_setting('port'), current_database())";
 
 /// A check that calls a user's function stays behind, since the function does.
 const USER_TYPES: &str = "
@@ -87,7 +89,7 @@ pub(super) struct Server {
     pub dialect: Postgres,
     pub default_schema: String,
     /// Tells this database from every other, its own replicas and clones too.
-    identity: String,
+    pub identity: String,
 }
 
 /// A table, with what the connector needs beyond what the planner does.
@@ -134,7 +136,7 @@ struct ColumnRow {
     collation: Option<String>,
 }
 
-fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+pub(super) fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| Error::failed(format!("the catalog gave an unexpected answer: {error}")))
 }
 
@@ -152,7 +154,8 @@ impl Facts {
 
 impl Server {
     pub fn read(client: &mut Client) -> Result<Self> {
-        let [version, encoding, money_scale, default_schema, identity] = client.row(SERVER)?;
+        let [version, encoding, money_scale, default_schema, identity] =
+            client.row(&format!("{SERVER}, {IDENTITY}"))?;
         let version = from_json(&version)?;
         if version < OLDEST {
             return Err(Error::failed(format!("it is PostgreSQL {version}, and Intact needs {OLDEST} or later")));

@@ -9,6 +9,7 @@ use intact_core::{Cause, Error, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{SimpleQueryMessage, Statement};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Settings;
 use crate::Cancel;
@@ -67,13 +68,17 @@ fn runtime(naps: Arc<AtomicBool>) -> Result<Runtime> {
     Builder::new_current_thread().enable_all().on_thread_park(nap).build().map_err(Error::failed)
 }
 
+fn connector(settings: &Settings) -> MakeRustlsConnect {
+    MakeRustlsConnect::new((*settings.tls).clone())
+}
+
 /// Tries each way that the `sslmode` allows. The next is worth trying only if TLS, or the lack of it, was the trouble.
 fn log_in(settings: &Settings) -> Result<(tokio_postgres::Client, Link)> {
     let naps = Arc::<AtomicBool>::default();
     let runtime = runtime(naps.clone())?;
     let mut first_error = None;
     for config in &settings.attempts {
-        match runtime.block_on(config.connect(settings.tls.clone())) {
+        match runtime.block_on(config.connect(connector(settings))) {
             Ok((driver, connection)) => return Ok((driver, Link { task: runtime.spawn(connection), runtime, naps })),
             Err(error)
                 if error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
@@ -95,7 +100,7 @@ impl Client {
         });
         let own = settings.clone();
         let (driver, link) = cancel.await_thread(limit.unwrap_or(Duration::MAX), move || log_in(&own))?;
-        let (token, tls) = (driver.cancel_token(), settings.tls.clone());
+        let (token, tls) = (driver.cancel_token(), connector(settings));
         let interrupt =
             cancel.hook(move || drop(runtime(Arc::default()).map(|own| own.block_on(token.cancel_query(tls.clone())))));
         let mut client = Self { driver, link, cancel: cancel.clone(), waiting: String::new(), _interrupt: interrupt };
@@ -157,7 +162,10 @@ fn login_failure(error: &tokio_postgres::Error) -> Error {
 }
 
 fn cause(error: &tokio_postgres::Error) -> Cause {
-    let Some(code) = error.code().map(SqlState::code) else { return Cause::Passing };
+    error.code().map_or(Cause::Passing, |state| cause_of_code(state.code()))
+}
+
+pub(super) fn cause_of_code(code: &str) -> Cause {
     match (code.get(..2).unwrap_or_default(), code) {
         ("08", _) | (_, "57P01" | "57P02" | "57P03" | "40001" | "40P01" | "53300" | "55P03") => Cause::Passing,
         // A trigger's own refusal, and a value that is too large for an index.

@@ -2,9 +2,12 @@
 
 mod alter;
 mod catalog;
+mod changes;
 mod client;
+mod cursors;
 mod decode;
 mod encode;
+mod replay;
 mod settings;
 mod snapshot;
 mod source;
@@ -19,6 +22,7 @@ pub(crate) use settings::Settings;
 
 use crate::Cancel;
 use crate::endpoint::Connector;
+use crate::follow::{Cursors, Log};
 use crate::source::Source;
 use crate::sql::SqlTarget;
 use crate::target::{Target, TargetOptions};
@@ -45,6 +49,22 @@ impl Connector for Settings {
 
     fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
         Ok(Box::new(source::PostgresSource::open(self, cancel)?))
+    }
+
+    fn log(&self, cancel: &Cancel) -> Result<Option<Box<dyn Log>>> {
+        Ok(Some(Box::new(changes::PostgresLog::open(self, cancel)?)))
+    }
+
+    fn keeps_log_for_readers(&self) -> bool {
+        true
+    }
+
+    fn shown_position(&self, position: &str) -> Option<String> {
+        changes::shown(position)
+    }
+
+    fn cursors(&self, cancel: &Cancel) -> Result<Option<Box<dyn Cursors>>> {
+        Ok(Some(Box::new(cursors::PostgresCursors(client::Client::connect(self, cancel)?))))
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {

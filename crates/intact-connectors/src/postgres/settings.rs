@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use intact_core::{Error, Result};
+use rustls::ClientConfig;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::tls::{self, Verify};
 use crate::url;
@@ -52,7 +53,7 @@ pub(crate) struct Settings {
     pub(super) label: String,
     /// What to try, in order: with and without TLS.
     pub(super) attempts: Vec<Config>,
-    pub(super) tls: MakeRustlsConnect,
+    pub(super) tls: Arc<ClientConfig>,
 }
 
 struct Values(BTreeMap<String, String>);
@@ -193,7 +194,7 @@ impl Settings {
                 values.text("dbname")
             ),
             attempts: modes.iter().map(|mode| config.clone().ssl_mode(*mode).clone()).collect(),
-            tls: MakeRustlsConnect::new(tls),
+            tls: Arc::new(tls),
         })
     }
 }

@@ -13,6 +13,7 @@ use intact_core::structure::Structure;
 use intact_core::{Error, Result};
 
 use super::catalog::{Facts, Server};
+use super::changes::{FLUSH, MOMENT};
 use super::client::{Client, SESSION, failure};
 use super::decode::{self, Decoder, garbled};
 use super::snapshot::{self, BEGIN, EXPORT};
@@ -33,8 +34,10 @@ pub(super) struct PostgresSource {
     horizon: Option<String>,
     /// The name under which the snapshot is shared with other processes.
     shared_as: Option<String>,
-    /// The session that then holds it, and its moment.
-    holder: Option<(Client, String)>,
+    /// The session that then holds it.
+    holder: Option<Client>,
+    places_in_log: bool,
+    moment: Option<String>,
 }
 
 impl PostgresSource {
@@ -50,6 +53,8 @@ impl PostgresSource {
             horizon: None,
             shared_as: None,
             holder: None,
+            places_in_log: false,
+            moment: None,
         })
     }
 
@@ -120,8 +125,12 @@ impl Source for PostgresSource {
         self.shared_as = Some(name.to_owned());
     }
 
+    fn place_in_log(&mut self) {
+        self.places_in_log = true;
+    }
+
     fn moment(&self) -> Option<String> {
-        self.holder.as_ref().map(|(_, moment)| moment.clone())
+        self.moment.clone()
     }
 
     fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
@@ -132,12 +141,19 @@ impl Source for PostgresSource {
         let locks: String = relations.values().map(|name| format!("; SELECT FROM {name} LIMIT 0")).collect();
         self.client.execute(&format!("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY{locks}"))?;
         let exported = match &self.shared_as {
+            _ if self.places_in_log => {
+                let [snapshot, horizon, moment] = self.client.row(&format!("{EXPORT}, {MOMENT}"))?;
+                // A crash must not take a commit back that the snapshot sees.
+                Client::connect(&self.settings, &self.cancel)?.execute(FLUSH)?;
+                self.moment = Some(moment);
+                Some([snapshot, horizon])
+            }
             _ if consistency == Consistency::None => None,
             None => Some(self.client.row(EXPORT)?),
             Some(name) => {
                 let mut holder = Client::connect(&self.settings, &self.cancel)?;
                 let (exported, moment) = snapshot::share(&mut holder, name)?;
-                self.holder = Some((holder, moment));
+                (self.holder, self.moment) = (Some(holder), Some(moment));
                 Some(exported)
             }
         };

@@ -41,7 +41,7 @@ pub(super) fn bisect<E: SqlEngine>(
 }
 
 /// Some rows, as a whole part.
-struct Few<'a>(Option<Rows<'a>>);
+pub(super) struct Few<'a>(pub Option<Rows<'a>>);
 
 impl Inlet for Few<'_> {
     fn is_raw(&self) -> bool {

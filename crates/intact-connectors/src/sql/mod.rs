@@ -3,8 +3,11 @@
 mod bisect;
 mod drift;
 mod engine;
+mod hashes;
 mod order;
 mod removal;
+mod replay;
+mod replica;
 mod sieve;
 mod staging;
 mod store;
@@ -15,9 +18,13 @@ use std::collections::HashSet;
 
 pub(crate) use drift::check_old_rows;
 pub(crate) use engine::{SqlEngine, Swap};
+use intact_core::dialect::SqlDialect;
 use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
 pub(crate) use order::parents_first;
+#[cfg(feature = "postgres")]
+pub(crate) use replay::Replay;
+pub(crate) use replay::{Form, Replays};
 pub(crate) use staging::SqlTarget;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 pub(crate) use structure::StructureQueries;
@@ -98,7 +105,7 @@ pub(crate) fn all_found<T>(names: &[TableName], found: Vec<Option<T>>) -> Result
 
 /// The condition that picks a part's rows, with its `WHERE`. `value` gives SQL for the bounds that suit the column.
 pub(crate) fn part_filter(part: Part<'_>, column: &str, value: impl Fn(&Bound) -> Option<String>) -> Result<String> {
-    let mut filter = String::new();
+    let mut filter = part.only.map(|condition| format!(" WHERE ({condition})")).unwrap_or_default();
     for (test, bound) in [(">=", part.from), ("<", part.to)] {
         if let Some(bound) = bound {
             let value = value(bound).ok_or_else(|| Error::failed("the table's key has changed"))?;
@@ -153,3 +160,15 @@ pub(crate) fn needs_escapes(bytes: &[u8]) -> bool {
 
 pub(crate) const TRIGGER_NOTE: &str =
     "the target table has triggers or rules, which fire for the copied rows and may change them";
+
+/// The cursor of an engine that tracks no changes by itself.
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
+pub(crate) fn needed(cursor: Option<&Column>) -> Result<&Column> {
+    cursor.ok_or_else(|| Error::usage("the table has no cursor"))
+}
+
+/// The condition for the rows whose cursor is at least `floor`, which is SQL, or is NULL.
+pub(crate) fn from_floor(dialect: &dyn SqlDialect, cursor: &Column, floor: &str) -> String {
+    let name = dialect.quote(&cursor.name);
+    format!("{name} >= {floor}{}", if cursor.nullable { format!(" OR {name} IS NULL") } else { String::new() })
+}

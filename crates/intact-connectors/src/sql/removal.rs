@@ -1,6 +1,7 @@
-//! Removing the rows whose keys are staged, and no others.
+//! Removing rows by whether their keys are staged.
 
 use intact_core::dialect::SqlDialect;
+use intact_core::plan::Mode;
 use intact_core::structure::{Detail, Item};
 use intact_core::{Error, Result};
 
@@ -11,6 +12,13 @@ impl Swap<'_> {
     fn is_staged_sql(&self, table: &str) -> String {
         let same_key = Vec::from_iter(self.key.iter().map(|key| format!("{table}.{key} = s.{key}")));
         format!("EXISTS (SELECT 1 FROM {} s WHERE {})", self.stage, same_key.join(" AND "))
+    }
+
+    /// Leaves only the rows that the staged ones will update.
+    pub(super) fn remove_unstaged(&self, connection: &mut impl Connection) -> Result<()> {
+        let others =
+            (self.load.mode == Mode::Upsert).then(|| format!(" WHERE NOT {}", self.is_staged_sql(&self.table)));
+        connection.execute(&format!("DELETE FROM {}{}", self.own_rows, others.unwrap_or_default())).map(drop)
     }
 
     /// `referring` are the foreign keys to this table.

@@ -10,14 +10,16 @@ use intact_core::structure::{Detail, Item, Structure};
 use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 
+use super::replica::SqlReplica;
 use super::sieve::{self, Sieve};
 use super::store::{self, SqlStore};
-use super::{Connection, SqlEngine, Swap, bisect, parents_first};
+use super::{Connection, Replays, Swap, bisect, parents_first};
+use crate::follow::Replica;
 use crate::journal::{self, Departure, Done, Head, Record, RunId, Seal, Standing, Store, Tally, boundary};
 use crate::target::{Bin, Inlet, Session, Staged, Target, TargetOptions, WriteError};
 use crate::{Cancel, Wire};
 
-pub(crate) struct SqlTarget<E: SqlEngine> {
+pub(crate) struct SqlTarget<E: Replays> {
     engine: E,
     options: TargetOptions,
     cancel: Cancel,
@@ -33,7 +35,7 @@ pub(crate) struct SqlTarget<E: SqlEngine> {
     altered: Mutex<HashSet<TableName>>,
 }
 
-impl<E: SqlEngine + 'static> SqlTarget<E> {
+impl<E: Replays + 'static> SqlTarget<E> {
     pub fn boxed(engine: E, options: &TargetOptions, cancel: &Cancel) -> Box<dyn Target> {
         Box::new(Self {
             engine,
@@ -49,7 +51,7 @@ impl<E: SqlEngine + 'static> SqlTarget<E> {
     }
 }
 
-impl<E: SqlEngine> SqlTarget<E> {
+impl<E: Replays> SqlTarget<E> {
     fn record(&self, load: &Load) -> Result<&Record> {
         let record = self.records.get().and_then(|records| records.get(&load.name));
         record.ok_or_else(|| Error::failed("the table is not in this run"))
@@ -68,6 +70,17 @@ impl<E: SqlEngine> SqlTarget<E> {
     fn keep_lock<T>(&self, mut connection: E::Connection, outcome: Result<T>) -> Result<T> {
         *self.keeper.lock() = (outcome.is_ok() || connection.query("SELECT 1").is_ok()).then_some(connection);
         outcome
+    }
+
+    /// How a table that [mirrors](TargetOptions::mirrors) takes its rows, once those that must go are gone.
+    fn as_mirror(&self, load: &Load) -> Option<Load> {
+        let has_own_columns = |columns: &Vec<Column>| {
+            columns.iter().any(|own| !load.column_names().any(|name| name == own.name)) && !load.key.is_empty()
+        };
+        let mut mirror = self.options.mirrors.then(|| load.clone())?;
+        let updates = self.planned_for.lock().get(&load.name).is_some_and(has_own_columns);
+        mirror.mode = if updates { Mode::Upsert } else { Mode::Append };
+        Some(mirror)
     }
 
     /// Creates the stages that shards share, unless another has.
@@ -153,7 +166,7 @@ impl<E: SqlEngine> SqlTarget<E> {
     }
 }
 
-impl<E: SqlEngine> Target for SqlTarget<E> {
+impl<E: Replays> Target for SqlTarget<E> {
     fn dialect(&self) -> &dyn Dialect {
         self.engine.dialect()
     }
@@ -167,7 +180,8 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
     }
 
     fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>> {
-        let found = self.engine.describe(names, self.options.if_exists, &self.cancel)?;
+        let if_exists = if self.options.mirrors { IfExists::Append } else { self.options.if_exists };
+        let found = self.engine.describe(names, if_exists, &self.cancel)?;
         let columns = names
             .iter()
             .zip(&found)
@@ -196,6 +210,12 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
 
     fn store(&self) -> Result<Option<Box<dyn Store + '_>>> {
         self.engine.exists().then(|| Ok(Box::new(self.open_store(&self.cancel)?) as Box<dyn Store>)).transpose()
+    }
+
+    fn replica(&self, source: &str, creates: bool) -> Result<Option<Box<dyn Replica + '_>>> {
+        let schema = self.engine.default_schema().map(|own| self.options.state_schema.clone().unwrap_or(own));
+        let open = || Ok(Box::new(SqlReplica::open(&self.engine, schema, source, &self.cancel)?) as Box<dyn Replica>);
+        (creates || self.engine.exists()).then(open).transpose()
     }
 
     fn structure(&self) -> Result<Structure> {
@@ -257,9 +277,17 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
         let removes = loads.iter().any(|staged| staged.load.mode == Mode::Delete);
         let keys = if removes { self.structure()?.items } else { Vec::new() };
         let (mut connection, mut swaps) = (self.engine.connect(&self.cancel)?, Vec::new());
+        let mirrors = Vec::from_iter(loads.iter().map(|staged| self.as_mirror(staged.load)));
+        if self.options.mirrors {
+            self.engine.suspend_foreign_keys(&mut connection, &Vec::from_iter(&names))?;
+        }
         self.begin_altered(&mut connection, loads)?;
-        for staged @ Staged { load, rows } in loads.iter().copied() {
-            let mut swap = Swap::new(&self.engine, staged, self.sql(&self.record(load)?.stage));
+        for (Staged { load, rows }, mirror) in loads.iter().copied().zip(&mirrors) {
+            let load = mirror.as_ref().unwrap_or(load);
+            let mut swap = Swap::new(&self.engine, Staged { load, rows }, self.sql(&self.record(load)?.stage));
+            if mirror.is_some() {
+                swap.remove_unstaged(&mut connection).map_err(|error| swap.failed(error))?;
+            }
             if load.mode == Mode::Upsert {
                 swap.matches = swap.count_matches(&self.engine, &mut connection).map_err(|error| swap.failed(error))?;
                 swap.rows = rows.saturating_sub(swap.matches);
@@ -272,7 +300,9 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
             swap.remove(&self.engine, &mut connection, &Vec::from_iter(keys.iter().filter(refers)))
                 .map_err(|error| swap.failed(error))?;
         }
-        if !swaps.is_empty() {
+        if self.options.mirrors {
+            swaps.iter().try_for_each(|swap| swap.put(&self.engine, &mut connection))?;
+        } else if !swaps.is_empty() {
             self.engine.swap(&mut connection, &swaps)?;
         }
         for Staged { load, .. } in loads {
@@ -322,7 +352,7 @@ impl<E: SqlEngine> Target for SqlTarget<E> {
     }
 }
 
-struct SqlSession<'a, E: SqlEngine> {
+struct SqlSession<'a, E: Replays> {
     target: &'a SqlTarget<E>,
     connection: E::Connection,
 }
@@ -332,7 +362,7 @@ fn in_users_terms(error: Error, stage: &TableName, load: &Load) -> Error {
     error.replacing(&stage.name, &load.name.name)
 }
 
-impl<E: SqlEngine> SqlSession<'_, E> {
+impl<E: Replays> SqlSession<'_, E> {
     fn in_transaction(&mut self, work: impl FnOnce(&mut E::Connection) -> Result<()>) -> Result<()> {
         self.target.engine.begin(&mut self.connection, self.target.run.0)?;
         let done = work(&mut self.connection).and_then(|()| self.connection.execute("COMMIT").map(drop));
@@ -340,7 +370,7 @@ impl<E: SqlEngine> SqlSession<'_, E> {
     }
 }
 
-impl<E: SqlEngine> Session for SqlSession<'_, E> {
+impl<E: Replays> Session for SqlSession<'_, E> {
     fn stage(&mut self, load: &Load) -> Result<()> {
         let record @ Record { stage, .. } = self.target.record(load)?;
         let create = (!record.has_work()).then(|| self.connection.execute(&self.target.engine.stage_sql(stage, load)));

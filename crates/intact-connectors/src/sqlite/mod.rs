@@ -2,7 +2,9 @@
 
 mod alter;
 mod catalog;
+mod cursors;
 mod lock;
+mod replay;
 mod source;
 mod structure;
 mod target;
@@ -17,6 +19,7 @@ use rusqlite::{ErrorCode, OpenFlags};
 use crate::Cancel;
 use crate::cancel::Hook;
 use crate::endpoint::{Connector, canonical};
+use crate::follow::Cursors;
 use crate::source::Source;
 use crate::sql::{Connection, Row, SqlTarget};
 use crate::target::{Target, TargetOptions};
@@ -64,6 +67,10 @@ impl Connector for Database {
     fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
         self.path.metadata().map_err(|error| Error::failed(error).with_help("check the path"))?;
         Ok(Box::new(source::SqliteSource::open(self, cancel)?))
+    }
+
+    fn cursors(&self, cancel: &Cancel) -> Result<Option<Box<dyn Cursors>>> {
+        Ok(Some(Box::new(cursors::SqliteCursors(self.open(OpenFlags::SQLITE_OPEN_READ_ONLY, cancel)?))))
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {

@@ -10,6 +10,7 @@ mod decode;
 mod encode;
 mod entra;
 mod load;
+mod replay;
 mod server;
 mod settings;
 mod source;

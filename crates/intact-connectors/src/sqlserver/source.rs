@@ -214,10 +214,8 @@ fn select(table: &Table, part: Part<'_>) -> Result<String> {
     let item = |column: &Column| {
         if column.traits.role == Role::ColumnSet { "NULL".to_owned() } else { dialect.quote(&column.name) }
     };
-    let mut filter = range_column(table)
-        .map(|column| sql::part_filter(part, &dialect.quote(&column.name), sql::integer))
-        .transpose()?
-        .unwrap_or_default();
+    let by = range_column(table).map(|column| dialect.quote(&column.name));
+    let mut filter = sql::part_filter(part, &by.unwrap_or_default(), sql::integer)?;
     part.stripe.inspect(|stripe| stripe.narrow(&mut filter, &dialect.quote(stripe.column)));
     let items: Vec<String> = table.columns.iter().map(item).collect();
     Ok(format!("SELECT {} FROM {}{filter}", items.join(", "), dialect.qualified(&table.name)))

@@ -103,6 +103,23 @@ impl SqlServerTarget {
         Ok(Existing { table, unique_keys, has_rows, obstacle })
     }
 
+    /// Says how many of the query's rows the load's table took.
+    pub fn insert_rows(&self, client: &mut Client, load: &Load, select: &str) -> Result<u64> {
+        let (table, columns) =
+            (self.dialect().qualified(&load.name), self.dialect().name_list(&mut load.column_names()));
+        let identity = self.ties.lock().get(&folded(&load.name)).and_then(|ties| ties.identity.clone());
+        let switch =
+            |client: &mut Client, state| match load.column_names().any(|name| Some(name) == identity.as_deref()) {
+                true => client.execute(&format!("SET IDENTITY_INSERT {table} {state}")).map(drop),
+                false => Ok(()),
+            };
+        switch(client, "ON")?;
+        // A trigger's own statements have counts too, so the insert's is asked for by name.
+        let inserted = client.number(&format!("INSERT INTO {table} ({columns}) {select}; SELECT ROWCOUNT_BIG()"));
+        let switched = switch(client, "OFF");
+        inserted.and_then(|inserted| switched.map(|()| inserted))
+    }
+
     /// The statements that switch foreign keys off, and those that check them and switch them on again.
     fn suspend(&self, keys: &[&Item]) -> [Vec<String>; 2] {
         let (dialect, mut statements) = (self.dialect(), [Vec::new(), Vec::new()]);
@@ -305,23 +322,12 @@ impl SqlEngine for SqlServerTarget {
     fn put(
         &self,
         client: &mut Client,
-        swap @ Swap { load, table, stage, columns, .. }: &Swap<'_>,
+        swap @ Swap { load, table, stage, .. }: &Swap<'_>,
     ) -> Result<(Option<u64>, u64)> {
         if let Some(set) = swap.assignments("") {
             client.execute(&format!("UPDATE t SET {set} FROM {table} t JOIN {stage} s ON {}", swap.same_key()))?;
         }
-        let identity = self.ties.lock().get(&folded(&load.name)).and_then(|ties| ties.identity.clone());
-        let switch =
-            |client: &mut Client, state| match load.column_names().any(|name| Some(name) == identity.as_deref()) {
-                true => client.execute(&format!("SET IDENTITY_INSERT {table} {state}")).map(drop),
-                false => Ok(()),
-            };
-        switch(client, "ON")?;
-        // A trigger's own statements have counts too, so the insert's is asked for by name.
-        let inserted =
-            client.number(&format!("INSERT INTO {table} ({columns}) {}; SELECT ROWCOUNT_BIG()", swap.new_rows()));
-        let switched = switch(client, "OFF");
-        inserted.and_then(|inserted| switched.map(|()| (None, inserted)))
+        Ok((None, self.insert_rows(client, load, &swap.new_rows())?))
     }
 
     fn copy_sql(&self, table: &TableName, stage: &str, columns: &str, first: &str) -> Vec<String> {

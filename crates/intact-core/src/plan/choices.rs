@@ -65,7 +65,7 @@ pub enum Identity {
 }
 
 /// How a source's changes are found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Capture {
@@ -77,6 +77,12 @@ pub enum Capture {
     DirectLog,
     /// By comparing the source with stored hashes of its rows.
     Reconstruction,
+}
+
+impl std::fmt::Display for Capture {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
 }
 
 /// How changes are written.

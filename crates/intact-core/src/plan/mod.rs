@@ -7,6 +7,7 @@ mod ddl;
 mod existing;
 mod generator;
 mod names;
+mod obstacle;
 mod refusal;
 mod remedy;
 mod report;
@@ -19,6 +20,7 @@ mod table;
 mod tests;
 
 pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Purpose, Run};
+pub use obstacle::{Mend, Obstacle};
 pub use remedy::shell_word;
 pub use report::{
     Change, ChangeKind, ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan,
@@ -29,8 +31,12 @@ pub use structure::Addition;
 pub use table::TargetPlanner;
 
 use crate::convert::{Conversion, Risk};
+use crate::dialect::Dialect;
 use crate::domain::Domain;
 use crate::schema::{ColumnType, Declaration, Sequence, Table, TableName};
+
+/// The column that [`Load::numbered`] adds. It needs no quotes.
+pub const ROW_NUMBER: &str = "_intact_number";
 
 /// One table of one target, ready to be written. Only [`Planned::approve`] hands these out.
 #[derive(Clone, Debug)]
@@ -132,19 +138,8 @@ impl Load {
     pub fn with_columns_of(&self, existing: &Table) -> Self {
         let mut columns = self.columns.clone();
         for own in existing.columns.iter().filter(|own| !self.column_names().any(|name| name == own.name)) {
-            columns.extend(Conversion::between(&own.ty.domain, &own.ty.domain).map(|conversion| LoadColumn {
-                source: usize::MAX,
-                name: own.name.clone(),
-                ty: own.ty.clone(),
-                domain: own.ty.domain.clone(),
-                nullable: true,
-                clause: None,
-                conversion,
-                choices: String::new(),
-                origin: own.origin.clone(),
-                findings: Vec::new(),
-                rare_findings: Vec::new(),
-            }));
+            let column = LoadColumn::plain(&own.name, own.ty.clone());
+            columns.extend(column.map(|column| LoadColumn { origin: own.origin.clone(), ..column }));
         }
         columns.sort_by_key(|column| {
             existing.columns.iter().position(|own| own.name == column.name).unwrap_or(usize::MAX)
@@ -172,6 +167,19 @@ impl Load {
         }
     }
 
+    /// The load with a number for each row after its columns, and that as its key.
+    #[must_use]
+    pub fn numbered(mut self, dialect: &dyn Dialect) -> Self {
+        let domain = Domain::signed(64);
+        self.key = vec![self.columns.len()];
+        self.columns.extend(LoadColumn::plain(ROW_NUMBER, dialect.exact(&domain, true)).map(|column| LoadColumn {
+            nullable: false,
+            domain,
+            ..column
+        }));
+        self
+    }
+
     pub fn key_names(&self) -> impl Iterator<Item = &str> {
         self.key.iter().map(|column| self.columns[*column].name.as_str())
     }
@@ -182,6 +190,23 @@ impl Load {
 }
 
 impl LoadColumn {
+    /// One that no source column feeds.
+    fn plain(name: &str, ty: ColumnType) -> Option<Self> {
+        Some(Self {
+            source: usize::MAX,
+            name: name.to_owned(),
+            domain: ty.domain.clone(),
+            conversion: Conversion::between(&ty.domain, &ty.domain)?,
+            ty,
+            nullable: true,
+            clause: None,
+            choices: String::new(),
+            origin: None,
+            findings: Vec::new(),
+            rare_findings: Vec::new(),
+        })
+    }
+
     pub fn has_risk(&self, risk: Risk) -> bool {
         self.conversion.risks().contains(&risk)
     }

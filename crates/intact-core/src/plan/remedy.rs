@@ -59,6 +59,14 @@ impl Remedies {
         }
     }
 
+    pub fn cursor(&self) -> Remedy {
+        Remedy {
+            summary: "name a column that rises with every write".to_owned(),
+            flag: Some(format!("--cursor {}", self.column_word("COLUMN"))),
+            toml: Some(format!("[tables.{}]\ncursor = \"COLUMN\"", self.table_key)),
+        }
+    }
+
     fn setting(&self, summary: String, name: &str, column: &str, value: &str) -> Remedy {
         let flag =
             ["--", name, " ", &shell_word(&[&self.table, ".", &selector::quote(column), "=", value].concat())].concat();

@@ -33,6 +33,8 @@ pub struct SourcePlan {
     pub views_left_out: Vec<TableName>,
     /// What to know about the source as a whole, such as a script's statements that were not followed.
     pub notes: Vec<String>,
+    /// The settings and grants that it lacks for its changes to be followed.
+    pub refusals: Vec<Finding>,
 }
 
 /// What one target gets.
@@ -236,7 +238,8 @@ impl Plan {
 
     /// Whether nothing is refused and every existing table matches.
     pub fn is_runnable(&self) -> bool {
-        self.tables().all(|table| !table.is_refused() && table.state != TableState::Differs)
+        self.source.refusals.is_empty()
+            && self.tables().all(|table| !table.is_refused() && table.state != TableState::Differs)
     }
 }
 

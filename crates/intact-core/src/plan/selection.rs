@@ -133,7 +133,7 @@ impl SourceTables {
     }
 
     /// Each as a table's index and a column's name. A selector for a table outside this run picks none.
-    pub(super) fn matching_columns(&self, selector: &Selector) -> Result<Vec<(usize, &str)>> {
+    pub fn matching_columns(&self, selector: &Selector) -> Result<Vec<(usize, &str)>> {
         let offered = matching_tables(&selector.without_column(), self.entries.iter())?;
         let offered: BTreeSet<&TableName> = offered.into_iter().collect();
         let tables = self.described.iter().enumerate().filter(|(_, table)| offered.contains(&table.name));
@@ -193,6 +193,7 @@ impl SourceTables {
             endpoint,
             consistency,
             notes: Vec::new(),
+            refusals: Vec::new(),
             views_left_out: views.map(|view| view.name.clone()).collect(),
         }
     }

@@ -28,6 +28,8 @@ const DEFAULT_MOST: u64 = 10_000;
 /// For a translator that skips rows, unless a folder is named.
 pub(crate) const DEFAULT_FOLDER: &str = "intact-rejects";
 
+pub(crate) const WAY_PAST: &str = "to set such rows aside and go on: --rejects FOLDER";
+
 pub(crate) struct Rejects {
     folder: PathBuf,
     most: u64,
@@ -51,6 +53,10 @@ impl Rejects {
             urls: pipeline.targets.iter().map(|target| target.url.clone()).collect(),
             cancel: cancel.clone(),
         })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Counts rows, and says whether the limit still holds.
@@ -78,6 +84,36 @@ pub(crate) fn load_flags(table: &TableName) -> String {
     format!("{name}{schema} --skip-column '*.{}' --if-exists append", line::REASON)
 }
 
+/// A row's line without the source's columns that are `unknown`, and for each column whether an accepted loss would change
+/// it. A value is kept as the target would have it, unless that would lose something of the source's.
+pub(crate) fn line_of(
+    table: &Table,
+    load: &Load,
+    (batch, row): (&Batch, usize),
+    unknown: &[usize],
+    refusal: Option<String>,
+) -> (Vec<u8>, Vec<u64>) {
+    let (mut line, mut reasons, mut changed) = (Line::new(), Vec::from_iter(refusal), vec![0; load.columns.len()]);
+    for (column, changed) in load.columns.iter().zip(&mut changed).filter(|(own, _)| !unknown.contains(&own.source)) {
+        let (own, given) = (&table.columns[column.source], batch.columns[column.source].pick([row]));
+        let mut converter = Converter::new(&column.conversion);
+        match converter.try_all(&given) {
+            (value, []) if given.flaws().is_empty() => {
+                let ty = ColumnType { domain: column.domain.clone(), ..column.ty.clone() };
+                line.add(&column.name, &Column::new(&column.name, ty, true), value);
+            }
+            (_, events) => {
+                line.add(&column.name, own, &given);
+                let risks = events.iter().filter_map(|(_, risk)| *risk);
+                reasons.extend(risks.map(|risk| format!("{}: {}", column.name, risk.reason(&column.ty.name))));
+            }
+        }
+        *changed = converter.changed();
+    }
+    let place = batch.file.as_ref().zip(batch.lines.get(row)).map(|(file, line)| format!(" ({file}, line {line})"));
+    (line.end(&(reasons.join("; ") + &place.unwrap_or_default())), changed)
+}
+
 /// The rows that are set aside of one part.
 pub(crate) struct Aside<'a> {
     pub rejects: &'a Rejects,
@@ -94,27 +130,10 @@ impl<'a> Aside<'a> {
         Self { rejects, table, load, pile, changed: vec![0; load.columns.len()] }
     }
 
-    /// A value is kept as the target would have it, unless that would lose something of the source's.
     pub fn keep(&mut self, batch: &Batch, row: usize, refusal: Option<String>) -> Result<()> {
-        let (mut line, mut reasons) = (Line::new(), Vec::from_iter(refusal));
-        for (column, changed) in self.load.columns.iter().zip(&mut self.changed) {
-            let (own, given) = (&self.table.columns[column.source], batch.columns[column.source].pick([row]));
-            let mut converter = Converter::new(&column.conversion);
-            match converter.try_all(&given) {
-                (value, []) if given.flaws().is_empty() => {
-                    let ty = ColumnType { domain: column.domain.clone(), ..column.ty.clone() };
-                    line.add(&column.name, &Column::new(&column.name, ty, true), value);
-                }
-                (_, events) => {
-                    line.add(&column.name, own, &given);
-                    let risks = events.iter().filter_map(|(_, risk)| *risk);
-                    reasons.extend(risks.map(|risk| format!("{}: {}", column.name, risk.reason(&column.ty.name))));
-                }
-            }
-            *changed += converter.changed();
-        }
-        let place = batch.file.as_ref().zip(batch.lines.get(row)).map(|(file, line)| format!(" ({file}, line {line})"));
-        self.pile.push(&line.end(&(reasons.join("; ") + &place.unwrap_or_default())))
+        let (line, changed) = line_of(self.table, self.load, (batch, row), &[], refusal);
+        self.changed.iter_mut().zip(changed).for_each(|(all, own)| *all += own);
+        self.pile.push(&line)
     }
 
     pub fn finish(&mut self) -> Result<Tally> {

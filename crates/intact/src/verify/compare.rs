@@ -12,6 +12,7 @@ use intact_core::plan::Load;
 use intact_core::value::{self, Cell};
 use parking_lot::Mutex;
 
+use super::lag::Suspects;
 use super::repair::Repairs;
 use super::report::{ColumnDifference, Difference, DifferenceKind, KeyPart, TableVerification};
 use super::side::{Hasher, Hashes, Side, Value, write_identity};
@@ -78,6 +79,8 @@ pub(super) struct Comparison<'a> {
     pub options: &'a VerifyOptions,
     pub report: &'a mut TableVerification,
     pub repairs: Option<&'a mut Repairs>,
+    /// Set beside a running sync.
+    pub suspects: Option<&'a mut Suspects>,
 }
 
 impl Comparison<'_> {
@@ -126,11 +129,17 @@ impl Comparison<'_> {
         left.sort_unstable();
         for same_key in left.chunk_by(|a, b| a.0.key == b.0.key) {
             let of = |sign: i64| {
-                same_key.iter().flat_map(move |(_, (count, offset))| (0..count * sign).map(move |_| *offset))
+                same_key
+                    .iter()
+                    .flat_map(move |(hashes, (count, offset))| (0..count * sign).map(move |_| (hashes.row, *offset)))
             };
             let (mut ours, mut theirs) = (of(1), of(-1));
             while let pair @ ((Some(_), _) | (_, Some(_))) = (ours.next(), theirs.next()) {
-                self.note(part, pair)?;
+                let [source, target] = <[_; 2]>::from(pair).map(|side| side.map_or(0, |(hash, _)| hash));
+                match self.suspects.as_mut().is_none_or(|suspects| suspects.admit(source ^ target.rotate_left(1))) {
+                    true => self.note(part, (pair.0.map(|(_, offset)| offset), pair.1.map(|(_, offset)| offset)))?,
+                    false => self.report.lagging += 1,
+                }
             }
         }
         Ok(())

@@ -1,11 +1,13 @@
 //! Proving that a target holds the source's rows, by reading both back.
 
 mod compare;
+mod lag;
 mod repair;
 mod report;
 mod side;
 mod spill;
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use intact_connectors::source::Consistency;
@@ -14,11 +16,12 @@ use intact_core::plan::{IfExists, Load, Mode, Plan, TablePlan};
 use intact_core::schema::{Table, TableName};
 use intact_core::{Error, ErrorKind, Result};
 
-use crate::Pipeline;
 use crate::pipeline::Limits;
 use crate::reading::Reading;
 use crate::survey::{Purpose, Survey, check_unchanged, in_context};
+use crate::{Pipeline, sync};
 use compare::Comparison;
+use lag::Suspects;
 use repair::Repairs;
 pub use report::{
     ColumnDifference, Difference, DifferenceKind, KeyPart, TableVerification, TargetVerification, Verification,
@@ -92,12 +95,12 @@ impl Verifier {
     pub fn run(self, options: &VerifyOptions) -> Result<Verification> {
         let (started, pipeline, cancel) = (Instant::now(), self.pipeline.clone(), self.cancel.clone());
         let interrupted = |error| if cancel.is_cancelled() { Error::interrupted() } else { error };
-        let mut targets = self.compare(options).map_err(interrupted)?;
+        let mut targets = self.compare_beside_syncs(options).map_err(interrupted)?;
         if options.repair
             && targets.iter().flat_map(|target| &target.tables).any(|table| table.exists && !table.is_same())
         {
             let mut again = Self::open(&pipeline, &cancel)?
-                .compare(&VerifyOptions { repair: false, ..options.clone() })
+                .compare(&VerifyOptions { repair: false, ..options.clone() }, &mut HashMap::new())
                 .map_err(interrupted)?;
             for (now, before) in again
                 .iter_mut()
@@ -111,7 +114,56 @@ impl Verifier {
         Ok(Verification { version: 1, seconds: started.elapsed().as_secs_f64(), targets })
     }
 
-    fn compare(self, options: &VerifyOptions) -> Result<Vec<TargetVerification>> {
+    /// Where a sync is running, tables that differ are compared again once it has caught up.
+    fn compare_beside_syncs(self, options: &VerifyOptions) -> Result<Vec<TargetVerification>> {
+        let (pipeline, cancel, source) = (self.pipeline.clone(), self.cancel.clone(), self.pipeline.endpoint(None)?);
+        let mut suspects = HashMap::new();
+        for (index, (target, plan)) in self.survey.targets.iter().zip(&self.plan().targets).enumerate() {
+            if sync::status::is_running(&**target, &source)
+                .map_err(|error| in_context(error, "read", &plan.endpoint))?
+            {
+                if options.repair {
+                    return Err(Error::failed(format!(
+                        "a sync is writing to {}, so nothing was repaired",
+                        plan.endpoint
+                    ))
+                    .with_help("stop it first; its next run then loads the repaired tables again"));
+                }
+                suspects.extend(plan.tables.iter().map(|table| ((index, table.source.clone()), Suspects::default())));
+            }
+        }
+        let mut targets = self.compare(options, &mut suspects)?;
+        for _ in 1..lag::COMPARISONS {
+            let is_doubtful = |(index, target): &(usize, &TargetVerification)| {
+                target
+                    .tables
+                    .iter()
+                    .any(|table| !table.is_same() && suspects.contains_key(&(*index, table.source.clone())))
+            };
+            let mut caught_up = Vec::new();
+            for (index, _) in targets.iter().enumerate().filter(is_doubtful) {
+                let (target, label) = crate::status::open(&pipeline.targets[index], &cancel)?;
+                let waited = sync::status::await_catching_up(&*target, &source, &cancel);
+                caught_up.extend(waited.map_err(|error| in_context(error, "read", &label))?.then_some(index));
+            }
+            if caught_up.is_empty() {
+                break;
+            }
+            // What differs in a target whose sync has stopped is not known to be lag.
+            let is_same = |index: usize| targets[index].tables.iter().all(TableVerification::is_same);
+            suspects.retain(|(index, _), _| caught_up.contains(index) || is_same(*index));
+            suspects.values_mut().for_each(Suspects::note_catching_up);
+            targets = Self::open(&pipeline, &cancel)?.compare(options, &mut suspects)?;
+        }
+        Ok(targets)
+    }
+
+    /// `suspects` are by target and source table.
+    fn compare(
+        self,
+        options: &VerifyOptions,
+        suspects: &mut HashMap<(usize, TableName), Suspects>,
+    ) -> Result<Vec<TargetVerification>> {
         let Self { pipeline, survey: Survey { mut source, tables, targets, planned, home, .. }, cancel } = self;
         let (plan, limits) = (planned.plan(), pipeline.limits()?);
         if targets.len() != plan.targets.len() {
@@ -163,7 +215,8 @@ impl Verifier {
                         continue;
                     }
                     let mut repairs = options.repair.then(Repairs::new).transpose()?;
-                    let comparison = Comparison { load, options, report, repairs: repairs.as_mut() };
+                    let suspects = suspects.get_mut(&(reports.len(), table.name.clone()));
+                    let comparison = Comparison { load, options, report, repairs: repairs.as_mut(), suspects };
                     comparison.run([(&mut ours, index, &own), (&mut theirs, place, side)])?;
                     needs.extend(repairs.filter(|_| !report.is_same()).map(|repairs| (load, repairs)));
                 }
@@ -178,6 +231,12 @@ impl Verifier {
         }
         drop((ours, source));
         for (needs, endpoint, given) in repairs {
+            if !needs.is_empty() {
+                let (target, names) =
+                    (crate::status::open(given, &cancel)?.0, Vec::from_iter(needs.iter().map(|(load, _)| &load.name)));
+                sync::status::outdate(&*target, &pipeline.endpoint(None)?, &names)
+                    .map_err(|error| in_context(error, "repair", &endpoint.label()))?;
+            }
             let (removals, writes): (Vec<_>, Vec<_>) =
                 needs.into_iter().map(|(load, Repairs { rows: [gone, new] })| ((load, gone), (load, new))).unzip();
             for (mut tables, removes) in [(removals, true), (writes, false)] {
@@ -203,6 +262,7 @@ fn nothing_yet(table: &TablePlan, load: &Load) -> TableVerification {
         extra: 0,
         changed: 0,
         accepted: 0,
+        lagging: 0,
         repaired: 0,
         differences: Vec::new(),
     }

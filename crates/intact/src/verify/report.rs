@@ -48,6 +48,8 @@ pub struct TableVerification {
     pub changed: u64,
     /// The source's values that an accepted loss changes. They are no damage.
     pub accepted: u64,
+    /// The rows that differ only since a running sync has yet to apply their latest changes. They are no damage.
+    pub lagging: u64,
     /// The rows that were put right before this comparison.
     pub repaired: u64,
     /// The rows that differ, up to the limit.

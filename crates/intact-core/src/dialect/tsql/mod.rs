@@ -281,3 +281,16 @@ impl SqlDialect for TSql {
         if bytes > limits::CLUSTERED_BYTES { "PRIMARY KEY NONCLUSTERED" } else { "PRIMARY KEY" }
     }
 }
+
+/// Moves a table's identity past `last`. `table` is SQL.
+pub fn reseed_sql(table: &str, last: i128, step: i128) -> String {
+    let (own, last) = (literal(table), last.max(0));
+    // Babelfish's DBCC misreads the `N`, which a name in ASCII does not need.
+    let own = own.strip_prefix('N').filter(|_| own.is_ascii()).unwrap_or(&own);
+    // A table that has had no row hands out the seed itself.
+    format!(
+        "IF NOT EXISTS (SELECT 1 FROM {table}) DBCC CHECKIDENT({own}, RESEED, {}) \
+         ELSE IF IDENT_CURRENT({own}) < {last} DBCC CHECKIDENT({own}, RESEED, {last})",
+        last + step
+    )
+}

@@ -34,15 +34,8 @@ impl Builder<'_> {
             if column.nullable || !is_whole {
                 return Err("SQL Server numbers only a whole number that cannot be NULL".to_owned());
             }
-            let (own, last) = (tsql::literal(&table), last.max(0));
-            // Babelfish's DBCC misreads the `N`, which a name in ASCII does not need.
-            let own = own.strip_prefix('N').filter(|_| own.is_ascii()).unwrap_or(&own);
-            // The column is an identity from the start. A table that has had no row hands out the seed itself.
-            return Ok(vec![format!(
-                "IF NOT EXISTS (SELECT 1 FROM {table}) DBCC CHECKIDENT({own}, RESEED, {}) \
-                 ELSE IF IDENT_CURRENT({own}) < {last} DBCC CHECKIDENT({own}, RESEED, {last})",
-                last + step
-            )]);
+            // The column is an identity from the start.
+            return Ok(vec![tsql::reseed_sql(&table, last, step)]);
         }
         let sequence = self.sql.qualified(&TableName::new(load.name.schema.as_deref(), sequence));
         let mut sql = if !column.nullable && ["smallint", "integer", "bigint"].contains(&column.ty.name.as_str()) {

@@ -1,0 +1,80 @@
+//! A place in the binary log, between two transactions.
+
+use intact_core::dialect::mysql::MySql;
+use intact_core::{Cause, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::super::client::Client;
+use super::gtids::{Gtid, Gtids};
+use crate::sql::{Connection, Row};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::mysql) struct Place {
+    /// Whose file it is.
+    pub server: String,
+    pub file: String,
+    pub offset: u64,
+    /// When the file was begun, once it has been read. A server that is restored or reset uses names again.
+    pub born: Option<u32>,
+    /// The transactions before it, if each has an id.
+    pub(super) gtids: Option<Gtids>,
+}
+
+pub(super) fn number_of(file: &str) -> u64 {
+    file.rsplit('.').next().and_then(|number| number.parse().ok()).unwrap_or(0)
+}
+
+/// The log's file and offset, and the databases that it is kept for and not kept for.
+pub(super) fn status(client: &mut Client, dialect: &MySql) -> Result<Row> {
+    let is_renamed = !dialect.mariadb && dialect.version >= (8, 2);
+    let row = client.query(if is_renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" })?.pop();
+    row.filter(|row| row.len() >= 4).ok_or_else(|| Error::failed("the server keeps no binary log"))
+}
+
+impl Place {
+    pub(super) fn read(client: &mut Client, dialect: &MySql) -> Result<Self> {
+        let [server, has_gtids, gtids] = client.row(match dialect.mariadb {
+            true => "SELECT @@server_id, 1, @@gtid_binlog_pos",
+            false => "SELECT @@server_uuid, @@gtid_mode = 'ON', @@global.gtid_executed",
+        })?;
+        let status = status(client, dialect)?;
+        let (file, offset) = (status[0].clone(), status[1].parse().map_err(Error::failed)?);
+        let gtids = Gtids::parse(&gtids, dialect.mariadb).filter(|_| has_gtids == "1");
+        Ok(Self { server, file, offset, born: None, gtids })
+    }
+
+    /// Does the work while nothing is committed, to these tables at least, and gives the place at which that was.
+    pub fn hold_still(
+        client: &mut Client,
+        dialect: &MySql,
+        tables: &[String],
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<Self> {
+        // Writers queue behind a lock that is waiting, so it does not wait long. A hosted server may allow only the second.
+        client.execute("SET lock_wait_timeout = 2")?;
+        let locked = match client.execute("FLUSH TABLES WITH READ LOCK") {
+            Err(error) if error.cause() == Cause::Passing => Err(error),
+            Err(_) if !tables.is_empty() => client.execute(&format!("LOCK TABLES {} READ", tables.join(" READ, "))),
+            _ => Ok(0),
+        };
+        locked.map_err(|error| error.context("cannot hold writes off for a moment, to find a place in the log"))?;
+        let place = work().and_then(|()| Self::read(client, dialect));
+        client.execute("UNLOCK TABLES; SET lock_wait_timeout = 60").and(place)
+    }
+
+    pub fn text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub(super) fn is_before(&self, other: &Self) -> bool {
+        (number_of(&self.file), self.offset) < (number_of(&other.file), other.offset)
+    }
+
+    /// Whether a transaction that starts at `start` comes before it.
+    pub(super) fn has_seen(&self, start: &Self, id: Option<&Gtid>) -> bool {
+        match self.server == start.server {
+            true => start.is_before(self),
+            false => self.gtids.as_ref().zip(id).is_some_and(|(seen, id)| seen.has(id)),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What the plan says of following a live source.
+
+use intact_connectors::{Cancel, Endpoint};
+use intact_core::dialect::Engine;
+use intact_core::domain::{Domain, TemporalKind};
+use intact_core::plan::{Capture, Mend, Obstacle, SourceTables};
+use intact_core::schema::{Column, Table};
+use intact_core::selector::Selector;
+use intact_core::{Error, Result};
+
+use crate::{Pipeline, TableMapping};
+
+const BLIND: &str = "polling sees no deletes and no key that a row has left, no version that is overwritten between two \
+    rounds, and no write that leaves its cursor as it was or sets it below an earlier write's";
+
+/// Each table's cursor: the one that is named, or else its `rowversion`.
+pub(super) fn cursors<'a>(pipeline: &Pipeline, source: &'a SourceTables) -> Result<Vec<Option<&'a Column>>> {
+    let rowversion = |table: &'a Table| table.columns.iter().find(|column| column.ty.name == "rowversion");
+    let mut cursors = Vec::from_iter(source.described.iter().map(rowversion));
+    for selector in &pipeline.cursors {
+        for (table, name) in source.matching_columns(&Selector::column(selector)?)? {
+            cursors[table] = source.described[table].columns.iter().find(|column| column.name == name);
+        }
+    }
+    Ok(cursors)
+}
+
+fn of_cursor(index: usize, cursor: &Column, engine: Engine) -> Option<Obstacle> {
+    let Column { name, ty, .. } = cursor;
+    match ty.domain.claimed() {
+        Domain::Temporal(own) if own.kind == TemporalKind::Timestamp => Some(Obstacle::note(
+            Some(index),
+            format!("its cursor, {name}, has no time zone, so writes are missed if its clock is ever put back"),
+        )),
+        Domain::Temporal(own) if own.kind != TemporalKind::Time => None,
+        Domain::Int(_) | Domain::Zoned(_) => None,
+        Domain::Decimal(own) if !own.money => None,
+        // SQLite keeps times as text, or as numbers of any kind.
+        _ if ty.name == "rowversion" || engine == Engine::Sqlite => None,
+        _ => {
+            let reason =
+                format!("{name} is {}, and a cursor is a whole or decimal number, a date or a timestamp", ty.name);
+            Some(Obstacle::of_table(index, "no-cursor", reason, Mend::Cursor))
+        }
+    }
+}
+
+fn of_polling(
+    pipeline: &Pipeline,
+    endpoint: &Endpoint,
+    source: &SourceTables,
+    cancel: &Cancel,
+) -> Result<Vec<Obstacle>> {
+    let Some(mut server) = endpoint.cursors(cancel)? else {
+        return Ok(vec![Obstacle::of_source("no-cursor", "only a database can be polled", Mend::Reconstruct)]);
+    };
+    let tables = Vec::from_iter(source.tables.iter().zip(cursors(pipeline, source)?));
+    let mut found = server.obstacles(&tables)?;
+    found.extend(tables.iter().any(|(_, cursor)| cursor.is_some()).then(|| Obstacle::note(None, BLIND)));
+    for (index, (table, cursor)) in tables.into_iter().enumerate() {
+        found.extend(match cursor {
+            Some(cursor) => of_cursor(index, cursor, source.engine),
+            None if server.tracks(table)? => {
+                Some(Obstacle::note(Some(index), "Change Tracking gives only each row's latest version"))
+            }
+            None => {
+                Some(Obstacle::of_table(index, "no-cursor", "it has no cursor", Mend::Cursor).or(Mend::Reconstruct))
+            }
+        });
+    }
+    Ok(found)
+}
+
+/// A script has no server to ask, so its plan is about types alone.
+pub(crate) fn obstacles(
+    pipeline: &Pipeline,
+    endpoint: &Endpoint,
+    source: &SourceTables,
+    cancel: &Cancel,
+) -> Result<Vec<Obstacle>> {
+    let maps = |own: &TableMapping| !(own.map.is_empty() && own.add.is_empty());
+    let is_reshaped = pipeline.query.is_some()
+        || pipeline.alias.is_some()
+        || pipeline.translator.is_some()
+        || pipeline.mappings.iter().any(|(_, mapping)| maps(mapping));
+    let mut found = match pipeline.capture {
+        Some(capture) if capture != Capture::Polling && !pipeline.cursors.is_empty() => {
+            return Err(Error::usage("a cursor is for polling").with_help("add --capture polling"));
+        }
+        None | Some(Capture::DirectLog) => return Ok(Vec::new()),
+        _ if pipeline.dialect.is_some() => return Ok(Vec::new()),
+        Some(Capture::Reconstruction) => Vec::new(),
+        _ if is_reshaped => {
+            let reason = "a query, --as or a column mapping can be followed only by comparing rows";
+            return Ok(vec![Obstacle::of_source("not-logged", reason, Mend::Reconstruct)]);
+        }
+        Some(Capture::Polling) => of_polling(pipeline, endpoint, source, cancel)?,
+        Some(_) => {
+            let no_log = || {
+                Obstacle::of_source(
+                    "not-logged",
+                    format!("{} keeps no log of changes", source.engine),
+                    Mend::Reconstruct,
+                )
+            };
+            return endpoint.log(cancel)?.map_or_else(|| Ok(vec![no_log()]), |mut log| log.obstacles(&source.tables));
+        }
+    };
+    let keyless = source.tables.iter().enumerate().filter(|(_, table)| table.key.is_empty());
+    found.extend(keyless.map(|(index, _)| {
+        Obstacle::of_table(index, "no-key", "it has no key by which to find a changed row", Mend::Key)
+    }));
+    Ok(found)
+}
