@@ -33,6 +33,7 @@ def logged_postgres_server():
 @pytest.fixture(scope="session")
 def logged_mysql_server():
     settings = ["default-time-zone=+05:30", "innodb-flush-log-at-trx-commit=2", "sync-binlog=0"]
+    settings += ["loose-gtid-mode=OFF", "loose-enforce-gtid-consistency=OFF"]
     with servers.MySql([*settings, *servers.MySql.LOGGED]) as server:
         yield server
 

@@ -39,9 +39,9 @@ def until(condition, seconds=60):
 class Running:
     """A sync that follows until it is stopped. Its log goes to a file, which never fills as a pipe would."""
 
-    def __init__(self, *words):
+    def __init__(self, *words, name="sync"):
         self.log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115
-        command = arguments(["sync", *words])
+        command = arguments([name, *words])
         self.process = subprocess.Popen(command, text=True, env=environment(), stdout=self.log, stderr=self.log)
 
     def said(self):

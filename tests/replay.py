@@ -37,6 +37,17 @@ def name_of(kind, content):
     return f"bulk {content.hex()}" if kind == BULK else f"message {kind}"
 
 
+def restated(content, rewrite):
+    """A batch's packets, with its statement rewritten."""
+    start = int.from_bytes(content[:4], "little")
+    content = content[:start] + rewrite(content[start:].decode("utf-16-le")).encode("utf-16-le")
+    pieces = [content[at : at + 2000] for at in range(0, len(content), 2000)]
+    return b"".join(
+        bytes([BATCH, number == len(pieces)]) + (len(piece) + 8).to_bytes(2) + bytes([0, 0, number, 0]) + piece
+        for number, piece in enumerate(pieces, 1)
+    )
+
+
 def without_tls(packets):
     """A client's PRELOGIN, saying that it has no TLS."""
     at = 8
@@ -47,12 +58,24 @@ def without_tls(packets):
 
 
 @contextlib.contextmanager
-def conversation(path, upstream=None, cut=None):
+def conversation(path, upstream=None, cut=None, rewrite=None, scene=None):
     """Gives a port on loopback. With the address of a server it records to `path`, and without one it replays.
 
-    The connection closes before the end of the answer to a request that starts with `cut`.
+    The connection closes before the end of the answer to a request that starts with `cut`. The server gets each
+    statement as `rewrite` makes it. With a `scene`, a list that the caller changes whenever the server's data do, a
+    request has one answer in each scene, however often it comes.
     """
     answers, unknown = defaultdict(list, {} if upstream else json.loads(path.read_text())), []
+
+    def keep(name, answer):
+        """A scene's answer is stored only if it is not that of the scene before."""
+        if scene is None:
+            answers[name].append(answer)
+        elif not answers[name] or answers[name][-1][0] != scene[0] and answers[name][-1][1] != answer:
+            answers[name].append([scene[0], answer])
+
+    def recall(name):
+        return answers[name].pop(0) if scene is None else [it for at, it in answers[name] if at <= scene[0]][-1]
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
@@ -62,11 +85,12 @@ def conversation(path, upstream=None, cut=None):
                     packets, kind, content = message
                     name = name_of(kind, content)
                     if server:
+                        packets = restated(content, rewrite) if rewrite and kind == BATCH else packets
                         server.sendall(without_tls(packets) if kind == PRELOGIN else packets)
                         answer = read_message(replies)[0]
-                        answers[name].append(base64.b64encode(zlib.compress(answer)).decode())
+                        keep(name, base64.b64encode(zlib.compress(answer)).decode())
                     elif answers[name]:
-                        answer = zlib.decompress(base64.b64decode(answers[name].pop(0)))
+                        answer = zlib.decompress(base64.b64decode(recall(name)))
                     else:
                         return unknown.append(name)
                     if cut and name.startswith(cut):

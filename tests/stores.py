@@ -87,6 +87,8 @@ class PostgresStore(SqlStore):
 
     def connect(self):
         self.connection = self.server.connect(self.name)
+        # A prepared query fails once its table has other types.
+        self.connection.prepare_threshold = None
         self.run("SET timezone = UTC; SET datestyle = ISO; SET intervalstyle = postgres; SET extra_float_digits = 3")
 
     def run(self, script):

@@ -60,6 +60,10 @@ def test_a_workload_arrives_through_kills_and_restarts(new, engine, to, capture,
                 assert sync.process.poll() is None, sync.said()
                 if mishap in ("source", "target"):
                     restart(*([source, target] if mishap == "source" else [target, source]))
+                    # A server that is away when a run starts is an error, as a wrong address is.
+                    if "following" not in sync.said():
+                        sync.kill()
+                        sync = Running(*words)
                 elif mishap != "none":
                     sync.kill() if mishap == "kill" or "following" not in sync.said() else sync.stop()
                     sync = Running(*words)

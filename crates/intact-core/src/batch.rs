@@ -79,15 +79,20 @@ impl Vector {
     #[must_use]
     pub fn pick(&self, rows: impl IntoIterator<Item = usize>) -> Self {
         let mut picked = Self::new(self.layout);
-        for row in rows {
-            let flaw = self.flaws.binary_search_by_key(&row, |flaw| flaw.row).ok();
-            picked.flaws.extend(flaw.map(|at| Flaw { row: picked.len(), ..self.flaws[at].clone() }));
-            match self.get(row) {
-                Some(cell) => picked.push(cell),
-                None => picked.push_null(),
-            }
-        }
+        rows.into_iter().for_each(|row| picked.push_from(self, row));
         picked
+    }
+
+    /// Adds another vector's row, with its flaw.
+    #[inline]
+    pub fn push_from(&mut self, other: &Self, row: usize) {
+        if let Ok(at) = other.flaws.binary_search_by_key(&row, |flaw| flaw.row) {
+            self.flaws.push(Flaw { row: self.len(), ..other.flaws[at].clone() });
+        }
+        match other.get(row) {
+            Some(cell) => self.push(cell),
+            None => self.push_null(),
+        }
     }
 
     pub fn layout(&self) -> Layout {

@@ -15,6 +15,9 @@ use super::{Connection, SqlEngine};
 use crate::follow::{Act, LACKS_ROW, Lot, Script, Slice, Step};
 use crate::target::{Rows, WriteError, expect_rows};
 
+/// What the stages go by in a statement. No table has such a name.
+const KEYS: &str = "_intact_keys";
+const ROWS: &str = "_intact_rows";
 /// A stage is emptied only once it holds this much, since that costs more than a few rows do.
 const STAGE_ROWS: usize = 1000;
 const STAGE_BYTES: usize = 1 << 20;
@@ -229,18 +232,20 @@ impl<E: Replays> Replay<'_, E> {
     }
 
     fn run(&self, connection: &mut E::Connection, step: &Step) -> Result<(), WriteError> {
-        let (engine, form, count) = (self.engine, self.form(step, "k", "s"), step.count as u64);
+        let (engine, form, count) = (self.engine, self.form(step, KEYS, ROWS), step.count as u64);
         let side = |(slice, alias): (Option<Slice>, &str)| {
             let stage = self.stages[slice?.lot];
             let first = stage.first + slice?.first;
             let range = format!("{alias}.{ROW_NUMBER} BETWEEN {first} AND {}", first + step.count - 1);
             Some((format!("{} {alias}", engine.dialect().qualified(&stage.name)), range))
         };
-        let (from, range): (Vec<_>, Vec<_>) = [(step.keys, "k"), (step.rows, "s")].into_iter().filter_map(side).unzip();
+        let (from, range): (Vec<_>, Vec<_>) =
+            [(step.keys, KEYS), (step.rows, ROWS)].into_iter().filter_map(side).unzip();
         let (from, range, table) = (from.join(" CROSS JOIN "), range.join(" AND "), form.table());
         let on = || format!("{range} AND {}", form.matching("t"));
         let insert = |connection: &mut E::Connection, only: &str| {
-            let select = format!("SELECT {} FROM {from} WHERE {range}{only} ORDER BY s.{ROW_NUMBER}", form.values());
+            let select =
+                format!("SELECT {} FROM {from} WHERE {range}{only} ORDER BY {ROWS}.{ROW_NUMBER}", form.values());
             engine.insert(connection, form.load, &select)
         };
         // Not every engine counts the rows that an update leaves as they were.

@@ -16,6 +16,9 @@ const ENTRIES: &str =
     "SELECT TABLE_SCHEMA, CAST(TABLE_NAME AS nvarchar(128)), TABLE_TYPE FROM INFORMATION_SCHEMA.TABLES";
 const SPELLINGS: &str = "SELECT TABLE_SCHEMA, CAST(TABLE_NAME AS nvarchar(128)), ORDINAL_POSITION, \
     CAST(COLUMN_NAME AS nvarchar(128)) FROM INFORMATION_SCHEMA.COLUMNS";
+/// It has no view of its own for them.
+pub(super) const OPEN_TRANSACTIONS: &str =
+    "SELECT CAST(virtualxid AS varchar(40)) FROM pg_catalog.pg_locks WHERE locktype = 'virtualxid' AND pid <> @@SPID";
 const LONGEST_NAME: usize = 63;
 
 /// `product` is the start of `@@VERSION`.

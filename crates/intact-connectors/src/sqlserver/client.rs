@@ -129,6 +129,7 @@ fn log_in(settings: &Settings) -> Result<(TdsClient, Runtime)> {
 fn as_text(value: &ColumnValues) -> String {
     match value {
         ColumnValues::String(text) => text.to_utf8_string(),
+        ColumnValues::Bytes(bytes) => format!("0x{}", hex::encode_upper(bytes)),
         ColumnValues::Bit(flag) => u8::from(*flag).to_string(),
         ColumnValues::TinyInt(number) => number.to_string(),
         ColumnValues::SmallInt(number) => number.to_string(),

@@ -3,9 +3,11 @@
 mod alter;
 mod babelfish;
 mod catalog;
+mod changes;
 mod client;
 mod code_page;
 mod column;
+mod cursors;
 mod decode;
 mod encode;
 mod entra;
@@ -23,6 +25,7 @@ use intact_core::Result;
 
 use crate::Cancel;
 use crate::endpoint::Connector;
+use crate::follow::{Cursors, Log};
 use crate::source::Source;
 use crate::sql::SqlTarget;
 use crate::target::{Target, TargetOptions};
@@ -35,6 +38,14 @@ impl Connector for Settings {
 
     fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
         Ok(Box::new(source::SqlServerSource::open(self, cancel)?))
+    }
+
+    fn log(&self, cancel: &Cancel) -> Result<Option<Box<dyn Log>>> {
+        Ok(Some(Box::new(changes::SqlServerLog::open(self, cancel)?)))
+    }
+
+    fn cursors(&self, cancel: &Cancel) -> Result<Option<Box<dyn Cursors>>> {
+        Ok(Some(Box::new(cursors::SqlServerCursors::open(self, cancel)?)))
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {

@@ -4,6 +4,7 @@ use intact_core::structure::Structure;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use intact_core::batch::Batch;
 use intact_core::dialect::tsql::TSql;
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::domain::Domain;
@@ -259,6 +260,14 @@ async fn read(driver: &mut TdsClient, table: &Table, part: Part<'_>, out: &mut O
             decoder.batch = std::mem::take(&mut out.batch);
         }
     }
+}
+
+/// The rows of a table or query that has few.
+pub(super) fn read_all(Client { driver, link }: &mut Client, table: &Table) -> Result<Batch> {
+    let (batch, mut keep) = (Batch::new(table.columns.iter().map(|column| &column.ty.domain)), Ok);
+    let mut out = Outlet::new(batch, false, usize::MAX, &mut keep);
+    link.wait(read(driver, table, Part::default(), &mut out))?;
+    out.flush().map(|()| out.batch)
 }
 
 impl Reader for SqlServerReader {

@@ -1,5 +1,6 @@
 //! What the plan says of following a live source.
 
+use intact_connectors::follow::Cursors;
 use intact_connectors::{Cancel, Endpoint};
 use intact_core::dialect::Engine;
 use intact_core::domain::{Domain, TemporalKind};
@@ -13,16 +14,39 @@ use crate::{Pipeline, TableMapping};
 const BLIND: &str = "polling sees no deletes and no key that a row has left, no version that is overwritten between two \
     rounds, and no write that leaves its cursor as it was or sets it below an earlier write's";
 
-/// Each table's cursor: the one that is named, or else its `rowversion`.
-pub(super) fn cursors<'a>(pipeline: &Pipeline, source: &'a SourceTables) -> Result<Vec<Option<&'a Column>>> {
-    let rowversion = |table: &'a Table| table.columns.iter().find(|column| column.ty.name == "rowversion");
-    let mut cursors = Vec::from_iter(source.described.iter().map(rowversion));
-    for selector in &pipeline.cursors {
-        for (table, name) in source.matching_columns(&Selector::column(selector)?)? {
-            cursors[table] = source.described[table].columns.iter().find(|column| column.name == name);
-        }
+/// How a table's latest rows are found.
+#[derive(Clone, Copy)]
+pub(super) enum Cursor<'a> {
+    Column(&'a Column),
+    Tracked,
+    Missing,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn column(self) -> Option<&'a Column> {
+        if let Self::Column(column) = self { Some(column) } else { None }
     }
-    Ok(cursors)
+}
+
+/// For each table: the column that is named, or else the engine's tracking, or else its `rowversion`.
+pub(super) fn cursors<'a>(
+    pipeline: &Pipeline,
+    source: &'a SourceTables,
+    server: &mut dyn Cursors,
+) -> Result<Vec<Cursor<'a>>> {
+    let mut named = vec![None; source.described.len()];
+    for selector in &pipeline.cursors {
+        source
+            .matching_columns(&Selector::column(selector)?)?
+            .into_iter()
+            .for_each(|(table, name)| named[table] = Some(name));
+    }
+    let cursor = |(table, name): (&'a Table, Option<&str>)| {
+        let is_meant = |column: &&Column| name.map_or(column.ty.name == "rowversion", |name| column.name == name);
+        let column = table.columns.iter().find(is_meant).map_or(Cursor::Missing, Cursor::Column);
+        Ok(if name.is_none() && server.tracks(table)? { Cursor::Tracked } else { column })
+    };
+    source.described.iter().zip(named).map(cursor).collect()
 }
 
 fn of_cursor(index: usize, cursor: &Column, engine: Engine) -> Option<Obstacle> {
@@ -54,20 +78,21 @@ fn of_polling(
     let Some(mut server) = endpoint.cursors(cancel)? else {
         return Ok(vec![Obstacle::of_source("no-cursor", "only a database can be polled", Mend::Reconstruct)]);
     };
-    let tables = Vec::from_iter(source.tables.iter().zip(cursors(pipeline, source)?));
-    let mut found = server.obstacles(&tables)?;
-    found.extend(tables.iter().any(|(_, cursor)| cursor.is_some()).then(|| Obstacle::note(None, BLIND)));
-    for (index, (table, cursor)) in tables.into_iter().enumerate() {
-        found.extend(match cursor {
-            Some(cursor) => of_cursor(index, cursor, source.engine),
-            None if server.tracks(table)? => {
-                Some(Obstacle::note(Some(index), "Change Tracking gives only each row's latest version"))
-            }
-            None => {
-                Some(Obstacle::of_table(index, "no-cursor", "it has no cursor", Mend::Cursor).or(Mend::Reconstruct))
-            }
-        });
-    }
+    let cursors = cursors(pipeline, source, &mut *server)?;
+    let polled = source.tables.iter().zip(cursors.iter().map(|cursor| cursor.column()));
+    let mut found = if cursors.iter().any(|cursor| matches!(cursor, Cursor::Missing)) {
+        Vec::new()
+    } else {
+        server.obstacles(&Vec::from_iter(polled))?
+    };
+    found.extend(cursors.iter().any(|cursor| cursor.column().is_some()).then(|| Obstacle::note(None, BLIND)));
+    found.extend(cursors.into_iter().enumerate().filter_map(|(index, cursor)| match cursor {
+        Cursor::Column(column) => of_cursor(index, column, source.engine),
+        Cursor::Tracked => Some(Obstacle::note(Some(index), "Change Tracking gives only each row's latest version")),
+        Cursor::Missing => {
+            Some(Obstacle::of_table(index, "no-cursor", "it has no cursor", Mend::Cursor).or(Mend::Reconstruct))
+        }
+    }));
     Ok(found)
 }
 

@@ -130,12 +130,15 @@ impl Reader<'_> {
 
     fn hand_over(&mut self, mut parcel: Parcel) -> Result<()> {
         self.signals.is_idle.store(false, Ordering::Relaxed);
-        while let Err(TrySendError::Full(back)) = self.sender.try_send(parcel) {
-            parcel = back;
+        loop {
+            match self.sender.try_send(parcel) {
+                Ok(()) => return Ok(()),
+                Err(TrySendError::Full(back)) => parcel = back,
+                Err(TrySendError::Disconnected(_)) => return self.attend().and(Err(Error::interrupted())),
+            }
             self.attend()?;
             thread::sleep(Duration::from_millis(1));
         }
-        Ok(())
     }
 
     /// While the applier is busy, transactions gather, so the further behind it is the more it commits at a time.

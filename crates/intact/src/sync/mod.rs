@@ -105,7 +105,9 @@ impl Syncer {
         let follow = |index: usize, summary: &mut SyncedTarget| {
             let own = Pipeline { targets: vec![pipeline.targets[index].clone()], ..pipeline.clone() };
             let progress = &|event: Progress<'_>| progress(index, event);
-            Follower { pipeline: &own, options, progress, summary }.run(&all).inspect_err(|_| all.cancel())
+            // On a thread of its own, so that a bug in it stops the others too.
+            let follower = Follower { pipeline: &own, options, progress, summary };
+            thread::scope(|scope| joined(scope.spawn(|| follower.run(&all)))).inspect_err(|_| all.cancel())
         };
         let outcomes: Vec<Result<()>> = thread::scope(|scope| {
             let each =

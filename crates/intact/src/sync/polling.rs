@@ -13,7 +13,7 @@ use intact_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::apply::Applier;
-use super::checks;
+use super::checks::{self, Cursor};
 use super::follower::{Ending, Spell};
 use super::round::{self, Finder, Round, changes_of, row_hash};
 
@@ -71,9 +71,12 @@ struct Poller<'a> {
 
 impl<'a> Poller<'a> {
     fn open(spell: Spell<'a>) -> Result<Self> {
-        let server =
+        let mut server =
             spell.endpoint.cursors(spell.cancel)?.ok_or_else(|| Error::usage("only a database can be polled"))?;
-        let (cursors, seen) = (checks::cursors(spell.pipeline, spell.source)?, vec![HashSet::new(); spell.loads.len()]);
+        let (cursors, seen) = (
+            checks::cursors(spell.pipeline, spell.source, &mut *server)?.into_iter().map(Cursor::column).collect(),
+            vec![HashSet::new(); spell.loads.len()],
+        );
         Ok(Self { spell, server, cursors, marks: Vec::new(), seen })
     }
 

@@ -1,17 +1,20 @@
 //! What polling and reconstruction share: reading the source again and again, with one commit for each round.
 
+use std::sync::mpsc::sync_channel;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use intact_connectors::follow::{Changes, Kind, identifying_columns};
 use intact_connectors::source::{Outlet, Part, Reader, Source};
-use intact_core::Result;
 use intact_core::batch::Batch;
 use intact_core::schema::Table;
 use intact_core::value::Cell;
+use intact_core::{Error, Result};
 
 use super::apply::Applier;
 use super::follower::{Ending, Spell};
 use super::now;
+use crate::reading::joined;
 use crate::survey::{Opened, open_source};
 
 /// The source at one moment.
@@ -79,17 +82,17 @@ impl<'a> Round<'a> {
         only: Option<&str>,
         mut take: impl FnMut(&Batch) -> Result<()>,
     ) -> Result<()> {
-        let mut failure = None;
-        let mut exchange = |mut batch: Batch| {
-            self.spell.cancel.check().and_then(|()| take(&batch)).inspect_err(|error| failure = Some(error.clone()))?;
-            batch.clear();
-            Ok(batch)
-        };
-        let batch = Batch::new(table.columns.iter().map(|column| &column.ty.domain));
-        let mut out = Outlet::new(batch, false, self.batch_bytes, &mut exchange);
-        let read = self.reader.read(table, Part { only, ..Part::default() }, &mut out).and_then(|()| out.flush());
-        read.map_err(|error| {
-            failure.unwrap_or_else(|| self.spell.reading(error.context(format!("table {}", table.name))))
+        let (Self { spell, reader, batch_bytes, .. }, (sender, batches)) = (self, sync_channel(0));
+        let fresh = || Batch::new(table.columns.iter().map(|column| &column.ty.domain));
+        // A reader hands its batches on from within its driver's runtime, where no other driver can wait.
+        thread::scope(|scope| {
+            let read = scope.spawn(move || {
+                let mut exchange = |batch| sender.send(batch).map(|()| fresh()).map_err(|_| Error::interrupted());
+                let mut out = Outlet::new(fresh(), false, *batch_bytes, &mut exchange);
+                reader.read(table, Part { only, ..Part::default() }, &mut out).and_then(|()| out.flush())
+            });
+            let taken = batches.into_iter().try_for_each(|batch| spell.cancel.check().and_then(|()| take(&batch)));
+            taken.and(joined(read).map_err(|error| spell.reading(error.context(format!("table {}", table.name)))))
         })
     }
 }

@@ -205,12 +205,9 @@ pub(super) fn build(ops: &[Op<'_>], converted: &Converted<'_>) -> Script {
         };
         let gather = |column: &usize| {
             let mut values = Vector::new(sides[0].columns[*column].layout());
-            for image in images {
-                match sides[usize::from(image.is_new)].columns[*column].get(image.row) {
-                    Some(cell) => values.push(cell),
-                    None => values.push_null(),
-                }
-            }
+            images
+                .iter()
+                .for_each(|image| values.push_from(sides[usize::from(image.is_new)].columns[*column], image.row));
             values
         };
         Lot { table, is_keys, values: columns.iter().map(gather).collect(), columns, len: images.len() }
