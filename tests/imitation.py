@@ -47,13 +47,13 @@ class Imitation:
             CREATE TABLE imitated.tracked (name varchar(9), version bigint, id int);
             CREATE TABLE imitated.dm_cdc_log_scan_sessions (
                 session_id int, end_time datetime, error_count int, tran_count bigint, last_commit_time datetime);
-            INSERT INTO imitated.dm_cdc_log_scan_sessions VALUES (1, '2024-01-02', 0, 0, NULL)""")
+            INSERT INTO imitated.dm_cdc_log_scan_sessions VALUES (1, '2024-01-02', 0, 0, NULL), (2, '2024-01-03', 0, 0, NULL)""")
         if mode == "cdc":
             self.run("""
                 CREATE TABLE cdc.lsn_time_mapping (start_lsn binary(10), tran_end_time datetime);
                 CREATE TABLE cdc.change_tables (
                     object_id int, source_object_id int, capture_instance sysname, start_lsn binary(10), create_date datetime);
-                CREATE TABLE cdc.captured_columns (object_id int, column_name sysname, column_ordinal int)""")
+                CREATE TABLE cdc.captured_columns (object_id int, column_name sysname, column_ordinal int, column_id int)""")
         for number, table in enumerate(TABLES):
             self.run(f"CREATE TABLE {table} ({COLUMNS}{', rv rowversion' * (mode == 'rowversion')}, PRIMARY KEY (id))")
             self.track(number, table)
@@ -68,7 +68,7 @@ class Imitation:
             self.run(f"""
                 CREATE TABLE cdc.dbo_{table}_CT ({order}, {COLUMNS});
                 INSERT INTO cdc.change_tables VALUES ({number}, OBJECT_ID('{table}'), 'dbo_{table}', {literal(lsn(1))}, '2024-01-01');
-                INSERT INTO cdc.captured_columns VALUES ({number}, 'id', 1), ({number}, 'v', 2), ({number}, 's', 3)""")
+                INSERT INTO cdc.captured_columns VALUES ({number}, 'id', 1, 1), ({number}, 'v', 2, 2), ({number}, 's', 3, 3)""")
         elif self.mode == "tracking":
             self.run(f"""
                 INSERT INTO imitated.change_tracking_tables VALUES (OBJECT_ID('{table}'))
@@ -125,7 +125,9 @@ class Imitation:
         if self.mode == "rowversion":
             self.run("UPDATE imitated.state SET active = CAST(@@DBTS AS binary(8))")
 
-    def clean_up(self):
+    def lose_history(self):
+        """As a cleanup does, or for a `rowversion` a restore."""
         self.run(f"UPDATE imitated.state SET least = {self.version}")
+        self.run("UPDATE imitated.state SET active = 0x0000000000000001")
         if self.mode == "cdc":
             self.run(f"UPDATE cdc.change_tables SET start_lsn = {literal(lsn(self.version * 256))}")

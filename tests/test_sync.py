@@ -8,6 +8,7 @@ import pytest
 
 from command import intact, killed, paused, tables
 from following import APPLY, DATABASES, SOURCES, Running, fails, numbers, once, running, session, status, until
+from judge import assert_same
 from servers import HOST, free_port
 
 pytestmark = pytest.mark.logged
@@ -90,6 +91,7 @@ def test_partitions_arrive_in_one_table_also_when_they_come_and_go(new):
         ("INSERT INTO t VALUES (2, 2), (11, 11); UPDATE t SET id = 12 WHERE id = 1", False),
         ("TRUNCATE high", True),
         ("ALTER TABLE t ATTACH PARTITION late FOR VALUES FROM (20) TO (30)", True),
+        ("ALTER TABLE t DETACH PARTITION late; UPDATE late SET v = 0; ALTER TABLE t ATTACH PARTITION late DEFAULT", True),
         ("DROP TABLE low", True),
         ("TRUNCATE t; INSERT INTO t VALUES (13, 13)", False),
     ]:
@@ -143,8 +145,9 @@ def test_a_new_column_is_filled_for_old_rows_or_stops_the_sync(new, engine, to, 
     once(*words, "--drift", "widen")
     assert target.rows() == source.rows()
     source.run("ALTER TABLE t DROP COLUMN v; INSERT INTO t VALUES (5, 'x'); DELETE FROM t WHERE id = 1")
+    source.run("ALTER TABLE t ADD d int")
     once(*words, "--drift", "widen")
-    assert target.rows() == [(2, 2, "new"), (3, 3, "new"), (4, 4, "new"), (5, None, "x")]
+    assert target.rows() == [(2, 2, "new", None), (3, 3, "new", None), (4, 4, "new", None), (5, None, "x", None)]
 
 
 @pytest.mark.parametrize(("engine", "to"), ACROSS)
@@ -170,6 +173,7 @@ def test_a_running_sync_follows_changes_to_definitions(new, engine, to):
     "script",
     [
         "SET binlog_format = STATEMENT; UPDATE t SET v = v * 2",
+        "CREATE VIEW w AS SELECT * FROM t; SET binlog_format = STATEMENT; DELETE FROM w WHERE id = 1",
         "SET binlog_row_image = MINIMAL; UPDATE t SET id = 9 WHERE id = 1",
         "XA START 'x'; UPDATE t SET v = 0; XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'",
         "XA START 'x'; UPDATE t SET v = 0; XA END 'x'; XA PREPARE 'x'; XA ROLLBACK 'x'",
@@ -183,7 +187,7 @@ def test_a_running_sync_follows_changes_to_definitions(new, engine, to):
 def test_what_a_mysql_session_keeps_out_of_the_log_still_arrives(new, script):
     source, target = numbers(new("mysql")), new("sqlite")
     once(source, target, "--table", "t")
-    source.run(script).run("INSERT INTO t VALUES (20, 20)")
+    source.run(script).run("SET binlog_format = ROW; INSERT INTO t VALUES (20, 20)")
     once(source, target, "--table", "t")
     assert target.rows() == source.rows()
 
@@ -206,6 +210,62 @@ def test_changes_that_do_not_fit_are_set_aside_once(new, tmp_path, to, apply):
     (file,) = once(*words, code=5)["rejects_files"]
     assert sorted(json.loads(line)["id"] for line in Path(file).read_text().splitlines()) == [1, 4, 6]
     assert target.rows() == [(n, n) for n in range(2, 6)]
+
+
+def test_a_row_that_was_set_aside_comes_back_with_its_large_value(new, tmp_path):
+    source = new("postgres").run("""
+        CREATE TABLE t (id int PRIMARY KEY, v float8, s text); ALTER TABLE t ALTER s SET STORAGE EXTERNAL;
+        INSERT INTO t VALUES (1, 1, repeat('x', 20000))""")
+    once(*(words := [source, target := new("sqlite"), "--rejects", tmp_path]))
+    source.run("UPDATE t SET v = 'NaN'")
+    once(*words, code=5)
+    source.run("UPDATE t SET v = 2")
+    once(*words)
+    assert target.rows() == source.rows()
+
+
+@pytest.mark.parametrize("statement", ["TRUNCATE t", "ALTER TABLE t ALTER v TYPE int USING -v"])
+def test_a_tables_own_rows_are_removed_only_with_leave(new, statement):
+    source, target = numbers(new("postgres")), numbers(new("postgres"), 5)
+    once(source, target, "--if-exists", "upsert")
+    source.run(statement)
+    assert "rows that it had of its own" in fails(source, target, code=3) and len(target.rows()) == 5
+    once(source, target, "--if-exists", "replace")
+    assert target.rows() == source.rows()
+
+
+def test_a_table_that_a_copy_has_written_is_loaded_again(new):
+    source, target = new("mysql").create("t", {"n": "int"}, [(1,)]), new("sqlite")
+    once(source, target)
+    intact("copy", source.run("INSERT INTO t VALUES (2)"), target, "--if-exists", "replace")
+    assert "a copy has written" in once(source, target)["said"] and target.rows() == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(("engine", "to"), ACROSS)
+def test_foreign_keys_wait_until_the_tables_show_one_moment(new, engine, to):
+    source = numbers(new(engine)).run("CREATE TABLE u (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id))")
+    killed("table-finished", "sync", *(words := [source, target := new(to), "--with=all", "--jobs=1"]))
+    assert "t" in target.tables() and "u" not in target.tables()
+    source.run("INSERT INTO t VALUES (4, 4); INSERT INTO u VALUES (4)")
+    once(*words)
+    assert target.rows("u") == [(4,)]
+    with pytest.raises(Exception, match="foreign key"):
+        target.run("INSERT INTO u VALUES (5)")
+
+
+@pytest.mark.parametrize("to", ["postgres", "sqlite"])
+def test_labels_of_an_enum_are_followed(new, to):
+    source = new("postgres").run("""
+        CREATE TYPE mood AS ENUM ('a'); CREATE TABLE t (id int PRIMARY KEY, m mood, ms mood[]);
+        INSERT INTO t VALUES (1, 'a', '{a}')""")
+    once(*(words := [source, target := new(to), "--drift", "widen"]))
+    for change in ["ADD VALUE 'b'", "RENAME VALUE 'a' TO 'c'"]:
+        source.run(f"ALTER TYPE mood {change}").run("INSERT INTO t SELECT max(id) + 1, 'b', '{b}' FROM t")
+        if to == "postgres":
+            assert "another type by the name mood" in fails(*words, code=3)
+            target.run(f"ALTER TYPE mood {change}")
+        once(*words)
+        assert_same(source, target)
 
 
 def test_an_accepted_loss_is_counted(new):
@@ -255,7 +315,8 @@ def test_status_logs_metrics_and_clean(new, engine, to):
         assert (figures["intact_sync_changes_total"], figures["intact_sync_loaded_rows_total"]) == (3, 3)
         assert "still writing" in intact("clean", source, target, code=1).stderr
         assert "another run" in fails(source, target)
-        assert [json.loads(line)["event"] for line in sync.said().splitlines()][:3] == ["loading", "loaded", "following"]
+        events = [json.loads(line)["event"] for line in sync.said().splitlines()]
+        assert events[:4] == ["preparing", "loading", "loaded", "following"]
     source.run("INSERT INTO t VALUES " + ", ".join(f"({n}, 0)" for n in range(10, 2000)))
     stopped = status(source, target)
     assert not stopped["running"] and stopped["retained_bytes"] > 10_000 and stopped["trouble"] is None

@@ -46,8 +46,9 @@ def test_postgres_tables_are_never_published_so_that_their_updates_fail(new):
     fails(source, target, code=3)
     assert not source.query("SELECT 1 FROM pg_publication") and target.tables() == []
     statements = mends(source, target)
-    assert len(statements) == 5
-    source.run(" ".join(statements))
+    assert len(statements) == 4
+    assert "deferrable" in fails(source.run(" ".join(statements)), target, code=3)
+    source.run("DROP TABLE deferred")
     once(source, target)
     for table in source.tables():
         column = next(iter(source.describe(table)))
@@ -88,16 +89,19 @@ def test_a_postgres_user_gets_just_the_grants_that_the_plan_prints(new):
 def test_a_mysql_user_gets_just_the_grants_and_settings_that_the_plan_prints(new, capture):
     source, target = numbers(new("mysql")), new("sqlite")
     source.run(f"CREATE USER {source.name} IDENTIFIED BY 'secret'; GRANT SELECT ON {source.name}.* TO {source.name}")
+    source.run("CREATE TABLE a (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)")
+    source.run("INSERT INTO a VALUES (1)")
     source.run("SET GLOBAL binlog_row_image = MINIMAL" if capture == "native-cdc" else "DO 0")
-    words = [source.url.replace("root@", f"{source.name}:secret@"), target, *["--cursor=t.id"] * (capture == "polling")]
+    words = [source.url.replace("root@", f"{source.name}:secret@"), target, *["--cursor=*.id"] * (capture == "polling")]
     try:
         source.run(" ".join(mends(*words, capture=capture)))
         once(*words, "--capture", capture)
     finally:
         source.run("SET GLOBAL binlog_row_image = FULL")
     source.run("INSERT INTO t VALUES (4, 4)")
+    source.run("DELETE FROM t WHERE id = 1" if capture == "native-cdc" else "DO 0")
     once(*words, "--capture", capture)
-    assert target.rows() == source.rows()
+    assert (target.rows(), target.rows("a")) == (source.rows(), source.rows("a"))
 
 
 def assert_needs_reload(source, target, why):

@@ -104,3 +104,21 @@ def test_reconstruction_follows_a_query_and_a_file(new, tmp_path):
         once(file, target, *COMPARE, "--key", "f.id")
         once(source.run(statement), target, *COMPARE, "--query", "SELECT * FROM t WHERE v > 1", "--as=q", "--key=q.id")
     assert (target.rows("f"), target.rows("q")) == ([(2, "c"), (3, "d")], [(1, 2)])
+
+
+@pytest.mark.parametrize("capture", [POLL, COMPARE])
+@pytest.mark.parametrize("to", DATABASES)
+def test_rows_may_trade_a_unique_value_between_rounds(new, to, capture):
+    source = new("postgres").create("t", {"id": "int", "v": "int UNIQUE", "at": "int"}, [(1, 1, 1), (2, 2, 1)], key=["id"])
+    once(*(words := [source, target := new(to), *capture, "--with", "indexes"]))
+    source.run("UPDATE t SET v = -v; UPDATE t SET v = 3 + v, at = 2")
+    once(*words)
+    assert target.rows() == [(1, 2, 2), (2, 1, 2)]
+
+
+def test_a_row_that_a_repair_has_brought_is_removed_with_the_sources(new):
+    source, target = numbers(new("sqlite")), new("postgres")
+    once(source, target, *COMPARE)
+    intact("verify", source.run("INSERT INTO t VALUES (4, 4)"), target, "--repair")
+    once(source.run("DELETE FROM t WHERE id = 4"), target, *COMPARE)
+    assert target.rows() == source.rows()

@@ -39,12 +39,11 @@ def test_a_workload_arrives_by_each_of_sql_servers_own_ways(new, mode):
             once(*words, "--apply", APPLY[number % 2])
             for table in TABLES:
                 assert sorted(target.rows(table)) == sorted((id, Decimal(v), s) for id, v, s in source.rows[table].values())
-        if mode != "rowversion":
-            source.work()
-            source.capture()
-            source.clean_up()
-            scene[:] = [4]
-            assert "a reload is needed" in fails(*words)
+        source.work()
+        source.capture()
+        source.lose_history()
+        scene[:] = [4]
+        assert "a reload is needed" in fails(*words)
 
 
 def test_a_server_that_captures_nothing_is_told_how_to(new):

@@ -50,6 +50,10 @@ impl Log {
     pub fn show(&self, target: usize, event: Progress<'_>) {
         let TargetLog { endpoint, display, unreported } = &self.targets[target];
         let (level, name, mut fields, line) = match event {
+            Progress::Preparing => {
+                let line = "finding a place in the source's log, which waits for any long transaction or statement";
+                ("info", "preparing", json!({}), line.to_owned())
+            }
             Progress::Following { tables } => {
                 ("info", "following", json!({"tables": tables}), format!("following {}", counted(tables, "table")))
             }

@@ -23,7 +23,9 @@ pub struct TargetOptions {
     /// Where Intact's own tables live.
     pub state_schema: Option<String>,
     pub if_exists: IfExists,
-    /// A replaced table keeps the values of the columns that only it has, and its foreign keys are not checked.
+    /// It is a sync's load, after which tables may show different moments, so foreign keys are not checked.
+    pub joins: bool,
+    /// A replaced table keeps the values of the columns that only it has.
     pub mirrors: bool,
 }
 
@@ -63,6 +65,11 @@ pub trait Target: Send + Sync {
 
     /// Its journals and staged rows, if it exists at all.
     fn store(&self) -> Result<Option<Box<dyn Store + '_>>>;
+
+    /// Once its journals have been read: whether any sync keeps its state in it.
+    fn has_sync(&self) -> bool {
+        false
+    }
 
     /// A session for the sync from a source. `None` if it takes no changes, or is not there and `creates` is off.
     fn replica(&self, _source: &str, _creates: bool) -> Result<Option<Box<dyn Replica + '_>>> {

@@ -19,6 +19,7 @@ pub(crate) fn make(
     destination: &Destination<'_>,
     tables: &[TablePlan],
     may_have_some: bool,
+    with_keys: bool,
     jobs: usize,
     cancel: &Cancel,
 ) -> Result<()> {
@@ -35,7 +36,7 @@ pub(crate) fn make(
     };
     let failures = Mutex::new(Vec::new());
     // Foreign keys come last and one at a time, since each locks two tables.
-    for (are_keys, workers) in [(false, jobs.min(destination.target.max_sessions())), (true, 1)] {
+    for (are_keys, workers) in [(false, jobs.min(destination.target.max_sessions())), (true, usize::from(with_keys))] {
         let is_due = |addition: &&Addition| (addition.kind == With::ForeignKeys) == are_keys;
         let due: Vec<&TablePlan> = tables.iter().filter(|table| table.with.iter().any(|it| is_due(&it))).collect();
         let queue = Mutex::new(due.iter());

@@ -165,6 +165,11 @@ impl Attempt {
         progress: &(dyn Fn(Progress<'_>) + Sync),
     ) -> Result<Vec<Copied>> {
         self.destinations().and_then(|_| self.check_may_start())?;
+        for to in self.destinations()?.iter().filter(|to| pipeline.joining.is_none() && to.target.has_sync()) {
+            let (source, tables) = (pipeline.endpoint(None)?, Vec::from_iter(to.loads.iter().map(|load| &load.name)));
+            crate::sync::status::outdate(to.target, &source, &tables, "a copy has written to it")
+                .map_err(|error| to.failed(error))?;
+        }
         self.trail.rejects =
             self.rejects.as_ref().map(|folder| Rejects::open(folder, pipeline, &self.stop.own)).transpose()?;
         let (destinations, limits, cancel) = (self.destinations()?, pipeline.limits()?, &self.stop.own);
@@ -230,7 +235,7 @@ impl Attempt {
         }
         let made = destinations.iter().zip(&self.planned.plan().targets).enumerate().map(|(target, (to, plan))| {
             let may_have_some = (0..jobs.len()).any(|table| is_placed(table, target));
-            crate::additions::make(to, &plan.tables, may_have_some, limits.jobs, cancel)
+            crate::additions::make(to, &plan.tables, may_have_some, pipeline.joining.is_none(), limits.jobs, cancel)
         });
         made.fold(Ok(()), Result::and).map(|()| copied)
     }

@@ -332,7 +332,7 @@ impl Settings {
             schema: self.schema.clone(),
             state_schema: self.state_schema.clone(),
             if_exists,
-            mirrors: false,
+            ..TargetOptions::default()
         }
     }
 }

@@ -76,7 +76,14 @@ impl Run {
                     crate::once::load(to.target, &self.survey.home, &loads, inlets, &self.stop.own)
                         .map_err(|error| to.failed(error))?;
                 }
-                crate::additions::make(to, &plan.tables, is_there.contains(&true), jobs, &self.stop.own)
+                crate::additions::make(
+                    to,
+                    &plan.tables,
+                    is_there.contains(&true),
+                    self.pipeline.joining.is_none(),
+                    jobs,
+                    &self.stop.own,
+                )
             };
             create().map_err(|error| self.stop.conclude(error))?;
         }

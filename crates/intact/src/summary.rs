@@ -49,6 +49,8 @@ pub enum Progress<'a> {
         /// Why.
         reason: &'a str,
     },
+    /// A sync is about to load tables, which waits for the source's open transactions or long statements.
+    Preparing,
     /// A sync has every table loaded, and goes on to their changes.
     Following {
         /// How many tables.

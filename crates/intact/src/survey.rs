@@ -140,8 +140,14 @@ impl Survey {
                 }
                 Place::Server(endpoint) => {
                     let mirrors = pipeline.joining.as_ref().is_some_and(|joining| joining.is_again);
-                    let target =
-                        endpoint.target(&TargetOptions { mirrors, ..given.settings.target_options() }, cancel)?;
+                    let target = endpoint.target(
+                        &TargetOptions {
+                            joins: pipeline.joining.is_some(),
+                            mirrors,
+                            ..given.settings.target_options()
+                        },
+                        cancel,
+                    )?;
                     let schema = target.default_schema();
                     let new_planner =
                         || TargetPlanner::new(&tables, target.dialect(), schema.as_deref(), choices, &run);

@@ -73,11 +73,6 @@ impl Changes {
         self.size >= self.limit
     }
 
-    /// Whether it is large enough to be handed on at the end of a transaction.
-    pub fn is_ample(&self) -> bool {
-        self.size >= self.limit / 2
-    }
-
     pub fn images(&mut self, index: usize, table: &Table) -> &mut Images {
         let batch = || Batch::new(table.columns.iter().map(|column| &column.ty.domain));
         self.images.entry(index).or_insert_with(|| Images { old: batch(), new: batch() })

@@ -162,8 +162,8 @@ pub trait Cursors: Send {
         Ok(None)
     }
 
-    /// For a tracked table: fails, as [`lost`], unless the tracking still reaches back that far.
-    fn check(&mut self, _table: &Table, _floor: &str) -> Result<()> {
+    /// Fails, as [`lost`], if the source can tell that it no longer finds all rows from there on.
+    fn check(&mut self, _table: &Table, _cursor: Option<&Column>, _floor: &str) -> Result<()> {
         Ok(())
     }
 }

@@ -56,6 +56,10 @@ pub struct Member {
     pub mark: String,
     /// The target may lack rows that the source has, or have others: some were set aside, or were there before.
     pub is_loose: bool,
+    /// It was added to, so it may have rows that are not the source's.
+    pub is_shared: bool,
+    /// The foreign keys that it gets once all tables show one moment, each with its name and statements.
+    pub foreign_keys: Vec<(String, Vec<String>)>,
     /// The file with the changes that were set aside, and how many of its bytes are committed.
     pub rejects: Option<(PathBuf, u64)>,
 }

@@ -16,7 +16,7 @@ use super::link::Fault;
 use super::literal;
 use crate::Cancel;
 use crate::follow::{ANY_TRANSACTION, Cursors, damaged_position};
-use crate::sql::{Connection, from_floor, needed};
+use crate::sql::{Connection, from_floor, needed, polled_replica};
 
 /// A statement takes its time before it has a transaction, and may wait for a lock in between.
 const OPEN: &str = "
@@ -34,6 +34,10 @@ pub(super) struct MySqlCursors {
 
 impl Cursors for MySqlCursors {
     fn obstacles(&mut self, _tables: &[(&Table, Option<&Column>)]) -> Result<Vec<Obstacle>> {
+        let has_source = self.client.driver.query("SHOW REPLICA STATUS").is_ok_and(|sources| !sources.is_empty());
+        if has_source || self.client.any("SELECT 1 FROM DUAL WHERE CONCAT(@@read_only) NOT IN ('0', 'OFF')")? {
+            return Ok(vec![polled_replica()]);
+        }
         let Err(Fault::Refusal { .. }) = self.client.driver.query(OPEN) else { return Ok(Vec::new()) };
         let reason = "this user may not see the open transactions, whose rows may be committed late";
         Ok(vec![Obstacle::of_source("source-grant", reason, Mend::Statement(self.client.grant_sql("PROCESS")?))])

@@ -9,7 +9,8 @@ use intact_core::schema::{Column, Table};
 
 use super::client::Client;
 use crate::follow::{ANY_TRANSACTION, Cursors};
-use crate::sql::{Connection, from_floor, needed};
+use crate::sql::{Connection, from_floor, needed, polled_replica};
+use intact_core::plan::Obstacle;
 
 /// Every transaction has such a lock from its start, which is when `now()` is fixed, and anyone may see it. A prepared
 /// one has lost it.
@@ -21,6 +22,10 @@ const PREPARED: &str = "SELECT FROM pg_prepared_xacts WHERE database = current_d
 pub(super) struct PostgresCursors(pub Client);
 
 impl Cursors for PostgresCursors {
+    fn obstacles(&mut self, _tables: &[(&Table, Option<&Column>)]) -> Result<Vec<Obstacle>> {
+        Ok(Vec::from_iter(self.0.any("SELECT WHERE pg_is_in_recovery()")?.then(polled_replica)))
+    }
+
     fn highest(&mut self, table: &Table, cursor: Option<&Column>) -> Result<Option<String>> {
         let (dialect, cursor) = (Postgres::default(), needed(cursor)?);
         let name = dialect.quote(&cursor.name);

@@ -50,7 +50,7 @@ impl Decoder {
     }
 
     #[inline]
-    fn push(self, field: &[u8], column: &mut Vector) -> Option<()> {
+    pub fn push(self, field: &[u8], column: &mut Vector) -> Option<()> {
         match self {
             Self::Signed => column.push_int(signed(field)?.into()),
             Self::Unsigned => column.push_int(u32::from_be_bytes(field.try_into().ok()?).into()),

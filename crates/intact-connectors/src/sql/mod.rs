@@ -172,3 +172,10 @@ pub(crate) fn from_floor(dialect: &dyn SqlDialect, cursor: &Column, floor: &str)
     let name = dialect.quote(&cursor.name);
     format!("{name} >= {floor}{}", if cursor.nullable { format!(" OR {name} IS NULL") } else { String::new() })
 }
+
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
+pub(crate) fn polled_replica() -> intact_core::plan::Obstacle {
+    use intact_core::plan::{Mend, Obstacle};
+    let reason = "it is a replica, which cannot see the open transactions whose rows may be committed late";
+    Obstacle::of_source("source-setting", reason, Mend::ByHand("poll the primary".to_owned())).or(Mend::Reconstruct)
+}

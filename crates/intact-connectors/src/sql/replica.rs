@@ -17,6 +17,7 @@ use crate::follow::{Replica, RowHash, Script, State};
 use crate::journal::{self, Unreadable, fingerprint};
 use crate::target::WriteError;
 
+pub(super) const SYNC_STATE: &str = "_intact_sync";
 const FORMAT: u32 = 1;
 /// The item that is the course. Every other one is a table.
 const COURSE: &str = "course";
@@ -46,7 +47,7 @@ pub(super) fn number_for(what: &impl Serialize) -> i64 {
 
 impl<'a, E: Replays> SqlReplica<'a, E> {
     pub fn open(engine: &'a E, schema: Option<String>, source: &str, cancel: &Cancel) -> Result<Self> {
-        let table = TableName { schema, name: format!("{OWN_PREFIX}sync") };
+        let table = TableName { schema, name: SYNC_STATE.to_owned() };
         Ok(Self {
             engine,
             connection: engine.connect(cancel)?,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use intact_core::dialect::{Dialect, NameKind, SqlDialect};
 use intact_core::plan::{IfExists, Load, Mode};
@@ -33,6 +34,7 @@ pub(crate) struct SqlTarget<E: Replays> {
     planned_for: Mutex<HashMap<TableName, Vec<Column>>>,
     /// The tables whose alterations are committed, though their rows are not.
     altered: Mutex<HashSet<TableName>>,
+    has_sync: AtomicBool,
 }
 
 impl<E: Replays + 'static> SqlTarget<E> {
@@ -47,6 +49,7 @@ impl<E: Replays + 'static> SqlTarget<E> {
             records: OnceLock::new(),
             planned_for: Mutex::default(),
             altered: Mutex::default(),
+            has_sync: AtomicBool::default(),
         })
     }
 }
@@ -63,7 +66,13 @@ impl<E: Replays> SqlTarget<E> {
 
     fn open_store(&self, cancel: &Cancel) -> Result<SqlStore<'_, E>> {
         let (engine, state_schema) = (&self.engine, self.options.state_schema.as_deref());
-        Ok(SqlStore { engine, connection: engine.connect(cancel)?, state_schema, cancel: cancel.clone() })
+        Ok(SqlStore {
+            engine,
+            connection: engine.connect(cancel)?,
+            state_schema,
+            cancel: cancel.clone(),
+            has_sync: &self.has_sync,
+        })
     }
 
     /// A connection that no longer answers may have left a transaction open, so it is given up for `end` to silence.
@@ -77,7 +86,7 @@ impl<E: Replays> SqlTarget<E> {
         let has_own_columns = |columns: &Vec<Column>| {
             columns.iter().any(|own| !load.column_names().any(|name| name == own.name)) && !load.key.is_empty()
         };
-        let mut mirror = self.options.mirrors.then(|| load.clone())?;
+        let mut mirror = (self.options.mirrors && load.mode == Mode::Replace).then(|| load.clone())?;
         let updates = self.planned_for.lock().get(&load.name).is_some_and(has_own_columns);
         mirror.mode = if updates { Mode::Upsert } else { Mode::Append };
         Some(mirror)
@@ -212,6 +221,10 @@ impl<E: Replays> Target for SqlTarget<E> {
         self.engine.exists().then(|| Ok(Box::new(self.open_store(&self.cancel)?) as Box<dyn Store>)).transpose()
     }
 
+    fn has_sync(&self) -> bool {
+        self.has_sync.load(Ordering::Relaxed)
+    }
+
     fn replica(&self, source: &str, creates: bool) -> Result<Option<Box<dyn Replica + '_>>> {
         let schema = self.engine.default_schema().map(|own| self.options.state_schema.clone().unwrap_or(own));
         let open = || Ok(Box::new(SqlReplica::open(&self.engine, schema, source, &self.cancel)?) as Box<dyn Replica>);
@@ -278,7 +291,7 @@ impl<E: Replays> Target for SqlTarget<E> {
         let keys = if removes { self.structure()?.items } else { Vec::new() };
         let (mut connection, mut swaps) = (self.engine.connect(&self.cancel)?, Vec::new());
         let mirrors = Vec::from_iter(loads.iter().map(|staged| self.as_mirror(staged.load)));
-        if self.options.mirrors {
+        if self.options.joins {
             self.engine.suspend_foreign_keys(&mut connection, &Vec::from_iter(&names))?;
         }
         self.begin_altered(&mut connection, loads)?;
@@ -300,7 +313,8 @@ impl<E: Replays> Target for SqlTarget<E> {
             swap.remove(&self.engine, &mut connection, &Vec::from_iter(keys.iter().filter(refers)))
                 .map_err(|error| swap.failed(error))?;
         }
-        if self.options.mirrors {
+        if self.options.joins {
+            self.engine.make_room(&mut connection, &swaps)?;
             swaps.iter().try_for_each(|swap| swap.put(&self.engine, &mut connection))?;
         } else if !swaps.is_empty() {
             self.engine.swap(&mut connection, &swaps)?;
@@ -333,7 +347,13 @@ impl<E: Replays> Target for SqlTarget<E> {
         let not_begun = || Error::failed("the run has not begun");
         let (journal, connection) = self.journal.get().zip(self.keeper.lock().take()).ok_or_else(not_begun)?;
         let state_schema = self.options.state_schema.as_deref();
-        let mut store = SqlStore { engine: &self.engine, connection, state_schema, cancel: self.cancel.clone() };
+        let mut store = SqlStore {
+            engine: &self.engine,
+            connection,
+            state_schema,
+            cancel: self.cancel.clone(),
+            has_sync: &self.has_sync,
+        };
         let departure = journal::leave(&mut store, journal, &self.cancel);
         self.keep_lock(store.connection, departure)
     }

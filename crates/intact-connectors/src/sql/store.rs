@@ -1,10 +1,13 @@
 //! Journals as tables.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use intact_core::dialect::SqlDialect;
 use intact_core::plan::IfExists;
 use intact_core::schema::TableName;
 use intact_core::{Error, Result};
 
+use super::replica::SYNC_STATE;
 use super::{Connection, SqlEngine};
 use crate::Cancel;
 use crate::journal::{Entry, HEAD, Record, RunId, Sight, Store, run_of};
@@ -18,6 +21,8 @@ pub(super) struct SqlStore<'a, E: SqlEngine> {
     pub connection: E::Connection,
     pub state_schema: Option<&'a str>,
     pub cancel: Cancel,
+    /// Set once a listing has shown the state of a sync.
+    pub has_sync: &'a AtomicBool,
 }
 
 /// A transaction is open. Entries need no escaping.
@@ -56,7 +61,8 @@ impl<E: SqlEngine> Store for SqlStore<'_, E> {
     fn names(&mut self) -> Result<Vec<TableName>> {
         let rows = self.connection.rows(&self.engine.list_sql(self.state_schema))?.into_iter();
         let name = |[schema, name]: [String; 2]| TableName { schema: Some(schema).filter(|it| !it.is_empty()), name };
-        Ok(rows.map(name).filter(|table| run_of(&table.name).is_some()).collect())
+        let note = |table: &TableName| _ = self.has_sync.fetch_or(table.name == SYNC_STATE, Ordering::Relaxed);
+        Ok(rows.map(name).inspect(note).filter(|table| run_of(&table.name).is_some()).collect())
     }
 
     fn rows(&mut self, journal: &TableName) -> Result<Vec<Vec<String>>> {

@@ -15,10 +15,13 @@ use super::target::SqlServerTarget;
 use super::{Settings, babelfish};
 use crate::Cancel;
 use crate::follow::{Cursors, damaged_position, identifying_columns, lost};
-use crate::sql::{Connection, SqlEngine, from_floor};
+use crate::sql::{Connection, SqlEngine, from_floor, polled_replica};
 
 /// Those that can write, with the statements that commit by themselves.
 const OPEN: &str = "SELECT transaction_id FROM sys.dm_tran_active_transactions WHERE transaction_type IN (1, 4)";
+
+const IS_REPLICA: &str =
+    "SELECT 1 AS n WHERE CAST(DATABASEPROPERTYEX(DB_NAME(), 'Updateability') AS varchar(20)) = 'READ_ONLY'";
 
 pub(super) struct SqlServerCursors {
     client: Client,
@@ -60,7 +63,9 @@ impl Cursors for SqlServerCursors {
         let [user, login] =
             self.client.row("SELECT USER_NAME(), SUSER_NAME()")?.map(|name| self.server.dialect.quote(&name));
         let mut found = Vec::new();
-        if tables.iter().any(|(_, cursor)| self.can_commit_late(*cursor)) && self.open_transactions().is_err() {
+        let waits = tables.iter().any(|(_, cursor)| self.can_commit_late(*cursor));
+        found.extend((waits && self.client.any(IS_REPLICA)?).then(polled_replica));
+        if waits && self.open_transactions().is_err() {
             let (reason, grant) = (
                 "this user may not see the open transactions",
                 format!("USE master; GRANT VIEW SERVER STATE TO {login}"),
@@ -133,7 +138,16 @@ impl Cursors for SqlServerCursors {
         Ok(Some(format!("SELECT {items} FROM {keys} WHERE NOT EXISTS (SELECT 1 FROM {name} WHERE {same})")))
     }
 
-    fn check(&mut self, table: &Table, floor: &str) -> Result<()> {
+    fn check(&mut self, table: &Table, cursor: Option<&Column>, floor: &str) -> Result<()> {
+        if let Some(cursor) = cursor {
+            // Both have all their digits.
+            let is_set_back = is_rowversion(cursor) && self.highest(table, Some(cursor))?.as_deref() < Some(floor);
+            return if is_set_back {
+                Err(lost("the source's rowversion is below the target's, as after a restore"))
+            } else {
+                Ok(())
+            };
+        }
         let query = format!(
             "SELECT CHANGE_TRACKING_MIN_VALID_VERSION({}), CHANGE_TRACKING_CURRENT_VERSION()",
             self.object(table)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use intact_connectors::follow::{Change, Changes, Kind, LACKS_ROW, Replica, State};
+use intact_connectors::follow::{Change, Changes, Kind, LACKS_ROW, Phase, Replica, State};
 use intact_connectors::target::WriteError;
 use intact_core::convert::Risk;
 use intact_core::plan::{Apply, Capture};
@@ -13,6 +13,7 @@ use intact_core::{Error, Result};
 
 use super::aside::Aside;
 use super::follower::Spell;
+use super::round::changes_of;
 use super::script::{Converted, Converters, Manner, Op};
 use super::{SyncedTarget, collapse, now, script};
 use crate::feed::{Offender, with_remedies};
@@ -21,6 +22,7 @@ use crate::{Progress, TableSummary};
 
 /// How often it looks for changes to tables that no log shows.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
+const MOST_POSTPONED: usize = 10_000;
 const BATCH_BYTES: std::ops::RangeInclusive<usize> = 32 << 10..=8 << 20;
 
 /// What is applied and not yet committed.
@@ -42,6 +44,9 @@ pub(super) struct Applier<'a> {
     pub batch_bytes: usize,
     /// Changes may come that the target has already.
     pub overlaps: bool,
+    /// A table waits to be loaded again.
+    pub has_stale: bool,
+    postponed: Option<Vec<Changes>>,
     aside: Option<Aside>,
     pending: Counts,
     commits: &'a mut u64,
@@ -75,6 +80,8 @@ impl<'a> Applier<'a> {
             state,
             summary,
             overlaps: false,
+            has_stale: false,
+            postponed: None,
             aside: rejects.map(Aside::new),
             pending: Counts::default(),
             commits,
@@ -131,6 +138,12 @@ impl<'a> Applier<'a> {
         if changes.list.is_empty() {
             return Ok(());
         }
+        for change in changes.list.iter().filter(|change| change.kind == Kind::Truncate) {
+            let member = self.state.member(&self.spell.source.tables[change.table].name);
+            member.map_or(Ok(()), |member| {
+                self.spell.check_may_empty(member, "must be emptied, as the source's table was")
+            })?;
+        }
         let mut converters = Converters::new(self.spell.loads, changes);
         let converted = converters.run(changes);
         let mut refused = BTreeSet::new();
@@ -150,7 +163,7 @@ impl<'a> Applier<'a> {
         }
         // What the target turns down is halved until one change stands alone. That also puts right an order that a
         // unique index minds, and that collapsing has lost.
-        let mut left = vec![0..changes.list.len()];
+        let mut left = Vec::from_iter(std::iter::once(0..changes.list.len()));
         while let Some(range) = left.pop() {
             let Some((column, reason)) = self.try_range(changes, &converted, range.clone(), &refused)? else {
                 continue;
@@ -166,7 +179,14 @@ impl<'a> Applier<'a> {
                             &Refusal { column, reason, risk: None },
                         ));
                     }
-                    self.refuse(changes, change, change.new.is_none(), Refusal { column, reason, risk: None })?;
+                    if reason == LACKS_ROW && self.manner(change.table).is_loose {
+                        self.outdate(
+                            change.table,
+                            "an update without its large values has come for a row that was set aside",
+                        );
+                    } else if !self.postpone(changes, change) {
+                        self.refuse(changes, change, change.new.is_none(), Refusal { column, reason, risk: None })?;
+                    }
                     left.push(range);
                 }
                 middle => left.extend([middle..range.end, range.start..middle]),
@@ -174,6 +194,29 @@ impl<'a> Applier<'a> {
         }
         self.pending.changes += (changes.list.len() - refused.len()) as u64;
         Ok(())
+    }
+
+    pub fn outdate(&mut self, table: usize, reason: &str) {
+        self.state
+            .change(&self.spell.source.tables[table].name, |member| member.phase = Phase::Stale(reason.to_owned()));
+        self.has_stale = true;
+    }
+
+    /// A round reads rows in any order, so another may still hold a unique value that this one has taken over.
+    fn postpone(&mut self, changes: &Changes, change: &Change) -> bool {
+        let table = &self.spell.source.tables[change.table];
+        let waiting =
+            self.postponed.as_mut().filter(|waiting| change.kind == Kind::Upsert && waiting.len() < MOST_POSTPONED);
+        let own = changes.images.get(&change.table).zip(change.new);
+        let again = own.map(|(images, row)| changes_of(change.table, table, Kind::Upsert, &images.new, &[row]));
+        waiting.zip(again).map(|(waiting, again)| waiting.push(again)).is_some()
+    }
+
+    /// Applies what `find` takes, and then once more what the target has turned down of that.
+    pub fn in_any_order(&mut self, find: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.postponed = Some(Vec::new());
+        find(self)?;
+        self.postponed.take().into_iter().flatten().try_for_each(|changes| self.take(&changes))
     }
 
     fn manner(&self, table: usize) -> Manner {
@@ -221,8 +264,8 @@ impl<'a> Applier<'a> {
     fn refuse(&mut self, changes: &Changes, change: &Change, is_old: bool, refusal: Refusal) -> Result<()> {
         let (table, load) = (&self.spell.source.tables[change.table], &self.spell.loads[change.table]);
         let error = || self.error(changes, change, is_old, &refusal);
-        // A row that a strict table lacks is damage, and not a row that does not fit.
-        let is_damage = refusal.reason == LACKS_ROW && !self.manner(change.table).is_loose;
+        // A row that the table lacks is damage, and not a row that does not fit.
+        let is_damage = refusal.reason == LACKS_ROW;
         let (Some(row), Some(images), false) = (change.new, changes.images.get(&change.table), is_damage) else {
             return Err(error());
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use intact_connectors::follow::Act;
-use intact_core::value::identity;
+use intact_core::value::{Cell, identity};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::script::{Converted, Op};
@@ -11,6 +11,8 @@ use super::script::{Converted, Op};
 /// What is left to do for one key.
 #[derive(Default)]
 struct Net<'a> {
+    /// About where its key lies in an index. Rows in that order touch each page once.
+    place: i128,
     removal: Option<Op<'a>>,
     /// What gives the row its values.
     base: Option<Op<'a>>,
@@ -54,13 +56,23 @@ impl<'a> Net<'a> {
 impl<'a> Pending<'a> {
     fn flush(&mut self, out: &mut Vec<Op<'a>>) {
         let mut ops = Vec::with_capacity(self.nets.len());
-        for Net { removal, base, patches } in std::mem::take(self).nets {
-            ops.extend(removal.into_iter().chain(base).map(|op| (0, op)).chain((1..).zip(patches)));
+        let nets = std::mem::take(self).nets;
+        for Net { place, removal, base, patches } in &nets {
+            let each = removal.iter().chain(base).map(|op| (0, op)).chain((1..).zip(patches));
+            ops.extend(each.map(|(round, op)| (round, *place, op)));
         }
-        ops.sort_by_key(|(round, op)| (*round, op.act, op.kept));
+        ops.sort_by_key(|(round, place, op)| (*round, op.act, op.kept, *place));
         for round in ops.chunk_by(|a, b| a.0 == b.0) {
-            out.extend(round.iter().enumerate().map(|(place, (_, op))| Op { is_free: place > 0, ..*op }));
+            out.extend(round.iter().enumerate().map(|(index, (.., op))| Op { is_free: index > 0, ..**op }));
         }
+    }
+}
+
+fn place_of(first: Option<Cell<'_>>) -> i128 {
+    match first {
+        Some(Cell::Int(int)) => int,
+        Some(Cell::Bytes(bytes)) => (0..15).fold(0, |place, at| place << 8 | i128::from(*bytes.get(at).unwrap_or(&0))),
+        _ => 0,
     }
 }
 
@@ -80,7 +92,8 @@ pub(super) fn collapse<'a>(ops: Vec<Op<'a>>, converted: &Converted<'_>) -> Vec<O
                 }
                 let count = pending.nets.len();
                 let index = *pending.indexes.entry(xxh3_128(&key)).or_insert(count);
-                pending.nets.extend((index == count).then(Net::default));
+                let place = || place_of(converted.column(op.table, image, load.key[0]));
+                pending.nets.extend((index == count).then(|| Net { place: place(), ..Net::default() }));
                 if pending.nets[index].add(op) {
                     continue;
                 }

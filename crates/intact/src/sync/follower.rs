@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use intact_connectors::follow::{Log, Phase, State};
+use intact_connectors::follow::{Log, Member, Phase, State};
 use intact_connectors::journal::fingerprint;
 use intact_connectors::target::Target;
 use intact_connectors::{Cancel, Endpoint};
-use intact_core::plan::{Capture, Load, SourceTables};
+use intact_core::plan::{Capture, IfExists, Load, SourceTables};
 use intact_core::{Error, ErrorKind, Result};
 
 use super::apply::Applier;
@@ -59,6 +59,17 @@ impl Spell<'_> {
 
     pub fn writing(&self, error: Error) -> Error {
         in_context(error, "write to", self.label)
+    }
+
+    /// Fails if that would remove rows which never were the source's, and nobody has allowed it.
+    pub fn check_may_empty(&self, member: &Member, why: &str) -> Result<()> {
+        if !member.is_shared
+            || self.pipeline.targets.iter().all(|own| own.settings.if_exists == Some(IfExists::Replace))
+        {
+            return Ok(());
+        }
+        let message = format!("{} {why}; that would also remove any rows that it had of its own", member.target);
+        Err(Error::new(ErrorKind::Refused, message).with_help("allow that with --if-exists replace"))
     }
 
     /// For each table that the target has, a hash of its columns.
@@ -170,6 +181,7 @@ fn follow(applier: &mut Applier<'_>, log: &mut Option<Box<dyn Log>>) -> Result<E
         match &applier.state.course.position {
             Some(position) => log.check(&applier.state.course.name, position).map_err(|error| spell.reading(error))?,
             None => {
+                (spell.progress)(Progress::Preparing);
                 // The name is stored first, so that nothing is made on the source that `clean` could not find.
                 applier.commit()?;
                 applier.state.course.position =

@@ -1,11 +1,12 @@
 //! Loading the tables that are new or stale, so that each joins the changes at a known moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use intact_connectors::follow::{Log, Member, Phase, Stamp};
 use intact_connectors::journal::{boundary, fingerprint};
-use intact_core::plan::{Capture, IfExists, Load, Mode};
+use intact_core::plan::{Capture, IfExists, Load, Mode, TablePlan};
 use intact_core::schema::{Table, TableName};
+use intact_core::structure::With;
 use intact_core::{Error, Result};
 
 use super::apply::Applier;
@@ -26,8 +27,9 @@ pub(crate) struct Joining {
 
 /// Stored records are compared by it, so it must not drift.
 fn shape(described: &Table, table: &Table, load: &Load) -> String {
-    let own =
-        Vec::from_iter(described.columns.iter().map(|column| (&column.name, &column.ty.name, &column.ty.attributes)));
+    let own = Vec::from_iter(
+        described.columns.iter().map(|column| (&column.name, &column.ty.name, &column.ty.attributes, &column.ty.needs)),
+    );
     let written = Vec::from_iter(load.columns.iter().map(|to| (&table.columns[to.source].name, &to.name, &to.choices)));
     fingerprint(&(own, &described.key, &described.query, written))
 }
@@ -63,6 +65,9 @@ pub(super) fn load_due(applier: &mut Applier<'_>, log: &mut Option<Box<dyn Log>>
             (shape(&spell.source.described[index], table, load), stamps.as_ref().and_then(|all| all.get(index)));
         let member = applier.state.member(&table.name).filter(|member| member.target == load.name);
         let again = member.and_then(|member| outdated(member, load, &shape, stamp, held.as_ref()));
+        if let Some((member, reason)) = member.zip(again.as_ref()).filter(|_| load.mode != Mode::Create) {
+            spell.check_may_empty(member, &format!("must be loaded again, since {reason}"))?;
+        }
         match member {
             Some(Member { phase: Phase::Following, held: known, .. }) if again.is_none() => {
                 if known.is_none() {
@@ -100,6 +105,9 @@ fn enrol(
     }
     let (spell, name) = (applier.spell, applier.state.course.name.clone());
     let tables = Vec::from_iter(fresh.iter().map(|(index, ..)| &spell.source.tables[*index]));
+    if log.is_some() && applier.state.members().next().is_some() {
+        (spell.progress)(Progress::Preparing);
+    }
     let stamps = log.as_mut().map(|log| log.admit(&name, &tables).and_then(|()| log.stamps(&name, &tables)));
     let mut stamps = stamps.transpose().map_err(|error| spell.reading(error))?.unwrap_or_default().into_iter();
     let marks = (spell.capture == Capture::Polling)
@@ -118,7 +126,9 @@ fn enrol(
             source: table.name.clone(),
             target: spell.loads[index].name.clone(),
             rejects: earlier.and_then(|earlier| earlier.rejects.clone()),
-            is_loose: again.is_none() && matches!(spell.loads[index].mode, Mode::Upsert),
+            is_loose: again.is_none() && spell.loads[index].mode == Mode::Upsert,
+            is_shared: again.is_none() && matches!(spell.loads[index].mode, Mode::Append | Mode::Upsert),
+            foreign_keys: earlier.map(|earlier| earlier.foreign_keys.clone()).unwrap_or_default(),
             phase: Phase::Loading { ticket, again },
             shape,
             held: None,
@@ -142,8 +152,13 @@ fn load(applier: &mut Applier<'_>, joining: Joining) -> Result<()> {
     if !run.plan().is_runnable() {
         progress(Progress::Refused { plan: run.plan() });
     }
+    let keys_of = |table: &TablePlan| {
+        let keys = table.with.iter().filter(|addition| addition.kind == With::ForeignKeys);
+        Vec::from_iter(keys.map(|key| (key.name.clone(), key.sql.clone())))
+    };
+    let keys = Vec::from_iter(run.plan().tables().map(keys_of));
     let mut join = |summary: Summary| {
-        for table in summary.targets.iter().flat_map(|target| &target.tables) {
+        for (table, keys) in summary.targets.iter().flat_map(|target| &target.tables).zip(&keys) {
             let moment = table.moments.first().filter(|_| table.moments.len() == 1);
             if joining.is_in_log && moment.is_none() {
                 return Err(Error::failed(format!("the load of {} is not of one moment", table.source)));
@@ -151,6 +166,7 @@ fn load(applier: &mut Applier<'_>, joining: Joining) -> Result<()> {
             applier.state.change(&table.source, |member| {
                 (member.phase, member.is_loose) = (Phase::Following, member.is_loose || table.rejected > 0);
                 moment.into_iter().for_each(|moment| member.mark.clone_from(moment));
+                member.foreign_keys.extend_from_slice(keys);
             });
             applier.count_load(table);
         }
@@ -159,4 +175,34 @@ fn load(applier: &mut Applier<'_>, joining: Joining) -> Result<()> {
     };
     // Without stored hashes, the first round finds every row changed.
     if capture == Capture::Reconstruction { run.prepare().and_then(join) } else { run.copy_then(progress, &mut join) }
+}
+
+/// Once the target has caught up, and so shows one moment. Says whether any were due.
+pub(super) fn add_foreign_keys(applier: &mut Applier<'_>) -> Result<bool> {
+    let (spell, due) = (applier.spell, applier.state.members().filter(|member| !member.foreign_keys.is_empty()));
+    let due = Vec::from_iter(due.cloned());
+    if due.is_empty() {
+        return Ok(false);
+    }
+    let add = || {
+        let items = spell.target.structure()?.items;
+        let mut there = BTreeSet::from_iter(
+            items.iter().map(|item| (spell.target.key(&item.table), item.detail.kind().0, &item.name)),
+        );
+        let mut session = spell.target.session(0)?;
+        for Member { target, foreign_keys, .. } in &due {
+            for (name, sql) in foreign_keys
+                .iter()
+                .filter(|(name, _)| there.insert((spell.target.key(target), With::ForeignKeys, name)))
+            {
+                session
+                    .execute(sql)
+                    .map_err(|error| error.context(format!("cannot give {target} its foreign key {name}")))?;
+            }
+        }
+        Ok(())
+    };
+    add().map_err(|error| spell.writing(error))?;
+    due.iter().for_each(|member| applier.state.change(&member.source, |member| member.foreign_keys.clear()));
+    applier.commit().map(|()| true)
 }

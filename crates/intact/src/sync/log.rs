@@ -6,21 +6,23 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use intact_connectors::Cancel;
-use intact_connectors::follow::{Changes, Followed, Log, PAUSE, Phase, Stream};
+use intact_connectors::follow::{Changes, Followed, Log, PAUSE, Stream};
 use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 
 use super::apply::Applier;
 use super::follower::Ending;
-use super::now;
+use super::{join, now};
 use crate::reading::joined;
 
 /// How often it makes sure that it has caught up, and saves its position even if nothing has changed.
 const LAP: Duration = Duration::from_secs(1);
+/// A lap that takes this long is through a backlog.
+const BEHIND: Duration = Duration::from_millis(200);
 
 struct Parcel {
     changes: Changes,
-    /// Set if it ends with a whole transaction.
+    /// Set if it is to be committed, which is only at the end of a transaction.
     position: Option<String>,
     /// Set if that is past where the log ended at this time.
     lap: Option<i64>,
@@ -80,21 +82,16 @@ fn apply(
     parcels: Receiver<Parcel>,
     signals: &Signals,
 ) -> Result<Option<Ending>> {
-    let (spell, mut has_stale) = (applier.spell, false);
+    let spell = applier.spell;
     signals.is_idle.store(true, Ordering::Relaxed);
     for Parcel { changes, position, lap } in parcels {
         applier.take(&changes)?;
-        for (table, reason) in &changes.stale {
-            applier
-                .state
-                .change(&spell.source.tables[*table].name, |member| member.phase = Phase::Stale(reason.clone()));
-            has_stale = true;
-        }
+        changes.stale.iter().for_each(|(table, reason)| applier.outdate(*table, reason));
         if position.is_some() {
             let course = &mut applier.state.course;
             course.position.clone_from(&position);
             // The target is not up to date while a table waits to be loaded again.
-            if !has_stale {
+            if !applier.has_stale {
                 course.as_of = course.as_of.max(lap.or(changes.committed.map(|time| time.min(now()))));
                 course.laps += u64::from(lap.is_some());
             }
@@ -102,10 +99,11 @@ fn apply(
             *signals.committed.lock() = position;
         }
         match lap {
-            Some(_) if has_stale => return Ok(Some(Ending::Outdated)),
+            Some(_) if applier.has_stale => return Ok(Some(Ending::Outdated)),
             Some(_) if applier.is_check_due() && (is_outdated(applier, log)? || applier.is_target_altered()?) => {
                 return Ok(Some(Ending::Outdated));
             }
+            Some(_) if join::add_foreign_keys(applier)? => return Ok(Some(Ending::Loaded)),
             Some(_) if spell.once => return Ok(Some(Ending::CaughtUp)),
             _ => signals.is_idle.store(true, Ordering::Relaxed),
         }
@@ -141,24 +139,29 @@ impl Reader<'_> {
         }
     }
 
-    /// While the applier is busy, transactions gather, so the further behind it is the more it commits at a time.
+    /// While the applier is busy, transactions gather. Behind a backlog, many parcels go into each commit: a server then
+    /// tidies each page once for all of their changes.
     fn run(mut self, mut changes: Changes, once: bool) -> Result<()> {
-        let (mut aimed, mut lapped, mut handed, mut is_within) = (None, None::<Instant>, Instant::now(), false);
+        let (mut aimed, mut lapped) = (None::<(i64, Instant)>, None::<Instant>);
+        let (mut committed, mut has_uncommitted) = (Instant::now(), false);
         while self.attend()? {
             if aimed.is_none() && lapped.is_none_or(|lapped| lapped.elapsed() >= LAP) {
-                aimed = Some(now());
+                aimed = Some((now(), Instant::now()));
                 self.stream.aim(once)?;
             }
             self.stream.fill(&mut changes)?;
-            let is_between = self.stream.is_between_transactions();
-            let lap = aimed.take_if(|_| is_between && self.stream.has_arrived());
-            let is_awaited =
-                || !changes.is_empty() && self.signals.is_idle.load(Ordering::Relaxed) && handed.elapsed() >= PAUSE;
-            if changes.is_full() || is_between && (is_within || lap.is_some() || changes.is_ample() || is_awaited()) {
-                let position = is_between.then(|| self.stream.position());
+            let (is_between, time) = (self.stream.is_between_transactions(), Instant::now());
+            let lap = aimed.take_if(|_| is_between && self.stream.has_arrived()).map(|(time, _)| time);
+            let is_behind = aimed.is_some_and(|(_, aimed)| time - aimed >= BEHIND);
+            let is_awaited = !is_behind && self.signals.is_idle.load(Ordering::Relaxed);
+            let is_due =
+                (has_uncommitted || !changes.is_empty()) && time - committed >= if is_awaited { PAUSE } else { LAP };
+            let commits = is_between && (lap.is_some() || is_due);
+            if commits || changes.is_full() {
+                let position = commits.then(|| self.stream.position());
                 self.hand_over(Parcel { changes: changes.take(), position, lap })?;
-                (handed, is_within) = (Instant::now(), !is_between);
-                lapped = lap.map(|_| handed).or(lapped);
+                (committed, has_uncommitted) = if commits { (Instant::now(), false) } else { (committed, true) };
+                lapped = lap.map(|_| committed).or(lapped);
             }
         }
         Ok(())

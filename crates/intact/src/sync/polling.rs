@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use intact_connectors::follow::{ANY_TRANSACTION, Cursors, Kind, PAUSE, identifying_columns, lost};
-use intact_core::batch::Batch;
+
 use intact_core::schema::{Column, OWN_PREFIX, Table, TableName};
 use intact_core::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -140,17 +140,20 @@ impl Finder for Poller<'_> {
     fn find(&mut self, index: usize, round: &mut Round<'_>, applier: &mut Applier<'_>) -> Result<()> {
         let (spell, cursor, (mark, next)) = (self.spell, self.cursors[index], &self.marks[index]);
         let (table, floor) = (&spell.source.tables[index], mark.floor.as_deref());
-        let tracked_since = floor.filter(|_| cursor.is_none());
-        let mut check = || {
-            tracked_since.map_or(Ok(()), |floor| self.server.check(table, floor)).map_err(|error| spell.reading(error))
+        let check = |server: &mut dyn Cursors| {
+            floor.map_or(Ok(()), |floor| server.check(table, cursor, floor)).map_err(|error| spell.reading(error))
         };
-        check()?;
-        if let Some(query) = tracked_since.map(|floor| self.server.removed(table, floor)).transpose()?.flatten() {
+        check(&mut *self.server)?;
+        if let Some(query) =
+            floor.filter(|_| cursor.is_none()).map(|floor| self.server.removed(table, floor)).transpose()?.flatten()
+        {
             let columns = identifying_columns(table).into_iter().map(|column| table.columns[column].clone()).collect();
             let keys = Table { columns, query: Some(query), ..Table::new(TableName::new(None, OWN_PREFIX)) };
-            let all = |batch: &Batch| Vec::from_iter(0..batch.rows);
-            round
-                .read(&keys, None, |batch| applier.take(&changes_of(index, table, Kind::Delete, batch, &all(batch))))?;
+            round.read(&keys, None, |batch| {
+                // Without a snapshot, such a row may be back by the next read.
+                self.seen[index].clear();
+                applier.take(&changes_of(index, table, Kind::Delete, batch, &Vec::from_iter(0..batch.rows)))
+            })?;
         }
         let only = floor.map(|floor| self.server.since(table, cursor, floor)).transpose()?;
         let (before, mut seen, mut room) = (std::mem::take(&mut self.seen[index]), HashSet::new(), Vec::new());
@@ -169,7 +172,7 @@ impl Finder for Poller<'_> {
             ))
         })?;
         // The tracking may have been cleared while it was read.
-        tracked_since.map_or(Ok(()), |floor| self.server.check(table, floor)).map_err(|error| spell.reading(error))?;
+        check(&mut *self.server)?;
         self.seen[index] = seen;
         if mark != next {
             applier.state.change(&table.name, |member| member.mark = next.text());

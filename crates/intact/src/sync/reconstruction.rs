@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use intact_connectors::follow::{Changes, Kind, Member, RowHash, identifying_columns, lost};
+use intact_connectors::follow::{Changes, Kind, Member, Phase, RowHash, identifying_columns, lost};
 use intact_connectors::journal::fingerprint;
 use intact_core::batch::{Batch, Layout};
 use intact_core::plan::{Load, Mode};
@@ -35,8 +35,11 @@ pub(super) fn first_mark(table: &Table, load: &Load, earlier: Option<&Member>, s
         .into_iter()
         .map(|column| (&table.columns[column].name, &table.columns[column].ty.name));
     let keys = fingerprint(&Vec::from_iter(key));
-    let earlier = earlier
-        .map(|member| serde_json::from_str::<Mark>(&member.mark).is_ok_and(|mark| mark.keys == keys && !mark.forgets));
+    // Someone else has written to a table that is stale, so its hashes say nothing.
+    let earlier = earlier.map(|member| {
+        !matches!(member.phase, Phase::Stale(_))
+            && serde_json::from_str::<Mark>(&member.mark).is_ok_and(|mark| mark.keys == keys && !mark.forgets)
+    });
     let empties = earlier.map_or(load.mode == Mode::Replace, |is_of_use| !is_of_use);
     serde_json::to_string(&Mark { seed: seed.to_owned(), keys, forgets: earlier != Some(true), empties })
         .unwrap_or_default()

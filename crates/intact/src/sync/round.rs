@@ -13,7 +13,7 @@ use intact_core::{Error, Result};
 
 use super::apply::Applier;
 use super::follower::{Ending, Spell};
-use super::now;
+use super::{join, now};
 use crate::reading::joined;
 use crate::survey::{Opened, open_source};
 
@@ -45,13 +45,17 @@ pub(super) fn follow<F: Finder>(applier: &mut Applier<'_>, mut finder: F) -> Res
         let (started, as_of) = (Instant::now(), now());
         finder.prepare(applier)?;
         let Some(mut round) = Round::open(spell, applier.batch_bytes)? else { return Ok(Ending::Outdated) };
-        (0..spell.loads.len()).try_for_each(|table| finder.find(table, &mut round, applier))?;
+        (0..spell.loads.len())
+            .try_for_each(|table| applier.in_any_order(|applier| finder.find(table, &mut round, applier)))?;
         drop(round);
         applier.state.course.as_of = Some(as_of);
         applier.state.course.laps += 1;
         applier.commit()?;
         if applier.is_check_due() && applier.is_target_altered()? {
             return Ok(Ending::Outdated);
+        }
+        if join::add_foreign_keys(applier)? {
+            return Ok(Ending::Loaded);
         }
         if spell.once {
             return Ok(Ending::CaughtUp);

@@ -159,17 +159,19 @@ impl<'a> Op<'a> {
     }
 }
 
+/// A lot's table, whether its rows are keys, and the columns that they lack.
+type Form<'a> = (usize, bool, &'a [usize]);
+
 /// A script's lots, each with its images.
 #[derive(Default)]
 struct Lots<'a> {
-    /// By table, whether they are keys, and the columns that they lack.
-    indexes: HashMap<(usize, bool, &'a [usize]), usize>,
-    latest: Option<((usize, bool, &'a [usize]), usize)>,
+    indexes: HashMap<Form<'a>, usize>,
+    latest: Option<(Form<'a>, usize)>,
     images: Vec<Vec<Image>>,
 }
 
 impl<'a> Lots<'a> {
-    fn add(&mut self, form: (usize, bool, &'a [usize]), image: Image) -> Slice {
+    fn add(&mut self, form: Form<'a>, image: Image) -> Slice {
         let count = self.images.len();
         let lot = self
             .latest
@@ -197,7 +199,7 @@ pub(super) fn build(ops: &[Op<'_>], converted: &Converted<'_>) -> Script {
     }
     let mut forms = Vec::from_iter(lots.indexes);
     forms.sort_unstable_by_key(|(_, lot)| *lot);
-    let lot = |(((table, is_keys, kept), _), images): (((usize, bool, &[usize]), usize), &Vec<Image>)| {
+    let lot = |(((table, is_keys, kept), _), images): ((Form<'_>, usize), &Vec<Image>)| {
         let (load, sides) = (&converted.loads[table], &converted.tables[&table]);
         let columns = match is_keys && !load.key.is_empty() {
             true => load.key.clone(),

@@ -1,13 +1,13 @@
 //! How far a target's sync has come, and ending it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use intact_connectors::follow::{Member, Phase, Replica, State};
 use intact_connectors::target::Target;
 use intact_connectors::{Cancel, Endpoint};
-use intact_core::Result;
 use intact_core::plan::Capture;
 use intact_core::schema::TableName;
+use intact_core::{Error, Result};
 use serde::Serialize;
 
 use super::now;
@@ -138,19 +138,21 @@ pub(crate) fn is_running(target: &dyn Target, source: &Endpoint) -> Result<bool>
     target.replica(&source.home, false)?.map_or(Ok(false), |mut replica| replica.is_running())
 }
 
-/// Waits until a running sync has applied all that the source has committed by now. `false` if none is running.
+/// Waits until a running sync has applied all that the source has committed by now. `false` if none is running, or
+/// if that takes too long.
 pub(crate) fn await_catching_up(target: &dyn Target, source: &Endpoint, cancel: &Cancel) -> Result<bool> {
     // The end that the next lap reaches may have been noted before now, and so may that of the one after.
     const LAPS: u64 = 3;
+    const PATIENCE: Duration = Duration::from_secs(300);
     let Some((mut replica, first)) = open(target, source)? else { return Ok(false) };
-    let mut idle = 0;
+    let (mut idle, started) = (0, Instant::now());
     while let Some(state) = replica.read()? {
         if state.course.laps >= first.course.laps + LAPS {
             return Ok(true);
         }
         // A sync lets go for a moment whenever it plans anew.
         idle = if replica.is_running()? { 0 } else { idle + 1 };
-        if idle > 10 {
+        if idle > 10 || started.elapsed() > PATIENCE {
             break;
         }
         cancel.sleep(Duration::from_millis(200))?;
@@ -158,13 +160,15 @@ pub(crate) fn await_catching_up(target: &dyn Target, source: &Endpoint, cancel: 
     Ok(false)
 }
 
-/// Makes the sync, if there is one, load these tables again: rows that are put right are ahead of its position.
-pub(crate) fn outdate(target: &dyn Target, source: &Endpoint, tables: &[&TableName]) -> Result<()> {
+/// Makes the sync, if there is one, load these tables again: rows that others write are ahead of its position.
+pub(crate) fn outdate(target: &dyn Target, source: &Endpoint, tables: &[&TableName], why: &str) -> Result<()> {
     let Some((mut replica, mut state)) = open(target, source)? else { return Ok(()) };
-    let repaired =
-        state.members().filter(|member| member.phase == Phase::Following && tables.contains(&&member.target));
-    for table in Vec::from_iter(repaired.map(|member| member.source.clone())) {
-        state.change(&table, |member| member.phase = Phase::Stale("it was repaired".to_owned()));
+    let written = state.members().filter(|member| tables.contains(&&member.target));
+    let written = Vec::from_iter(written.map(|member| member.source.clone()));
+    let Some(first) = written.first() else { return Ok(()) };
+    if replica.is_running()? {
+        return Err(Error::failed(format!("a sync is following {first}")).with_help("stop it first"));
     }
+    written.iter().for_each(|table| state.change(table, |member| member.phase = Phase::Stale(why.to_owned())));
     replica.commit(&mut state)
 }

@@ -234,7 +234,7 @@ impl Verifier {
             if !needs.is_empty() {
                 let (target, names) =
                     (crate::status::open(given, &cancel)?.0, Vec::from_iter(needs.iter().map(|(load, _)| &load.name)));
-                sync::status::outdate(&*target, &pipeline.endpoint(None)?, &names)
+                sync::status::outdate(&*target, &pipeline.endpoint(None)?, &names, "it was repaired")
                     .map_err(|error| in_context(error, "repair", &endpoint.label()))?;
             }
             let (removals, writes): (Vec<_>, Vec<_>) =

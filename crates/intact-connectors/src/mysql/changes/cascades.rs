@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use intact_core::Result;
 use intact_core::schema::TableName;
 
+use super::super::client::Client;
 use super::super::literal;
 use super::MySqlLog;
 use crate::sql::Connection;
@@ -23,9 +24,26 @@ const ACTIONS: &str = "
 /// What a change to one table may do to those that are followed, which go by their indexes.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cascade {
+    /// The table that changes.
+    pub parent: TableName,
     pub on_delete: BTreeSet<usize>,
     /// By the place of the column that changes, or `None` for any.
     pub on_update: HashMap<Option<usize>, BTreeSet<usize>>,
+}
+
+impl Cascade {
+    pub fn reached(&self) -> impl Iterator<Item = usize> {
+        self.on_update.values().chain([&self.on_delete]).flatten().copied()
+    }
+}
+
+/// Whether the database has a foreign key whose actions this user cannot see, as MariaDB hides them from readers.
+pub(super) fn are_hidden(client: &mut Client) -> Result<bool> {
+    client.any(
+        "SELECT 1 FROM information_schema.KEY_COLUMN_USAGE k WHERE TABLE_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME IS NOT NULL \
+         AND (TABLE_NAME, CONSTRAINT_NAME) NOT IN (SELECT TABLE_NAME, CONSTRAINT_NAME \
+         FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA = DATABASE())",
+    )
 }
 
 /// By the [place](super::super::catalog::Server::place) of the table that changes.
@@ -48,6 +66,7 @@ pub(super) fn read(log: &mut MySqlLog, followed: &[&TableName]) -> Result<HashMa
             continue;
         }
         let cascade = cascades.entry(parent.clone()).or_default();
+        cascade.parent = TableName::new(Some(schema), name);
         cascade.on_delete.extend(reached.iter().filter(|_| on_delete == "1"));
         if on_update == "1" {
             let [schema, name, column] = [schema, name, column].map(|text| literal(text));

@@ -11,7 +11,8 @@ use intact_core::schema::{Table, TableName};
 use super::super::client::Client;
 use super::super::link::Fault;
 use super::super::literal;
-use super::{MySqlLog, cascades, place};
+use super::cascades::{self, Cascade};
+use super::{MySqlLog, place};
 use crate::sql::Connection;
 
 /// Each with the value that it must have, on a server that has it.
@@ -39,7 +40,8 @@ fn of_server(log: &mut MySqlLog) -> Result<Vec<Obstacle>> {
     };
     let set = if dialect.mariadb { "SET GLOBAL" } else { "SET PERSIST" };
     let wrong = SETTINGS.iter().filter_map(|(name, wanted)| {
-        let reason = format!("{name} is {}", variables.get(*name).filter(|own| own != wanted)?);
+        let own = variables.get(*name).filter(|own| own != wanted)?;
+        let reason = format!("{name} is {own}; sessions that are open keep that until they connect again");
         Some(Obstacle::of_source("source-setting", reason, Mend::Statement(format!("{set} {name} = '{wanted}'"))))
     });
     let mut found = Vec::from_iter(wrong);
@@ -58,12 +60,23 @@ fn of_server(log: &mut MySqlLog) -> Result<Vec<Obstacle>> {
     if !has("REPLICATION SLAVE") {
         found.push(grant(client, "REPLICATION SLAVE", "this user may not read the log")?);
     }
-    if !has("RELOAD") && !grants.iter().any(|line| line.contains("LOCK TABLES") || line.contains("ALL PRIVILEGES")) {
+    let can_lock = grants.iter().any(|line| line.contains("LOCK TABLES") || line.contains("ALL PRIVILEGES"));
+    if !has("RELOAD") && !can_lock {
         found.push(grant(
             client,
             "RELOAD",
             "this user may not hold writes off while a load finds its place in the log",
         )?);
+    }
+    if !has("PROCESS") && (has("RELOAD") || !can_lock) {
+        found.push(grant(
+            client,
+            "PROCESS",
+            "this user may not see the long statements behind which a load must not lock",
+        )?);
+    }
+    if cascades::are_hidden(client)? {
+        found.push(grant(client, "REFERENCES", "this user may not see what the foreign keys do")?);
     }
     if let Err(Fault::Refusal { .. }) = client.driver.query("SHOW BINARY LOGS") {
         found.push(grant(client, "REPLICATION CLIENT", "this user may not see where the log ends")?);
@@ -94,10 +107,10 @@ fn of_tables(log: &mut MySqlLog, tables: &[Table]) -> Result<Vec<Obstacle>> {
          UNION SELECT TABLE_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = {own} AND COLUMN_TYPE LIKE '%*/'"
     ))?;
     let cascades = cascades::read(log, &Vec::<&TableName>::from_iter(&names))?;
-    let cascaded = cascades.values().flat_map(|own| own.on_update.values().chain([&own.on_delete]).flatten());
+    let cascaded = cascades.values().flat_map(Cascade::reached);
     let reloads = "the log lacks what its foreign keys' actions do, so it is loaded again whenever one may have acted";
     let mut found =
-        Vec::from_iter(BTreeSet::from_iter(cascaded).into_iter().map(|table| Obstacle::note(Some(*table), reloads)));
+        Vec::from_iter(BTreeSet::from_iter(cascaded).into_iter().map(|table| Obstacle::note(Some(table), reloads)));
     for (index, (table, relation)) in tables.iter().zip(relations).enumerate() {
         let mut refuse = |reason: &str, mend| found.push(Obstacle::of_table(index, "not-logged", reason, mend));
         if relation.as_ref().is_none_or(|relation| relation.is_view) {

@@ -23,7 +23,9 @@ pub(super) fn write(document: &[u8], out: &mut Vec<u8>) -> Option<()> {
 
 fn value(ty: u8, mut bytes: &[u8], depth: usize, out: &mut Vec<u8>) -> Option<()> {
     match ty {
-        0..=3 if depth < MAX_DEPTH => return container(ty < 2, if ty % 2 == 0 { 2 } else { 4 }, bytes, depth, out),
+        0..=3 if depth < MAX_DEPTH => {
+            return container(ty < 2, if ty.is_multiple_of(2) { 2 } else { 4 }, bytes, depth, out);
+        }
         4 => write!(out, "{}", ["null", "true", "false"].get(usize::from(*bytes.first()?))?),
         5 => write!(out, "{}", bytes.try_get_i16_le().ok()?),
         6 => write!(out, "{}", bytes.try_get_u16_le().ok()?),

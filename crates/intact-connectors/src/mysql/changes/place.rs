@@ -1,5 +1,7 @@
 //! A place in the binary log, between two transactions.
 
+use std::time::Duration;
+
 use intact_core::dialect::mysql::MySql;
 use intact_core::{Cause, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -7,6 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::super::client::Client;
 use super::gtids::{Gtid, Gtids};
 use crate::sql::{Connection, Row};
+use crate::{Cancel, journal};
+
+/// A flush holds up everyone at a table until the statements on it have ended, even once it has itself given up. So it
+/// waits for those that have run for a while, and for another load of ours.
+const LONG_STATEMENTS: &str = "SELECT 1 FROM information_schema.PROCESSLIST WHERE ID <> CONNECTION_ID() AND INFO IS NOT NULL \
+    AND (COMMAND IN ('Query', 'Execute') AND TIME > 1 OR COMMAND = 'Execute' AND USER = SUBSTRING_INDEX(USER(), '@', 1) AND INFO LIKE 'SELECT `%')";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::mysql) struct Place {
@@ -16,6 +24,8 @@ pub(in crate::mysql) struct Place {
     pub offset: u64,
     /// When the file was begun, once it has been read. A server that is restored or reset uses names again.
     pub born: Option<u32>,
+    /// It was reached on another server, and has not caught up on this one since.
+    pub has_moved: bool,
     /// The transactions before it, if each has an id.
     pub(super) gtids: Option<Gtids>,
 }
@@ -40,7 +50,7 @@ impl Place {
         let status = status(client, dialect)?;
         let (file, offset) = (status[0].clone(), status[1].parse().map_err(Error::failed)?);
         let gtids = Gtids::parse(&gtids, dialect.mariadb).filter(|_| has_gtids == "1");
-        Ok(Self { server, file, offset, born: None, gtids })
+        Ok(Self { server, file, offset, born: None, has_moved: false, gtids })
     }
 
     /// Does the work while nothing is committed, to these tables at least, and gives the place at which that was.
@@ -50,6 +60,12 @@ impl Place {
         tables: &[String],
         work: impl FnOnce() -> Result<()>,
     ) -> Result<Self> {
+        // The client itself fails once the run is stopped.
+        if !journal::within(Duration::from_secs(60), &Cancel::default(), || Ok(!client.any(LONG_STATEMENTS)?))? {
+            let error =
+                Error::failed("for a minute, some long statement has kept a load from finding its place in the log");
+            return Err(error.with_help("SHOW PROCESSLIST lists them").because(Cause::Passing));
+        }
         // Writers queue behind a lock that is waiting, so it does not wait long. A hosted server may allow only the second.
         client.execute("SET lock_wait_timeout = 2")?;
         let locked = match client.execute("FLUSH TABLES WITH READ LOCK") {
@@ -68,6 +84,11 @@ impl Place {
 
     pub(super) fn is_before(&self, other: &Self) -> bool {
         (number_of(&self.file), self.offset) < (number_of(&other.file), other.offset)
+    }
+
+    /// Another server's log may have transactions in another order, and so one after it that was applied already.
+    pub(super) fn has_applied(&self, id: Option<&Gtid>) -> bool {
+        self.has_moved && self.gtids.as_ref().zip(id).is_some_and(|(applied, id)| applied.has(id))
     }
 
     /// Whether a transaction that starts at `start` comes before it.

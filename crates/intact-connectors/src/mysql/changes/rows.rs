@@ -151,7 +151,10 @@ impl Wanted {
         let (images, mut size) = (changes.images(self.index, &self.table), 0);
         let mut push = |image: &[Field<'_>], column: usize, batch: &mut intact_core::batch::Batch| {
             let (place, out) = (self.places[column], &mut batch.columns[column]);
-            let Field::Value(bytes) = *image.get(place).ok_or_else(garbled)? else { return Ok(out.push_null()) };
+            let Field::Value(bytes) = *image.get(place).ok_or_else(garbled)? else {
+                out.push_null();
+                return Ok(());
+            };
             size += bytes.len();
             let own = &self.table.columns[column];
             stored[place]

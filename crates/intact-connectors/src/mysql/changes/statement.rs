@@ -17,6 +17,8 @@ pub(super) enum Effect {
     Truncate(Name),
     /// These may have other columns or rows.
     Changes(Vec<Name>),
+    /// It may write these, and through triggers, views and routines any other table of their databases.
+    Writes(Vec<Name>),
     DropsDatabase(String),
 }
 
@@ -152,6 +154,9 @@ pub(super) fn effect(text: &str) -> Effect {
             "create" | "drop" | "alter" | "grant" | "revoke" | "analyze" | "optimize" | "flush" | "savepoint" | "xa",
             _,
         ) => Effect::Nothing,
+        ("insert" | "update" | "delete" | "replace" | "load" | "select" | "do" | "call" | "with", _) => {
+            Effect::Writes(names(rest))
+        }
         _ => Effect::Changes(names(rest)),
     }
 }
@@ -179,7 +184,8 @@ mod tests {
             ("UPDATE t SET a = 1", true),
             ("UPDATE u SET a = 't'", false),
         ] {
-            let names = if let Effect::Changes(names) = effect(text) { names } else { Vec::new() };
+            let names =
+                if let Effect::Changes(names) | Effect::Writes(names) = effect(text) { names } else { Vec::new() };
             assert_eq!(names.contains(&(None, "t".to_owned())), changes, "{text}");
         }
         assert_eq!(effect("TRUNCATE `a``b`.t"), Effect::Truncate((Some("a`b".to_owned()), "t".to_owned())));

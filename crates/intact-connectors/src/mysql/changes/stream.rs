@@ -112,7 +112,7 @@ impl MySqlStream {
             let (offset, file) = body.split_first_chunk().ok_or_else(garbled)?;
             let (file, server) = (String::from_utf8_lossy(file), self.arriving_at.take());
             self.place.born.take_if(|_| file != self.place.file || server.is_some());
-            server.into_iter().for_each(|server| self.place.server = server);
+            server.into_iter().for_each(|server| (self.place.server, self.place.has_moved) = (server, true));
             (self.place.file, self.offset) = (file.into_owned(), u64::from_le_bytes(*offset));
         } else {
             let was_open = self.transactions.is_open();
@@ -124,6 +124,7 @@ impl MySqlStream {
         }
         if !self.transactions.is_open() {
             self.place.offset = self.offset;
+            self.place.has_moved &= !self.has_arrived();
             changes.committed =
                 Some(i64::from(time) * 1000).filter(|_| !changes.is_empty() && time > 0).or(changes.committed);
         }

@@ -62,6 +62,7 @@ pub(super) struct Transactions {
 /// The open transaction, with where it starts and where its changes go.
 struct Context<'a> {
     tables: &'a mut Tables,
+    cascades: &'a HashMap<String, Cascade>,
     open: &'a mut Open,
     start: &'a Place,
     changes: &'a mut Changes,
@@ -69,7 +70,9 @@ struct Context<'a> {
 
 impl Context<'_> {
     fn wants(&self, table: usize) -> bool {
-        self.tables.moments[table].as_ref().is_some_and(|moment| !moment.has_seen(self.start, self.open.id.as_ref()))
+        let id = self.open.id.as_ref();
+        !self.start.has_applied(id)
+            && self.tables.moments[table].as_ref().is_some_and(|moment| !moment.has_seen(self.start, id))
     }
 
     fn give_up(&mut self, tables: impl IntoIterator<Item = usize>, reason: &str) {
@@ -167,7 +170,19 @@ impl Context<'_> {
                     }
                 }
             }
-            Effect::Changes(names) => self.give_up(self.named(database, |own| is_meant(&names, own)), REASON),
+            Effect::Changes(names) => {
+                let is_named = |own: &&Cascade| names.iter().any(|(_, name)| *name == own.parent.name.to_lowercase());
+                let children = Vec::from_iter(self.cascades.values().filter(is_named).flat_map(Cascade::reached));
+                self.give_up(self.named(database, |own| is_meant(&names, own)), REASON);
+                self.give_up(children, "a table whose changes cascade to it has been altered");
+            }
+            Effect::Writes(names) => {
+                let is_near = |(schema, _): &Name| schema.is_none() || names.iter().any(|(named, _)| named == schema);
+                self.give_up(
+                    self.named(database, is_near),
+                    "a statement that is logged without its rows may have changed it",
+                );
+            }
             Effect::DropsDatabase(name) => self.give_up(self.named("", |(own, _)| own.as_ref() == Some(&name)), REASON),
         }
         !self.open.has_begun
@@ -256,7 +271,7 @@ impl Transactions {
             _ => return Ok(()),
         }
         let open = self.open.get_or_insert_default();
-        let mut context = Context { tables: &mut self.tables, open, start: place, changes };
+        let mut context = Context { tables: &mut self.tables, cascades: &self.cascades, open, start: place, changes };
         let ends = match ty {
             2 | 18 => {
                 let (database, text) = query(body, if ty == 2 { 13 } else { 26 }).ok_or_else(garbled)?;

@@ -189,7 +189,8 @@ impl Stored {
             (Self::Bytes(_), Domain::Opaque(name)) if let Some(length) = address_bytes(name) => {
                 let [text] =
                     server.row(&format!("SELECT CAST(x'{}' AS {name})", hex::encode(padded(bytes, length))))?;
-                Some(out.push_text(text.as_bytes()))
+                out.push_text(text.as_bytes());
+                Some(())
             }
             (_, domain) => self.push_plain(bytes, domain, out),
         };

@@ -21,6 +21,7 @@ const SERVER: &str = "SELECT current_setting('wal_level'), pg_is_in_recovery(), 
 struct Facts {
     kind: char,
     is_own: bool,
+    has_deferred_key: bool,
     stored: Vec<String>,
     unstored: Vec<String>,
     leaves: Vec<Leaf>,
@@ -65,6 +66,7 @@ pub(super) fn obstacles(log: &mut PostgresLog, tables: &[Table]) -> Result<Vec<O
     };
     let rows = log.client.rows(&format!(
         "SELECT json_build_object('kind', c.relkind, 'is_own', pg_has_role(c.relowner, 'USAGE'), 'stored', {}, 'unstored', {}, \
+           'has_deferred_key', EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate), \
            'leaves', ARRAY(SELECT json_build_object('name', l.oid::regclass::text, \
              'is_logged', l.relpersistence = 'p' AND l.relkind = 'r', 'is_full', l.relreplident = 'f', \
              'has_plain_key', EXISTS (SELECT FROM pg_index WHERE indrelid = l.oid AND indisprimary AND indimmediate), \
@@ -94,12 +96,16 @@ fn of_table(index: usize, table: &Table, facts: &Facts, version: u32) -> Vec<Obs
     if !matches!(facts.kind, 'r' | 'p') {
         return vec![refuse("not-logged", "it is no table, so the log has nothing of it", Mend::Reconstruct)];
     }
+    if facts.has_deferred_key {
+        let reason = "its primary key is deferrable, so two rows may have one key while its changes are applied";
+        return vec![
+            refuse("no-key", reason, Mend::ByHand("make the key NOT DEFERRABLE".to_owned())).or(Mend::Reconstruct),
+        ];
+    }
     // A partition that is made later would have no identity, and the source's updates of it would fail.
-    if facts.kind == 'p' && !facts.leaves.iter().all(|leaf| leaf.has_plain_key)
-        || facts.kind == 'p' && table.key.is_empty()
-    {
+    if facts.kind == 'p' && (table.key.is_empty() || !facts.leaves.iter().all(|leaf| leaf.has_plain_key)) {
         let mend = Mend::ByHand("give it a primary key".to_owned());
-        return vec![refuse("no-key", "it is partitioned, and has no primary key that is checked at once", mend)];
+        return vec![refuse("no-key", "it is partitioned, and has no primary key", mend)];
     }
     let is_left_out = |name: &String| facts.unstored.contains(name) || version < 18 && facts.stored.contains(name);
     let generated = table.columns.iter().filter(|column| is_left_out(&column.name)).map(|column| {

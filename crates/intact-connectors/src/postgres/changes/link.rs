@@ -25,7 +25,9 @@ use crate::follow::PAUSE;
 const BUFFER_BYTES: usize = 256 << 10;
 const LOGIN_TIME: Duration = Duration::from_secs(20);
 /// The server sends each change by itself, and to be woken for each costs both sides more than the change does.
-const NAP: Duration = Duration::from_millis(1);
+const NAP: Duration = Duration::from_millis(10);
+/// Over loopback each change would also be a packet of its own, unless the window closes during the nap.
+const LOOPBACK_WINDOW: usize = 32 << 10;
 
 trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 
@@ -184,6 +186,9 @@ async fn connect(config: &Config, index: usize) -> io::Result<(Box<dyn Socket>, 
     let address = config.get_hostaddrs().get(index).map(ToString::to_string).or(name.clone()).unwrap_or_default();
     let socket = TcpStream::connect((address.as_str(), port)).await?;
     socket.set_nodelay(true)?;
+    if socket.peer_addr()?.ip().is_loopback() {
+        SockRef::from(&socket).set_recv_buffer_size(LOOPBACK_WINDOW)?;
+    }
     SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(config.get_keepalives_idle()))?;
     Ok((Box::new(socket), name.unwrap_or(address)))
 }
@@ -247,7 +252,7 @@ impl Link {
                 None => {}
             }
             match self.runtime.block_on(async { tokio::time::timeout(PAUSE, self.wire.read()).await }) {
-                Ok(count) => self.is_drained = count? < 1 << 10,
+                Ok(count) => self.is_drained = count? < 4 << 10,
                 Err(_) => return Ok(None),
             }
         }

@@ -140,8 +140,15 @@ impl Log for PostgresLog {
         }
         // What a transaction wrote before now is not published, so the snapshot must wait until that has ended.
         let now: u64 = self.client.number("SELECT pg_current_xact_id()")?;
-        let have_ended = format!("SELECT WHERE pg_snapshot_xmin(pg_current_snapshot()) > '{now}'");
-        journal::within(Duration::MAX, &self.cancel, || self.client.any(&have_ended)).map(drop)
+        for (id, list, database) in
+            [("backend_xid", "pg_stat_activity", "datname"), ("transaction", "pg_prepared_xacts", "database")]
+        {
+            let open = format!(
+                "SELECT FROM {list} WHERE {database} = current_database() AND age({id}) > age('{now}'::xid8::xid)"
+            );
+            journal::within(Duration::MAX, &self.cancel, || Ok(!self.client.any(&open)?))?;
+        }
+        Ok(())
     }
 
     fn dismiss(&mut self, name: &str, tables: &[&TableName]) -> Result<()> {
@@ -160,9 +167,14 @@ impl Log for PostgresLog {
 
     fn stamps(&mut self, name: &str, tables: &[&Table]) -> Result<Vec<Stamp>> {
         let columns = "FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped";
-        let labels = "ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = atttypid ORDER BY enumsortorder)";
+        // What a type's values are spelled by. One that lies deeper is seen when the sync next starts.
+        let labels = "ARRAY(SELECT concat(e.enumlabel, f.attname, f.atttypid) FROM pg_type own \
+            JOIN pg_type t ON t.oid IN (own.oid, own.typelem, own.typbasetype) LEFT JOIN pg_enum e ON e.enumtypid = t.oid \
+            LEFT JOIN pg_attribute f ON f.attrelid = t.typrelid WHERE own.oid = a.atttypid ORDER BY 1)";
+        // A partition may have been changed while it was detached.
+        let attachments = "ARRAY(SELECT i.xmin::text FROM pg_partition_tree(c.oid) JOIN pg_inherits i ON inhrelid = relid ORDER BY 1)";
         let rows = self.client.rows(&format!(
-            "SELECT encode(sha256(convert_to(concat_ws(' ', c.oid, ARRAY({LEAVES} ORDER BY 1), \
+            "SELECT encode(sha256(convert_to(concat_ws(' ', c.oid, ARRAY({LEAVES} ORDER BY 1), {attachments}, \
                ARRAY(SELECT ROW(attnum, attname, atttypid, atttypmod, {labels})::text {columns} ORDER BY attnum), \
                (SELECT r.oid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid \
                 WHERE pubname = {} AND prrelid = c.oid)), 'UTF8')), 'hex'), \

@@ -35,6 +35,7 @@ enum Field<'a> {
     /// A large value that an update has left where it was.
     Unchanged,
     Text(&'a [u8]),
+    Binary(&'a [u8]),
 }
 
 fn word<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
@@ -49,9 +50,9 @@ fn fields<'a>(rest: &mut &'a [u8]) -> Option<Vec<Field<'a>>> {
         fields.push(match rest.try_get_u8().ok()? {
             b'n' => Field::Null,
             b'u' => Field::Unchanged,
-            b't' => {
+            form @ (b't' | b'b') => {
                 let length = usize::try_from(rest.try_get_u32().ok()?).ok()?;
-                Field::Text(rest.split_off(..length)?)
+                rest.split_off(..length).map(if form == b't' { Field::Text } else { Field::Binary })?
             }
             _ => return None,
         });
@@ -82,6 +83,7 @@ impl Layout {
         let values = &mut batch.columns[column];
         match field {
             Field::Text(text) => values::push(self.columns[column].1, &table.columns[column].ty.domain, text, values)?,
+            Field::Binary(bytes) => self.columns[column].1.push(bytes, values)?,
             Field::Null | Field::Unchanged => values.push_null(),
         }
         Some(())

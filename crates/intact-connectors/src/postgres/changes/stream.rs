@@ -10,6 +10,7 @@ use intact_core::{Error, Result};
 
 use super::super::catalog::from_json;
 use super::super::client::Client;
+use super::super::decode::Decoder;
 use super::link::Link;
 use super::moment::{FLUSH, Moment};
 use super::relation::{Layout, Wanted};
@@ -77,9 +78,11 @@ impl PostgresStream {
         // A crash sets a slot back, and so does a restore. Only after a crash does the latest transaction come again.
         let awaited = position.latest.filter(|(commit, _)| *commit >= confirmed);
         let from = awaited.map_or(confirmed, |(commit, _)| commit);
+        let mut columns = followed.iter().flat_map(|own| &own.table.columns);
+        let is_binary = columns.all(|column| Decoder::of(&column.ty.domain) != Decoder::ServerText);
         let quoted = log.server.dialect.quote(name);
         let start = format!(
-            "START_REPLICATION SLOT {quoted} LOGICAL {} (proto_version '1', publication_names '{}')",
+            "START_REPLICATION SLOT {quoted} LOGICAL {} (proto_version '1', binary '{is_binary}', publication_names '{}')",
             super::spelled(from),
             quoted.replace('\'', "''")
         );

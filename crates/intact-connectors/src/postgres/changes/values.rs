@@ -1,5 +1,5 @@
-//! From a value's text to what a copy reads for it. `pgoutput` has binary values only for all columns or none, and a copy
-//! takes arrays, ranges and the like as the server's text.
+//! From a value's text to what a copy reads for it. A copy takes arrays, ranges and the like as the server's text,
+//! and where a sync has any of those, `pgoutput` must send every value as text.
 
 use intact_core::batch::Vector;
 use intact_core::domain::Domain;

@@ -24,6 +24,11 @@ use crate::sql::Connection;
 
 const SERVER: &str = "SELECT OBJECT_ID('cdc.change_tables'), (SELECT is_cdc_enabled FROM sys.databases WHERE name = DB_NAME()), \
     HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'VIEW DATABASE STATE'), USER_NAME()";
+const IS_LARGE: &str = "(max_length = -1 OR TYPE_NAME(system_type_id) IN ('text', 'ntext', 'image'))";
+const LIMITS_LARGE: &str = "SELECT 1 FROM sys.configurations WHERE name LIKE 'max text repl size%' \
+    AND CAST(value_in_use AS int) BETWEEN 0 AND 2147483646";
+const IS_RECODED: &str = "TYPE_NAME(system_type_id) IN ('char', 'varchar', 'text') AND COLLATIONPROPERTY(collation_name, 'CodePage') \
+    <> COLLATIONPROPERTY(CAST(DATABASEPROPERTYEX(DB_NAME(), 'Collation') AS nvarchar(128)), 'CodePage')";
 const LATEST: &str = "SELECT sys.fn_cdc_get_max_lsn()";
 
 /// A log sequence number, of ten bytes.
@@ -88,8 +93,9 @@ impl SqlServerLog {
     /// The newer one, where a table has two.
     fn instance(&mut self, table: &Table) -> Result<Option<Instance>> {
         let rows: Vec<[String; 4]> = self.client.rows(&format!(
-            "SELECT t.capture_instance, t.start_lsn, t.object_id, c.column_name FROM cdc.change_tables t \
-             JOIN cdc.captured_columns c ON c.object_id = t.object_id WHERE t.source_object_id = OBJECT_ID({}) \
+            "SELECT t.capture_instance, t.start_lsn, t.object_id, s.name FROM cdc.change_tables t \
+             JOIN cdc.captured_columns c ON c.object_id = t.object_id \
+             JOIN sys.columns s ON s.object_id = t.source_object_id AND s.column_id = c.column_id WHERE t.source_object_id = OBJECT_ID({}) \
              ORDER BY t.create_date DESC, t.object_id, c.column_ordinal",
             literal(&self.server.sql(&table.name))
         ))?;
@@ -106,6 +112,24 @@ impl SqlServerLog {
         let mut found = Vec::from_iter(table.key.is_empty().then(|| {
             refuse("no-key", "it has no key, by which a change that its load had already is told".to_owned(), Mend::Key)
         }));
+        let own = format!("FROM sys.columns WHERE object_id = OBJECT_ID({})", literal(&self.server.sql(&table.name)));
+        if self.client.any(&format!("SELECT 1 {own} AND {IS_LARGE} AND EXISTS ({LIMITS_LARGE})"))? {
+            let reason = "once it is captured, the source refuses to write a large value of over `max text repl size`";
+            let lift = Mend::Statement("EXEC sp_configure 'max text repl size', -1; RECONFIGURE".to_owned());
+            found.push(refuse("source-setting", reason.to_owned(), lift));
+        }
+        let recoded: Vec<[String; 1]> = self.client.rows(&format!("SELECT name {own} AND {IS_RECODED}"))?;
+        for column in table
+            .columns
+            .iter()
+            .filter(|own| recoded.iter().any(|[name]| name.to_lowercase() == own.name.to_lowercase()))
+        {
+            let reason = format!(
+                "{} is not in the database's code page, into which its captured values are turned",
+                column.name
+            );
+            found.push(refuse("not-logged", reason, Mend::Reconstruct).or(Mend::SkipColumn(column.name.clone())));
+        }
         let Some(instance) = is_enabled.then(|| self.instance(table)).transpose()?.flatten() else {
             found.push(refuse("not-logged", "its changes are not captured".to_owned(), Mend::Statement(enable)));
             return Ok(found);
@@ -116,7 +140,9 @@ impl SqlServerLog {
                 let reason = format!("{name} is computed, and so is NULL in every captured change");
                 found.push(refuse("not-logged", reason, skip).or(Mend::Reconstruct));
             } else if !instance.columns.contains(&name.to_lowercase()) {
-                let again = format!("{enable}, @capture_instance = {}", literal(&format!("{}_2", instance.name)));
+                // Until a table is rebuilt, the default of a column that was added is captured as NULL.
+                let (own, instance) = (self.server.sql(&table.name), literal(&format!("{}_2", instance.name)));
+                let again = format!("ALTER TABLE {own} REBUILD; {enable}, @capture_instance = {instance}");
                 found.push(refuse("not-logged", format!("{name} is not captured"), Mend::Statement(again)).or(skip));
             }
         }
@@ -128,7 +154,10 @@ impl Log for SqlServerLog {
     fn obstacles(&mut self, tables: &[Table]) -> Result<Vec<Obstacle>> {
         let [catalog, is_enabled, sees_state, user] = self.client.row(SERVER)?;
         let grant = |right: &str| Mend::Statement(format!("GRANT {right} TO {}", self.server.dialect.quote(&user)));
-        let mut found = vec![Obstacle::note(None, "rows that ALTER TABLE ... SWITCH moves are not captured")];
+        let mut found = vec![Obstacle::note(
+            None,
+            "a captured table takes no TRUNCATE, and rows that ALTER TABLE ... SWITCH moves are not captured",
+        )];
         found.extend((sees_state == "0").then(|| {
             Obstacle::of_source(
                 "source-grant",

@@ -121,6 +121,14 @@ impl Queue {
             4 => (Kind::Update, self.before.take().filter(moves)),
             _ => return Err(unexpected()),
         };
+        let lacks_value = |(column, values): (&Column, &Vector)| !column.nullable && values.get(row).is_none();
+        if kind != Kind::Delete && self.table.columns.iter().zip(&self.page.columns).any(lacks_value) {
+            changes.stale.insert(
+                self.index,
+                "a change was captured without the value of a column that takes no NULL".to_owned(),
+            );
+            return Ok(());
+        }
         let images = changes.images(self.index, &self.table);
         old.iter().flatten().zip(&key).for_each(|(values, column)| images.old.columns[*column].push_from(values, 0));
         for (out, values) in images.new.columns.iter_mut().zip(&self.page.columns).filter(|_| kind != Kind::Delete) {

@@ -19,10 +19,17 @@ const REST: Duration = Duration::from_millis(200);
 /// Azure SQL Database runs it every 20 seconds.
 const JOB_PATIENCE: Duration = Duration::from_secs(120);
 
+/// Each queue's next change, with its index.
+type Heads = BinaryHeap<Reverse<(Place, usize)>>;
+
 enum Goal {
     None,
     /// The server's time, past which the capture job has yet to come.
-    Time(String, Instant),
+    Time {
+        time: String,
+        since: Instant,
+        has_scanned: bool,
+    },
     Lsn(Lsn),
 }
 
@@ -31,8 +38,8 @@ pub(super) struct SqlServerStream {
     queues: Vec<Queue>,
     position: String,
     reached: Lsn,
-    /// The open window's end, and each queue's next change in it.
-    window: Option<(Lsn, BinaryHeap<Reverse<(Place, usize)>>)>,
+    /// The open window's end, and what is left of it.
+    window: Option<(Lsn, Heads)>,
     goal: Goal,
 }
 
@@ -65,16 +72,21 @@ impl SqlServerStream {
         Ok(())
     }
 
-    /// The job has come past a time once a scan after it has found nothing, or has found a later commit.
+    /// The job has come past a time once it has found a later commit, or once a scan that began later has found nothing.
+    /// Empty scans share a row, which says only when the last one ended, so that takes two of them.
     fn watch_job(&mut self) -> Result<()> {
-        let Goal::Time(time, since) = &self.goal else { return Ok(()) };
-        let time = format!("CAST({} AS datetime)", literal(time));
-        let scans: Vec<[String; 1]> = self.client.rows(&format!(
-            "SELECT CASE WHEN end_time > {time} AND error_count = 0 AND (tran_count = 0 OR last_commit_time > {time}) THEN 1 ELSE 0 END \
-             FROM sys.dm_cdc_log_scan_sessions WHERE session_id > 0 AND (end_time IS NULL OR end_time > {time})"
+        let Goal::Time { time, since, has_scanned } = &mut self.goal else { return Ok(()) };
+        let at = format!("CAST({} AS datetime)", literal(time));
+        let scans: Vec<[String; 4]> = self.client.rows(&format!(
+            "SELECT CONVERT(varchar(23), end_time, 126), error_count, tran_count, CASE WHEN last_commit_time > {at} THEN 1 END \
+             FROM sys.dm_cdc_log_scan_sessions WHERE session_id > 0 AND (end_time IS NULL OR end_time > {at}) ORDER BY end_time"
         ))?;
-        if scans.iter().any(|[is_past]| is_past == "1") {
+        let ended = || scans.iter().filter(|[end, errors, ..]| !end.is_empty() && errors == "0");
+        let empty = ended().find(|[_, _, transactions, _]| transactions == "0");
+        if ended().any(|[.., is_later]| is_later == "1") || empty.is_some() && *has_scanned {
             self.goal = Goal::Lsn(latest(&mut self.client)?);
+        } else if let Some([end, ..]) = empty {
+            (*time, *has_scanned) = (end.clone(), true);
         } else if scans.is_empty() && since.elapsed() > JOB_PATIENCE {
             return Err(Error::failed("the capture job has not scanned the log for two minutes")
                 .with_help("start SQL Server Agent, and then: EXEC sys.sp_cdc_start_job"));
@@ -132,7 +144,7 @@ impl Stream for SqlServerStream {
 
     fn aim(&mut self, _is_last: bool) -> Result<()> {
         let [time] = self.client.row("SELECT CONVERT(varchar(23), GETDATE(), 126)")?;
-        self.goal = Goal::Time(time, Instant::now());
+        self.goal = Goal::Time { time, since: Instant::now(), has_scanned: false };
         Ok(())
     }
 
