@@ -23,14 +23,17 @@ ROWS = """
 BACKLOG = """
     DO $$ BEGIN FOR n IN 1..{1} LOOP
         FOR k IN 0..4 LOOP
-            UPDATE accounts SET balance = balance + k + 0.25, at = now() WHERE id = (SELECT 1 + floor(random() * {0})::int);
+            UPDATE accounts SET balance = balance + k + 0.25, at = now()
+                WHERE id = (SELECT 1 + floor(random() * {0})::int);
             {2}
             IF k < 4 THEN INSERT INTO entries VALUES (4 * n + k, n, k, md5(n::text)); {2} END IF;
         END LOOP;
         DELETE FROM entries WHERE id = -n;
         COMMIT;
     END LOOP; END $$"""
-FINGERPRINT = """SELECT (SELECT sum(hashtext(a::text)) FROM accounts a), (SELECT sum(hashtext(e::text)) FROM entries e)"""
+FINGERPRINT = (
+    """SELECT (SELECT sum(hashtext(a::text)) FROM accounts a), (SELECT sum(hashtext(e::text)) FROM entries e)"""
+)
 SHAPES = {"one change": "COMMIT;", "ten changes": ""}
 TOOLS = ["subscription", "collapse", "ordered"]
 
@@ -59,9 +62,9 @@ class Bench:
         run(self.target, "subscription", TABLES)
         link = f"CONNECTION '{self.source.url('source')}' PUBLICATION peer WITH (binary = true)"
         run(self.target, "subscription", f"CREATE SUBSCRIPTION peer {link}")
-        wait(lambda: not run(self.target, "subscription", "SELECT FROM pg_subscription_rel WHERE srsubstate <> 'r'"))
+        wait(lambda: not run(self.target, "subscription", "SELECT 1 FROM pg_subscription_rel WHERE srsubstate <> 'r'"))
         run(self.target, "subscription", "ALTER SUBSCRIPTION peer DISABLE")
-        wait(lambda: not run(self.target, "subscription", "SELECT FROM pg_stat_subscription WHERE pid IS NOT NULL"))
+        wait(lambda: not run(self.target, "subscription", "SELECT 1 FROM pg_stat_subscription WHERE pid IS NOT NULL"))
 
     def catch_up(self, tool: str, last: int) -> float:
         """The last change deletes the entry `-last`. The subscription's time starts once its worker has."""

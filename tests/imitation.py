@@ -47,13 +47,16 @@ class Imitation:
             CREATE TABLE imitated.tracked (name varchar(9), version bigint, id int);
             CREATE TABLE imitated.dm_cdc_log_scan_sessions (
                 session_id int, end_time datetime, error_count int, tran_count bigint, last_commit_time datetime);
-            INSERT INTO imitated.dm_cdc_log_scan_sessions VALUES (1, '2024-01-02', 0, 0, NULL), (2, '2024-01-03', 0, 0, NULL)""")
+            INSERT INTO imitated.dm_cdc_log_scan_sessions
+                VALUES (1, '2024-01-02', 0, 0, NULL), (2, '2024-01-03', 0, 0, NULL)""")
         if mode == "cdc":
             self.run("""
                 CREATE TABLE cdc.lsn_time_mapping (start_lsn binary(10), tran_end_time datetime);
                 CREATE TABLE cdc.change_tables (
-                    object_id int, source_object_id int, capture_instance sysname, start_lsn binary(10), create_date datetime);
-                CREATE TABLE cdc.captured_columns (object_id int, column_name sysname, column_ordinal int, column_id int)""")
+                    object_id int, source_object_id int, capture_instance sysname,
+                    start_lsn binary(10), create_date datetime);
+                CREATE TABLE cdc.captured_columns (
+                    object_id int, column_name sysname, column_ordinal int, column_id int)""")
         for number, table in enumerate(TABLES):
             self.run(f"CREATE TABLE {table} ({COLUMNS}{', rv rowversion' * (mode == 'rowversion')}, PRIMARY KEY (id))")
             self.track(number, table)
@@ -67,8 +70,10 @@ class Imitation:
             order = "[__$start_lsn] binary(10), [__$seqval] binary(10), [__$operation] int, [__$command_id] int"
             self.run(f"""
                 CREATE TABLE cdc.dbo_{table}_CT ({order}, {COLUMNS});
-                INSERT INTO cdc.change_tables VALUES ({number}, OBJECT_ID('{table}'), 'dbo_{table}', {literal(lsn(1))}, '2024-01-01');
-                INSERT INTO cdc.captured_columns VALUES ({number}, 'id', 1, 1), ({number}, 'v', 2, 2), ({number}, 's', 3, 3)""")
+                INSERT INTO cdc.change_tables
+                    VALUES ({number}, OBJECT_ID('{table}'), 'dbo_{table}', {literal(lsn(1))}, '2024-01-01');
+                INSERT INTO cdc.captured_columns
+                    VALUES ({number}, 'id', 1, 1), ({number}, 'v', 2, 2), ({number}, 's', 3, 3)""")
         elif self.mode == "tracking":
             self.run(f"""
                 INSERT INTO imitated.change_tracking_tables VALUES (OBJECT_ID('{table}'))
@@ -97,7 +102,9 @@ class Imitation:
                 statements.append(f"UPDATE {table} SET v = {row[1]}, s = {literal(row[2])} WHERE id = {old}")
             else:
                 statements += [f"DELETE FROM {table} WHERE id = {old}"] * bool(before)
-                statements += [f"INSERT INTO {table} (id, v, s) VALUES ({new}, {row[1]}, {literal(row[2])})"] if row else []
+                statements += (
+                    [f"INSERT INTO {table} (id, v, s) VALUES ({new}, {row[1]}, {literal(row[2])})"] if row else []
+                )
             for operation, image in zip([3, 4] if old == new else [1, 2], [before, row], strict=True):
                 if image and self.mode == "tracking":
                     statements.append(f"INSERT INTO imitated.tracked VALUES ('{table}', {self.version}, {image[0]})")
@@ -105,11 +112,16 @@ class Imitation:
                     # A large value that an update leaves is NULL in the row before it.
                     text = None if operation == 3 and image[2] == row[2] else image[2]
                     place = f"{literal(lsn(self.version * 256))}, {literal(lsn(command))}, {operation}, {command}"
-                    captured.append(f"INSERT INTO cdc.dbo_{table}_CT VALUES ({place}, {image[0]}, {image[1]}, {literal(text)})")
+                    captured.append(
+                        f"INSERT INTO cdc.dbo_{table}_CT VALUES ({place}, {image[0]}, {image[1]}, {literal(text)})"
+                    )
         statements.append(f"UPDATE imitated.state SET version = {self.version}")
         if self.mode == "cdc":
             time = f"DATEADD(second, {self.version}, '2023-01-01')"
-            self.uncaptured += [*captured, f"INSERT INTO cdc.lsn_time_mapping VALUES ({literal(lsn(self.version * 256))}, {time})"]
+            self.uncaptured += [
+                *captured,
+                f"INSERT INTO cdc.lsn_time_mapping VALUES ({literal(lsn(self.version * 256))}, {time})",
+            ]
         self.run("; ".join(statements))
 
     def work(self):

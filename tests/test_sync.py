@@ -91,7 +91,10 @@ def test_partitions_arrive_in_one_table_also_when_they_come_and_go(new):
         ("INSERT INTO t VALUES (2, 2), (11, 11); UPDATE t SET id = 12 WHERE id = 1", False),
         ("TRUNCATE high", True),
         ("ALTER TABLE t ATTACH PARTITION late FOR VALUES FROM (20) TO (30)", True),
-        ("ALTER TABLE t DETACH PARTITION late; UPDATE late SET v = 0; ALTER TABLE t ATTACH PARTITION late DEFAULT", True),
+        (
+            "ALTER TABLE t DETACH PARTITION late; UPDATE late SET v = 0; ALTER TABLE t ATTACH PARTITION late DEFAULT",
+            True,
+        ),
         ("DROP TABLE low", True),
         ("TRUNCATE t; INSERT INTO t VALUES (13, 13)", False),
     ]:
@@ -123,7 +126,11 @@ def test_a_transaction_that_is_open_while_a_table_is_added_is_not_lost(new, engi
     once(source, target, "--table", "t")
     (late := session(source)).cursor().execute("INSERT INTO u VALUES (4, 4)")
     sync = Running(source, target, "--once")
-    until(lambda: sync.process.poll() is not None or source.query(PUBLISHED if engine == "postgres" else "SELECT 0 LIMIT 0"))
+    until(
+        lambda: (
+            sync.process.poll() is not None or source.query(PUBLISHED if engine == "postgres" else "SELECT 0 LIMIT 0")
+        )
+    )
     late.cursor().execute("COMMIT")
     late.close()
     assert sync.process.wait(60) == 0, sync.said()
@@ -156,7 +163,7 @@ def test_a_running_sync_follows_changes_to_definitions(new, engine, to):
     retype = "ALTER v TYPE bigint" if engine == "postgres" else "MODIFY v bigint"
     rewrite = "ALTER v TYPE bigint USING -v" if engine == "postgres" else "DROP v, ADD v bigint DEFAULT 7"
     with running(source, target, "--drift", "widen") as sync:
-        source.run(f"CREATE INDEX by_v ON t (v); ALTER TABLE t ALTER v SET DEFAULT 1; UPDATE t SET v = 5")
+        source.run("CREATE INDEX by_v ON t (v); ALTER TABLE t ALTER v SET DEFAULT 1; UPDATE t SET v = 5")
         sync.until(lambda: target.rows() == source.rows())
         assert "again:" not in sync.said()
         for statement in [f"ALTER TABLE t {retype}; UPDATE t SET v = {2**40}", f"ALTER TABLE t {rewrite}"]:
@@ -196,7 +203,9 @@ def test_what_a_mysql_session_keeps_out_of_the_log_still_arrives(new, script):
 @pytest.mark.parametrize("to", ["mysql", "sqlite"])
 def test_changes_that_do_not_fit_are_set_aside_once(new, tmp_path, to, apply):
     source = new("postgres").create("t", {"id": "int", "v": "float8"}, [(1, 1), (2, 2)], key=["id"])
-    target = new(to).run(f"CREATE TABLE t (id int PRIMARY KEY, v {'double' if to == 'mysql' else 'REAL'} CHECK (v < 100))")
+    target = new(to).run(
+        f"CREATE TABLE t (id int PRIMARY KEY, v {'double' if to == 'mysql' else 'REAL'} CHECK (v < 100))"
+    )
     once(*(words := [source, target, "--apply", apply]))
     source.run("INSERT INTO t VALUES (3, 3), (4, 100), (5, 5)")
     assert "key:    id = 4" in fails(*words) and len(target.rows()) == 2
@@ -298,7 +307,10 @@ def test_a_slow_target_holds_up_no_other_and_loses_nothing(new, engine):
             sync.until(lambda: quick.rows() == source.rows())
     lock.close()
     assert len(slow.rows()) == 3
-    assert [it["changes"] for it in json.loads(intact("sync", source, slow, quick, "--once", "--format=json").stdout)["targets"]] == [3, 0]
+    assert [
+        it["changes"]
+        for it in json.loads(intact("sync", source, slow, quick, "--once", "--format=json").stdout)["targets"]
+    ] == [3, 0]
     assert slow.rows() == source.rows()
 
 
@@ -346,7 +358,11 @@ def test_verify_beside_a_running_sync_tells_lag_from_damage(new):
         assert "a sync is writing" in intact("verify", source, target, "--repair", code=1).stderr
         verifier = Running(source, target, "--format", "json", name="verify")
         waits = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'SET tcp_keepalives%' AND datname = current_database()"
-        verifier.until(lambda: target.query(f"{waits} AND backend_start < now() - interval '1 s' AND state_change > now() - interval '0.2 s'"))
+        verifier.until(
+            lambda: target.query(
+                f"{waits} AND backend_start < now() - interval '1 s' AND state_change > now() - interval '0.2 s'"
+            )
+        )
         source.run("UPDATE t SET v = 0 WHERE id = 2")
         sync.stdin.write("\n")
         sync.stdin.flush()
@@ -362,8 +378,11 @@ def test_verify_beside_a_running_sync_tells_lag_from_damage(new):
 
 @pytest.mark.parametrize(("engine", "to"), ACROSS)
 def test_sequences_are_brought_up_to_date_at_cut_over(new, engine, to):
-    source = new(engine).run("CREATE TABLE t (id serial PRIMARY KEY, v int)" if engine == "postgres" else
-        "CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, v int)")
+    source = new(engine).run(
+        "CREATE TABLE t (id serial PRIMARY KEY, v int)"
+        if engine == "postgres"
+        else "CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, v int)"
+    )
     once(*(words := [source, target := new(to), "--with", "identity"]))
     source.run("INSERT INTO t (v) VALUES (1), (2), (3); DELETE FROM t WHERE v = 3")
     assert len(once(*words, "--apply", "collapse", "--sequences")["sequences"]) == 1

@@ -163,7 +163,11 @@ def test_a_restored_source_is_noticed_even_once_it_has_written_past_the_position
 
 @pytest.mark.parametrize("has_gtids", [False, True])
 def test_mysql_goes_on_by_gtid_where_its_file_is_gone_or_the_server_is_another(new, has_gtids):
-    gtids = [f"loose-gtid-mode={'ON' if has_gtids else 'OFF'}", "loose-enforce-gtid-consistency=ON", "loose-innodb-native-foreign-keys=ON"]
+    gtids = [
+        f"loose-gtid-mode={'ON' if has_gtids else 'OFF'}",
+        "loose-enforce-gtid-consistency=ON",
+        "loose-innodb-native-foreign-keys=ON",
+    ]
     with servers.MySql([*servers.MySql.LOGGED, *gtids]) as server:
         source, target = numbers(MySqlStore(server, "db", local_infile=True)), new("sqlite")
 

@@ -70,7 +70,9 @@ def test_what_cannot_be_polled_or_compared_is_refused(new):
     assert "two rows with the key n = 1" in fails(source, target, *COMPARE, "--key=u.n")
 
 
-@pytest.mark.parametrize(("engine", "to"), list(zip([*DATABASES, "parquet"], [*DATABASES[1:], "postgres", "sqlite"], strict=True)))
+@pytest.mark.parametrize(
+    ("engine", "to"), list(zip([*DATABASES, "parquet"], [*DATABASES[1:], "postgres", "sqlite"], strict=True))
+)
 def test_reconstruction_brings_every_type_and_then_finds_nothing(new, engine, to):
     source, target = filled(new(engine)), new(to)
     assert once(source, target, *COMPARE)["changes"] == 300
@@ -109,7 +111,9 @@ def test_reconstruction_follows_a_query_and_a_file(new, tmp_path):
 @pytest.mark.parametrize("capture", [POLL, COMPARE])
 @pytest.mark.parametrize("to", DATABASES)
 def test_rows_may_trade_a_unique_value_between_rounds(new, to, capture):
-    source = new("postgres").create("t", {"id": "int", "v": "int UNIQUE", "at": "int"}, [(1, 1, 1), (2, 2, 1)], key=["id"])
+    source = new("postgres").create(
+        "t", {"id": "int", "v": "int UNIQUE", "at": "int"}, [(1, 1, 1), (2, 2, 1)], key=["id"]
+    )
     once(*(words := [source, target := new(to), *capture, "--with", "indexes"]))
     source.run("UPDATE t SET v = -v; UPDATE t SET v = 3 + v, at = 2")
     once(*words)

@@ -38,7 +38,9 @@ def test_a_workload_arrives_by_each_of_sql_servers_own_ways(new, mode):
                 killed("changes-written", "sync", *words, "--once")
             once(*words, "--apply", APPLY[number % 2])
             for table in TABLES:
-                assert sorted(target.rows(table)) == sorted((id, Decimal(v), s) for id, v, s in source.rows[table].values())
+                assert sorted(target.rows(table)) == sorted(
+                    (id, Decimal(v), s) for id, v, s in source.rows[table].values()
+                )
         source.work()
         source.capture()
         source.lose_history()
@@ -73,7 +75,9 @@ def test_reconstruction_keeps_a_variants_base_type(new):
     for ty in ["int", "smallint", "nvarchar(5)"]:
         source.run(f"DELETE FROM t; INSERT INTO t VALUES (1, CAST(7 AS {ty}))")
         assert once(source, target, "--capture=reconstruction")["changes"] == 1
-        assert target.query("SELECT CAST(SQL_VARIANT_PROPERTY(v, 'BaseType') AS varchar(20)) FROM t") == [(ty.split("(")[0],)]
+        assert target.query("SELECT CAST(SQL_VARIANT_PROPERTY(v, 'BaseType') AS varchar(20)) FROM t") == [
+            (ty.split("(")[0],)
+        ]
 
 
 @pytest.mark.logged
@@ -86,8 +90,10 @@ def test_sql_server_takes_changes(new, apply):
     once(*(words := [source, target, "--apply", apply, "--with=identity"]))
     source.run("""
         UPDATE t SET id = 0 WHERE id = 1; DELETE FROM t WHERE id > 7; UPDATE t SET v = -v;
-        INSERT INTO k (s) VALUES (repeat('é', 9000)), (''), (NULL); UPDATE k SET at = '2024-01-01'; UPDATE k SET id = 7 WHERE id = 2;
-        INSERT INTO n VALUES (1, 'a'), (1, 'a'), (1, 'A'), (NULL, NULL); DELETE FROM n WHERE ctid IN ('(0,1)', '(0,4)')""")
+        INSERT INTO k (s) VALUES (repeat('é', 9000)), (''), (NULL); UPDATE k SET at = '2024-01-01';
+        UPDATE k SET id = 7 WHERE id = 2;
+        INSERT INTO n VALUES (1, 'a'), (1, 'a'), (1, 'A'), (NULL, NULL);
+        DELETE FROM n WHERE ctid IN ('(0,1)', '(0,4)')""")
     once(*words, "--sequences")
     for table in "tkn":
         assert_same(source, target, table)

@@ -78,7 +78,9 @@ def test_a_workload_arrives_through_kills_and_restarts(new, engine, to, capture,
 
 
 BOUNDARIES = ["claimed", "part-committed", "table-renamed", "table-finished", "loaded", "reported", "clearing"]
-STOPS = [(name, 1) for name in BOUNDARIES] + [(f"changes-{it}", n) for it in ["written", "committed"] for n in [1, 3, 4]]
+STOPS = [(name, 1) for name in BOUNDARIES] + [
+    (f"changes-{it}", n) for it in ["written", "committed"] for n in [1, 3, 4]
+]
 
 
 @pytest.mark.parametrize(("engine", "to"), ROUTES[:3])

@@ -105,13 +105,18 @@ def test_mysql_types_that_the_log_stores_in_a_way_of_its_own_are_spelled_as_a_co
         cases |= {"inet6": ["'::'", "'2001:db8::'", "'::ffff:192.0.2.1'"], "inet4": ["'10.0.0.0'"]}
     else:
         doubles = [struct.unpack("d", random.randbytes(8))[0] for _ in range(200)]
-        doubles += [sign * digits * 10.0**power for sign in (1, -1) for digits in (0, 1, 1.25, 1 / 3) for power in range(-20, 21)]
+        doubles += [
+            sign * digits * 10.0**power
+            for sign in (1, -1)
+            for digits in (0, 1, 1.25, 1 / 3)
+            for power in range(-20, 21)
+        ]
         opaque = ["1.50", "-0.000", "DATE '2020-01-02'", "TIME '-100:00:00.5'", "TIMESTAMP '2020-01-02 03:04:05'"]
         opaque += ["x'00ff'", "REPEAT(x'ab', 200)", "b'101'", "CHAR(1, 8, 31, 127, 34, 47, 92 USING utf8mb4)"]
         cases["json"] = [
             f"'{json.dumps([double for double in doubles if abs(double) < float('inf')])}'",
             f"JSON_ARRAY({', '.join(opaque)})",
-            f"JSON_OBJECT('big', REPEAT('x', 70000), 'n', JSON_ARRAY(70000, -70000, 4294967295, true), '', '{{}}')",
+            "JSON_OBJECT('big', REPEAT('x', 70000), 'n', JSON_ARRAY(70000, -70000, 4294967295, true), '', '{}')",
         ]
     source.run("SET sql_mode = ''")
     for n, ty in enumerate(cases):
@@ -131,7 +136,9 @@ def test_mysql_types_that_the_log_stores_in_a_way_of_its_own_are_spelled_as_a_co
 def test_each_hard_table_that_a_copy_carries_also_arrives_as_inserts_and_updates(new, engine, to):
     source = new(engine).run((Path(os.environ["INTACT_CASES"]) / f"{engine}.sql").read_text())
     copy, target, everything = new(to), new(to), source.tables()
-    carried = [table for table in everything if not intact("copy", source, copy, "--table", table, code=(0, 1, 3)).returncode]
+    carried = [
+        table for table in everything if not intact("copy", source, copy, "--table", table, code=(0, 1, 3)).returncode
+    ]
     assert len(carried) > 0.8 * len(everything)
     for table in carried:
         empty(source, table)

@@ -45,7 +45,9 @@ class Workload:
         account, other, amount = random.randrange(ACCOUNTS), random.randrange(ACCOUNTS), random.randrange(999)
         n, touch = random.randrange(4000), f"at = {self.now}"
         pair = f"code IN ({account}, {other})"
-        change = f"CASE WHEN code = {account} THEN {amount} ELSE 0 END - CASE WHEN code = {other} THEN {amount} ELSE 0 END"
+        change = (
+            f"CASE WHEN code = {account} THEN {amount} ELSE 0 END - CASE WHEN code = {other} THEN {amount} ELSE 0 END"
+        )
         choices = [
             [(f"UPDATE accounts SET balance = balance + {change}, {touch} WHERE {pair}",)],
             [
@@ -64,7 +66,12 @@ class Workload:
             ]
         if self.capture == "native-cdc":
             choices += [
-                [("INSERT INTO events VALUES (%s, %s)", [random.choice([None, 1, 2]), random.choice([None, "a", "A"])])],
+                [
+                    (
+                        "INSERT INTO events VALUES (%s, %s)",
+                        [random.choice([None, 1, 2]), random.choice([None, "a", "A"])],
+                    )
+                ],
                 [(f"UPDATE events SET kind = {n % 3} WHERE kind = {amount % 9}",)],
                 [(f"DELETE FROM events WHERE kind = {amount % 30}",)],
             ]
