@@ -1,5 +1,7 @@
 """Polling and reconstruction."""
 
+import threading
+
 import pytest
 
 from command import intact, killed
@@ -125,4 +127,26 @@ def test_a_row_that_a_repair_has_brought_is_removed_with_the_sources(new):
     once(source, target, *COMPARE)
     intact("verify", source.run("INSERT INTO t VALUES (4, 4)"), target, "--repair")
     once(source.run("DELETE FROM t WHERE id = 4"), target, *COMPARE)
+    assert target.rows() == source.rows()
+
+
+@pytest.mark.parametrize("odd", ["🦀".encode(), b"\xff\xfe"])
+@pytest.mark.parametrize("flags", [["--capture=native-cdc"], ["--capture=polling", "--cursor=t.v"]])
+def test_others_statements_that_mysqls_own_lists_cannot_spell_stop_nothing(new, flags, odd):
+    source, target, stopped = numbers(numbers(new("mysql")), table="u"), new("mysql"), threading.Event()
+
+    def write():
+        with source.server.connect(source.name) as connection:
+            while not stopped.is_set():
+                connection.query(b"UPDATE u SET v = length(_binary'" + odd + b"') WHERE id = 1 AND sleep(0.3) = 0")
+
+    (writer := threading.Thread(target=write)).start()
+    try:
+        killed("part-committed", "sync", *(words := [source, target, "--table=t", *flags]), "--once")
+        once(*words)
+        source.run("UPDATE t SET v = 9")
+        once(*words)
+    finally:
+        stopped.set()
+        writer.join()
     assert target.rows() == source.rows()

@@ -12,6 +12,7 @@ mod load;
 mod login;
 mod probe;
 mod replay;
+mod sessions;
 mod settings;
 mod source;
 mod structure;

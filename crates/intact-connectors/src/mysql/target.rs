@@ -18,6 +18,8 @@ use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, TargetOptions, WriteError};
 use crate::{Cancel, journal};
 
+/// Well within what a server takes in one `UNION`.
+const SESSIONS_AT_ONCE: usize = 200;
 /// Strict, but for the dates that a MySQL source can hold; and a zero in an `AUTO_INCREMENT` column stays a zero.
 const SESSION: &str = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', unique_checks = 1";
 
@@ -185,12 +187,16 @@ impl SqlEngine for MySqlTarget {
 
     /// A killed session may still finish its statement, so this waits until it is gone.
     fn silence(&self, client: &mut Client, run: i64, keeper: bool) -> Result<()> {
-        let sessions = format!(
-            "SELECT ID FROM information_schema.PROCESSLIST WHERE ID <> CONNECTION_ID() AND (ID = \
-             IS_USED_LOCK(CONCAT('{OWN_PREFIX}{run}_', ID)) OR {keeper} AND ID = IS_USED_LOCK('{OWN_PREFIX}{run}'))"
-        );
         let are_gone = || {
-            let left = client.rows(&sessions)?;
+            let (others, mut left) = (super::sessions::others(client)?, Vec::new());
+            for some in others.chunks(SESSIONS_AT_ONCE) {
+                let ids =
+                    Vec::from_iter(some.iter().map(|other| format!("SELECT {} AS id", other.id))).join(" UNION ALL ");
+                left.extend(client.rows(&format!(
+                    "SELECT id FROM ({ids}) s WHERE id = IS_USED_LOCK(CONCAT('{OWN_PREFIX}{run}_', id)) \
+                     OR {keeper} AND id = IS_USED_LOCK('{OWN_PREFIX}{run}')"
+                ))?);
+            }
             left.iter().for_each(|[id]| _ = client.execute(&format!("KILL {id}")));
             Ok(left.is_empty())
         };

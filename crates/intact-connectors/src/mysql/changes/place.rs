@@ -7,14 +7,20 @@ use intact_core::{Cause, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::super::client::Client;
+use super::super::sessions;
 use super::gtids::{Gtid, Gtids};
 use crate::sql::{Connection, Row};
 use crate::{Cancel, journal};
 
 /// A flush holds up everyone at a table until the statements on it have ended, even once it has itself given up. So it
 /// waits for those that have run for a while, and for another load of ours.
-const LONG_STATEMENTS: &str = "SELECT 1 FROM information_schema.PROCESSLIST WHERE ID <> CONNECTION_ID() AND INFO IS NOT NULL \
-    AND (COMMAND IN ('Query', 'Execute') AND TIME > 1 OR COMMAND = 'Execute' AND USER = SUBSTRING_INDEX(USER(), '@', 1) AND INFO LIKE 'SELECT `%')";
+fn has_long_statement(client: &mut Client) -> Result<bool> {
+    let [user] = client.row("SELECT SUBSTRING_INDEX(USER(), '@', 1)")?;
+    Ok(sessions::others(client)?.iter().filter(|other| !other.statement.is_empty()).any(|other| {
+        let is_load = other.command == "Execute" && other.user == user && other.statement.starts_with("SELECT `");
+        is_load || ["Query", "Execute"].contains(&other.command.as_str()) && other.seconds > 1
+    }))
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::mysql) struct Place {
@@ -61,7 +67,7 @@ impl Place {
         work: impl FnOnce() -> Result<()>,
     ) -> Result<Self> {
         // The client itself fails once the run is stopped.
-        if !journal::within(Duration::from_secs(60), &Cancel::default(), || Ok(!client.any(LONG_STATEMENTS)?))? {
+        if !journal::within(Duration::from_secs(60), &Cancel::default(), || Ok(!has_long_statement(client)?))? {
             let error =
                 Error::failed("for a minute, some long statement has kept a load from finding its place in the log");
             return Err(error.with_help("SHOW PROCESSLIST lists them").because(Cause::Passing));
