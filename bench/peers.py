@@ -53,6 +53,27 @@ def apitap(source: str, target: str, tables: list[str]) -> None:
         apitap.transfer(source, target, table=tables[0] if tables else "lineitem")
 
 
+def kafka_loop(source: str, target: str) -> None:
+    import json
+
+    import confluent_kafka
+    import psycopg
+    from psycopg.rows import dict_row
+
+    settings = {"enable.idempotence": True, "compression.type": "lz4", "linger.ms": 50}
+    producer = confluent_kafka.Producer({"bootstrap.servers": target, **settings})
+    encode = json.JSONEncoder(default=str, separators=(",", ":")).encode
+    with psycopg.connect(source) as connection, connection.cursor("rows", binary=True, row_factory=dict_row) as cursor:
+        cursor.execute(QUERY)
+        while rows := cursor.fetchmany(10_000):
+            for row in rows:
+                producer.produce("lineitem", encode({"after": row, "op": "r"}), encode({"l_id": row["l_id"]}))
+            producer.poll(0)
+            while len(producer) > 50_000:
+                producer.poll(0.01)
+    producer.flush()
+
+
 def mssql_python(source: str, target: str) -> None:
     import mssql_python
     import pyarrow.parquet
@@ -98,4 +119,5 @@ if __name__ == "__main__":
     elif name in ("adbc", "apitap"):
         {"adbc": adbc, "apitap": apitap}[name](source, target, tables)
     else:
-        {"adbc-csv": adbc_csv, "mssql-python": mssql_python, "python-tds": python_tds}[name](source, target)
+        others = {"adbc-csv": adbc_csv, "kafka-loop": kafka_loop, "mssql-python": mssql_python, "python-tds": python_tds}
+        others[name](source, target)

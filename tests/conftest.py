@@ -3,9 +3,12 @@ import itertools
 import pytest
 import trustme
 
+import brokers
 import servers
 from sqlserver import SqlServerStore
 from stores import MySqlStore, ParquetStore, PostgresStore, SqliteStore
+from streams import KafkaStore, PubSub, PubSubStore
+from zone import ZoneStore
 
 NUMBERS = itertools.count()
 # Settings that would change values if a session did not override them.
@@ -38,6 +41,18 @@ def logged_mysql_server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def kafka_server():
+    with brokers.Kafka() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pubsub_server():
+    with PubSub() as server:
+        yield server
+
+
 @pytest.fixture
 def new(request, tmp_path):
     """Makes an empty store of an engine. `mysql-inserts` is MySQL with LOAD DATA LOCAL off.
@@ -54,6 +69,11 @@ def new(request, tmp_path):
             store = MySqlStore(request.getfixturevalue(f"{kind}mysql_server"), name, local_infile=engine == "mysql")
         elif engine == "sqlserver":
             store = SqlServerStore(name)
+        elif engine in ("kafka", "pubsub"):
+            stream = KafkaStore if engine == "kafka" else PubSubStore
+            store = stream(request.getfixturevalue(f"{engine}_server"), name, tmp_path / "state")
+        elif engine == "fabric-mirror":
+            store = ZoneStore(tmp_path / name)
         else:
             store = SqliteStore(tmp_path / f"{name}.db") if engine == "sqlite" else ParquetStore(tmp_path / name)
         made.append(store)

@@ -86,6 +86,8 @@ pub enum Format {
     Json,
     /// For `plan`: the DDL, with each finding as a comment
     Sql,
+    /// For `plan`: the JSON Schema of each table's messages
+    JsonSchema,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -287,7 +289,7 @@ pub struct Options {
     /// For polling: the column that rises with every write to its table; repeatable
     #[arg(long, value_name = "TABLE.COLUMN", help_heading = "Changes")]
     cursor: Vec<String>,
-    /// From one round to the next [default: 1s for polling, 10s for reconstruction]
+    /// From one round to the next [default: 1s for polling, 10s for reconstruction, 5s from a log to a landing zone]
     #[arg(long, value_name = "TIME", value_parser = intact::parse_interval, help_heading = "Changes")]
     interval: Option<Duration>,
     /// For `sync`: catch up and exit

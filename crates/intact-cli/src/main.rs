@@ -81,6 +81,7 @@ fn execute(command: &Command) -> Result<ExitCode> {
     };
     let own_flags = [
         (matches!(options.format, Format::Sql), "--format sql", "plan"),
+        (matches!(options.format, Format::JsonSchema), "--format json-schema", "plan"),
         (options.scan, "--scan", "plan"),
         (options.verify, "--verify", "copy"),
         (options.repair, "--repair", "verify"),
@@ -132,11 +133,11 @@ fn report_plan(options: &Options, plan: &Plan) -> Result<()> {
 fn plan(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitCode> {
     let run = Run::open(pipeline, cancel)?;
     let show = |plan: &Plan| {
-        if let Format::Sql = options.format {
-            print(&plan.to_sql()?)?
-        } else {
-            report_plan(options, plan)?
-        }
+        match options.format {
+            Format::Sql => print(&plan.to_sql()?),
+            Format::JsonSchema => print_json(&plan.to_json_schemas()?),
+            _ => report_plan(options, plan),
+        }?;
         Ok(if plan.is_runnable() { ExitCode::SUCCESS } else { REFUSED.into() })
     };
     if options.scan {
@@ -174,6 +175,7 @@ fn copy(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitC
     if options.verify && pipeline.source.ends_with(":-") {
         return Err(Error::usage("standard input cannot be read again to verify it").with_help("save it to a file"));
     }
+    options.verify.then(|| Verifier::check_targets(pipeline)).transpose()?;
     let display = progress::Display::default();
     open(options, pipeline, cancel, true)?.copy_then(&|event| display.show(event), |summary| {
         // The shard that puts the tables in place verifies all of them.
@@ -209,7 +211,7 @@ fn exit_code(verification: &Verification) -> ExitCode {
 fn report(options: &Options, result: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<()> {
     match options.format {
         Format::Text | Format::Sql => print(&output::printable(&text())),
-        Format::Json => print_json(result),
+        Format::Json | Format::JsonSchema => print_json(result),
     }
 }
 

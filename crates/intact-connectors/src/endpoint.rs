@@ -16,7 +16,9 @@ pub(crate) trait Connector {
     /// Where it is, without any password.
     fn label(&self) -> String;
 
-    fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>>;
+    fn source(&self, _cancel: &Cancel) -> Result<Box<dyn Source>> {
+        Err(Error::usage(format!("{} can only be a target", self.label())))
+    }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>>;
 
@@ -68,6 +70,12 @@ impl Endpoint {
             Engine::Sqlite => Box::new(crate::sqlite::Database::new(location)),
             #[cfg(feature = "parquet")]
             Engine::Parquet => Box::new(crate::parquet::Location::new(location)),
+            #[cfg(feature = "fabric-mirror")]
+            Engine::FabricMirror => Box::new(crate::parquet::mirror::Zone::parse(location)?),
+            #[cfg(feature = "kafka")]
+            Engine::Kafka => Box::new(crate::kafka::Settings::parse(location)?),
+            #[cfg(feature = "pubsub")]
+            Engine::Pubsub => Box::new(crate::pubsub::Settings::parse(location)?),
             _ if engine.is_text_file() => {
                 Box::new(crate::text::Location { engine, path: location.into(), format: format.clone(), tables })
             }
@@ -144,6 +152,9 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         ("mysql" | "mariadb", Some(url), _) => Some((Engine::Mysql, url)),
         ("sqlserver" | "mssql", Some(url), _) => Some((Engine::SqlServer, url)),
         _ if is_connection_string(text) => Some((Engine::SqlServer, text)),
+        ("kafka", Some(url), _) => Some((Engine::Kafka, url)),
+        ("pubsub", Some(url), _) => Some((Engine::Pubsub, url)),
+        ("fabric-mirror", path, _) => Some((Engine::FabricMirror, path.unwrap_or(rest))),
         ("sqlite", path, _) => Some((Engine::Sqlite, path.unwrap_or(rest))),
         ("parquet", path, _) => Some((Engine::Parquet, path.unwrap_or(rest))),
         ("csv", path, _) => Some((Engine::Csv, path.unwrap_or(rest))),
@@ -169,7 +180,8 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         };
         Error::usage(format!("`{shown}` is not a source or target that Intact knows")).with_help(
             "use postgres://USER@HOST/DATABASE, the same with mysql:// or sqlserver://, sqlite:FILE, or parquet:PATH, csv:PATH, \
-             json:PATH or jsonl:PATH, with - for standard input; \
+             json:PATH or jsonl:PATH, with - for standard input; a target may also be kafka://HOST:PORT, \
+             pubsub://PROJECT or fabric-mirror:FOLDER; \
              a script, or a folder of them, needs --dialect; \
              an engine's name alone is a target for `plan` only",
         )

@@ -9,6 +9,8 @@ mod export;
 mod files;
 pub mod follow;
 pub mod journal;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod mapped;
 #[cfg(feature = "mysql")]
 mod mysql;
@@ -17,6 +19,8 @@ mod parquet;
 pub mod piles;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "pubsub")]
+mod pubsub;
 mod script;
 pub mod source;
 mod split;
@@ -26,11 +30,13 @@ mod sql;
 mod sqlite;
 #[cfg(feature = "sqlserver")]
 mod sqlserver;
+#[cfg(any(feature = "kafka", feature = "pubsub"))]
+mod stream;
 pub mod target;
 mod text;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 mod tls;
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "kafka", feature = "pubsub"))]
 mod url;
 
 pub use cancel::Cancel;

@@ -1,6 +1,6 @@
 //! The parts of a database URL. Unlike a web URL, it may name several hosts, or none.
 
-use intact_core::{Error, Result, nearest};
+use intact_core::{Error, Result};
 use percent_encoding::percent_decode_str;
 
 /// The settings in `user:password@host:port,host:port/database?name=value`, in order, under libpq's names.
@@ -40,16 +40,17 @@ fn malformed(why: &str) -> Error {
         .with_help("the form is SCHEME://USER:PASSWORD@HOST:PORT/DATABASE; in a password write / as %2F and ? as %3F")
 }
 
+#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "pubsub"))]
 pub(crate) fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     let error = Error::usage(format!("the database URL has the unknown parameter `{name}`"));
-    match nearest(name, known) {
+    match intact_core::nearest(name, known) {
         Some(known) => error.with_help(format!("did you mean `{known}`?")),
         None => error,
     }
 }
 
 /// An error with each of its causes.
-#[cfg(any(feature = "postgres", feature = "sqlserver"))]
+#[cfg(any(feature = "postgres", feature = "sqlserver", feature = "pubsub"))]
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     causes

@@ -273,12 +273,15 @@ impl Attempt {
             record.is_placed || is_no_fault_of_the_rows || (is_large && !spoiled.contains(&record.head.target))
         };
         let ended: Vec<_> = self.targets.iter().map(|target| target.end(&keep)).collect();
-        let names = |is_placed: bool| {
-            let kept = ended.iter().flatten().flatten().filter(|record| record.is_placed == is_placed);
-            kept.map(|record| record.head.target.to_string()).reduce(|all, one| format!("{all}, {one}"))
-        };
-        let mut lines = Vec::from_iter(names(true).map(|names| format!("these are whole and stay: {names}")));
-        lines.extend(names(false).map(|names| format!("rows are staged for: {names}")));
+        const STANDINGS: [&str; 3] =
+            ["these are whole and stay", "rows are staged for", "any rows that were sent stay in"];
+        let standing =
+            |record: &Record| if record.is_placed { 0 } else { 1 + usize::from(record.head.sending.is_some()) };
+        let mut lines = Vec::from_iter(STANDINGS.iter().enumerate().filter_map(|(index, words)| {
+            let kept = ended.iter().flatten().flatten().filter(|record| standing(record) == index);
+            let names = kept.map(|record| record.head.target.to_string()).reduce(|all, one| format!("{all}, {one}"));
+            names.map(|names| format!("{words}: {names}"))
+        }));
         let placed = ended.iter().flatten().flatten().filter(|record| record.is_placed);
         let files = placed.filter_map(|record| Some((&record.head.target, piles::file(record, &record.tally())?)));
         lines.extend(files.map(|(table, file)| format!("rows of {table} are set aside in {}", file.display())));

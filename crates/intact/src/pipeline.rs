@@ -65,7 +65,8 @@ pub struct Pipeline {
     pub apply: Apply,
     /// For polling: selectors of the columns that rise with every write, one for each table.
     pub cursors: Vec<String>,
-    /// From one round of polling or reconstruction to the next; by default 1 and 10 seconds.
+    /// From one round of polling or reconstruction to the next; by default 1 and 10 seconds. From a log to a landing
+    /// zone, it is the time between files; by default 5 seconds.
     pub interval: Option<Duration>,
     /// How many tables or ranges are copied at once; by default one for each core, up to 8.
     pub jobs: Option<usize>,

@@ -29,6 +29,9 @@ impl Pact {
             [to] if to.target.keeps_order() => {
                 return unfit("a text file has one writer", "copy to Parquet, or without --shard");
             }
+            [to] if to.target.dialect().engine().is_one_way() => {
+                return unfit("a stream or a landing zone has one writer", "copy without --shard");
+            }
             [_] => {}
             _ => return unfit("it has several targets", "run a set of shards for each"),
         }

@@ -1,8 +1,8 @@
 //! The list of the whole files that runs have put in a folder.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use intact_core::{Error, Result};
@@ -58,10 +58,6 @@ impl Manifest {
         self.files.retain(|name, _| folder.join(name).exists());
         let (path, temporary) = (folder.join(NAME), folder.join(format!(".{NAME}")));
         let text = serde_json::to_string_pretty(&self).map_err(Error::failed)? + "\n";
-        let mut file = File::create(&temporary).map_err(at(&path))?;
-        file.write_all(text.as_bytes())
-            .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&temporary, &path))
-            .map_err(at(&path))
+        super::rewrite(&path, &temporary, &text)
     }
 }

@@ -5,12 +5,16 @@ mod shelf;
 mod store;
 
 use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use intact_core::{Cause, Error, Result};
 #[cfg(feature = "parquet")]
 pub(crate) use manifest::read_versioned;
+#[cfg(any(feature = "fabric-mirror", feature = "kafka", feature = "pubsub"))]
+pub(crate) use shelf::in_folder;
 pub(crate) use shelf::{Shelf, Temporary, sync_folder};
 
 /// A file's length and time, by which a change to it shows.
@@ -49,6 +53,14 @@ pub(crate) fn add_table(
         Err(Error::failed(format!("{} and {} would be the same table", other.display(), path.display()))
             .with_help("move or rename one of them"))
     })
+}
+
+/// Gives a file other contents, all at once and for good. The caller holds its folder's lock.
+pub(crate) fn rewrite(path: &Path, temporary: &Path, text: &str) -> Result<()> {
+    let mut file = File::create(temporary).map_err(at(path))?;
+    let written = file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
+    written.and_then(|()| fs::rename(temporary, path)).map_err(at(path))?;
+    path.parent().map_or(Ok(()), sync_folder)
 }
 
 pub(crate) fn changed(path: &Path) -> Error {

@@ -20,11 +20,13 @@ pub(crate) struct Shelf {
     pub folder: PathBuf,
     /// Set when the target is one file and not a folder.
     pub single: Option<PathBuf>,
+    /// What is in place is then someone else's to move, so it is not listed.
+    pub hands_over: bool,
     pub(super) run: RunId,
     /// The run's journal, with the length of its whole lines.
     pub(super) journal: Mutex<Option<(File, u64)>>,
-    /// Whether the parts of a file that is not yet whole can be used.
-    pub(super) look_at_parts: fn(&Self, &Record) -> Sight,
+    /// Whether the parts of a file that is not yet whole can be used; or what was handed over is still there.
+    pub(super) look: fn(&Self, &Record) -> Sight,
     cancel: Cancel,
     /// By table, as the run found or made them.
     records: OnceLock<HashMap<TableName, Record>>,
@@ -49,20 +51,21 @@ pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
 }
 
 /// Keeps other runs from publishing in the folder meanwhile, on systems that can open one.
-fn in_folder(folder: &Path, change: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn in_folder<T>(folder: &Path, change: impl FnOnce() -> Result<T>) -> Result<T> {
     let _lock = File::open(folder).inspect(|handle| _ = handle.lock());
     change()
 }
 
 impl Shelf {
-    pub fn new(path: &Path, is_file: bool, look_at_parts: fn(&Self, &Record) -> Sight, cancel: &Cancel) -> Self {
+    pub fn new(path: &Path, is_file: bool, look: fn(&Self, &Record) -> Sight, cancel: &Cancel) -> Self {
         let parent = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
         Self {
             folder: if is_file { parent } else { path }.to_owned(),
             single: is_file.then(|| path.to_owned()),
+            hands_over: false,
             run: RunId::new(),
             journal: Mutex::default(),
-            look_at_parts,
+            look,
             cancel: cancel.clone(),
             records: OnceLock::new(),
             seen: Mutex::default(),
@@ -125,7 +128,7 @@ impl Shelf {
 
     fn list(&self, SealedFile { path, rows, .. }: &SealedFile) {
         let bytes = stamp(&self.folder.join(path)).map_or(0, |(bytes, _)| bytes);
-        self.published.lock().insert(path.clone(), Listed { rows: *rows, bytes });
+        self.published.lock().extend((!self.hands_over).then(|| (path.clone(), Listed { rows: *rows, bytes })));
     }
 
     pub(super) fn note(&self, entries: &[Entry], syncs: bool) -> Result<()> {
@@ -148,21 +151,35 @@ impl Shelf {
         self.note(&[done.entry(&file.stage, part)], file.has_parts)
     }
 
+    /// Records a part, or with `None` the whole table, as sent.
+    #[cfg(any(feature = "kafka", feature = "pubsub"))]
+    pub fn note_sent(&self, load: &Load, part: Option<(usize, &Done)>) -> Result<()> {
+        let stage = &self.record(load)?.stage;
+        boundary(if part.is_some() { "part-written" } else { "rows-moved" });
+        self.note(&[part.map_or_else(|| Seal::default().entry(stage), |(part, done)| done.entry(stage, part))], true)
+    }
+
+    /// Records that a file is whole and synced, and so is in place once its temporary name is gone.
+    pub fn seal(&self, Temporary { stage, piece, path, .. }: &Temporary, rows: u64) -> Result<SealedFile> {
+        let (stamp, path) = (spelled(stamp(&self.hidden(piece))), super::within(&self.folder, path));
+        let file = SealedFile { piece: piece.clone(), path, stamp, rows };
+        self.note(&[Seal { file: Some(file.clone()) }.entry(stage)], true).map(|()| file)
+    }
+
     /// Gives a file that is whole and synced its name.
-    pub fn publish(&self, Temporary { stage, piece, path, .. }: &Temporary, mode: Mode, rows: u64) -> Result<()> {
-        let (temporary, name) = (self.hidden(piece), super::within(&self.folder, path));
-        let file = SealedFile { piece: piece.clone(), path: name, stamp: spelled(stamp(&temporary)), rows };
+    pub fn publish(&self, own @ Temporary { piece, path, .. }: &Temporary, mode: Mode, rows: u64) -> Result<()> {
+        let temporary = self.hidden(piece);
         let folder = path.parent().filter(|_| self.single.is_none()).unwrap_or(&self.folder);
-        in_folder(folder, || {
+        let file = in_folder(folder, || {
             if mode != Mode::Replace && stamp(path) != self.seen.lock().get(path).copied() {
                 return Err(at(path)("someone else wrote it during the copy").with_help("run the command again"));
             }
             if let Ok(old) = path.metadata() {
                 fs::set_permissions(&temporary, old.permissions()).map_err(at(path))?;
             }
-            self.note(&[Seal { file: Some(file.clone()) }.entry(stage)], true)?;
+            let file = self.seal(own, rows)?;
             boundary(if mode == Mode::Create { "table-renamed" } else { "rows-moved" });
-            fs::rename(&temporary, path).map_err(at(path))
+            fs::rename(&temporary, path).map_err(at(path)).map(|()| file)
         })?;
         self.list(&file);
         // One sync, when the run settles, does for all the new files of a folder.
@@ -193,7 +210,7 @@ impl Shelf {
             manifest.files.extend(published.clone());
             // No manifest may outlast a name that it lists.
             sync_folder(&self.folder)?;
-            manifest.write(&self.folder).and_then(|()| sync_folder(&self.folder))
+            manifest.write(&self.folder)
         };
         let listed =
             if self.single.is_none() && !published.is_empty() { in_folder(&self.folder, list) } else { Ok(()) };

@@ -109,10 +109,10 @@ impl Store for FileStore<'_> {
     fn look(&mut self, record: &Record) -> Result<Sight> {
         let sealed = record.seal.as_ref().and_then(|seal| seal.file.as_ref());
         Ok(match (record.is_placed, sealed) {
-            (false, _) => (self.shelf.look_at_parts)(self.shelf, record),
-            (true, Some(file)) if spelled(stamp(&self.shelf.folder.join(&file.path))) == file.stamp => Sight::Intact,
-            (true, Some(file)) => Sight::Changed(format!("{} has changed or is gone", file.path)),
-            (true, None) => Sight::Changed("its temporary file is gone".to_owned()),
+            (is_placed, _) if !is_placed || self.shelf.hands_over => (self.shelf.look)(self.shelf, record),
+            (_, Some(file)) if spelled(stamp(&self.shelf.folder.join(&file.path))) == file.stamp => Sight::Intact,
+            (_, Some(file)) => Sight::Changed(format!("{} has changed or is gone", file.path)),
+            (_, None) => Sight::Changed("its temporary file is gone".to_owned()),
         })
     }
 

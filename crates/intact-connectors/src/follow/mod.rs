@@ -1,6 +1,8 @@
 //! What connectors offer for following changes: a source's log or cursors, and a target that replays them.
 
 mod changes;
+#[cfg(any(feature = "fabric-mirror", feature = "kafka", feature = "pubsub"))]
+pub(crate) mod outbox;
 mod script;
 mod state;
 
@@ -28,6 +30,9 @@ pub const ANY_TRANSACTION: &str = "any";
 pub trait Log: Send {
     /// What keeps the tables from being followed, and what to know if they are. It changes nothing.
     fn obstacles(&mut self, tables: &[Table]) -> Result<Vec<Obstacle>>;
+
+    /// Asks that no change leave out the columns that it has [kept](Change::kept).
+    fn give_whole_rows(&mut self) {}
 
     /// Makes the source keep its changes from now on, and gives that position.
     fn start(&mut self, name: &str) -> Result<String>;
@@ -189,7 +194,12 @@ pub trait Replica: Send {
     fn make_way(&mut self) -> Result<()>;
 
     /// Readies the session for these loads, by whose indexes scripts name their tables.
-    fn adopt(&mut self, loads: &[Load]) -> Result<()>;
+    fn adopt(&mut self, loads: &[Load], state: &State) -> Result<()>;
+
+    /// Set if commits are dear: the time to leave between them, unless the user gives another.
+    fn pace(&self) -> Option<Duration> {
+        None
+    }
 
     /// Whether an update can change a row's key.
     fn moves_keys(&self) -> bool;

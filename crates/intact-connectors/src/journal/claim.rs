@@ -37,7 +37,9 @@ pub fn objection(store: &mut dyn Store, record: &Record, now: &Head) -> Result<O
         true => then.serves(now.if_exists),
         false => then.creates || then.if_exists == now.if_exists,
     };
-    let why = if !record.has_work() {
+    // To start over also voids the rows that were sent, and that the source no longer has.
+    let is_better_anew = record.parts.is_empty() && then.sending.is_some_and(|sending| sending.empties);
+    let why = if !record.has_work() || is_better_anew {
         ""
     } else if !then.has_source_of(now) {
         "they are from another source"
@@ -89,11 +91,11 @@ pub(crate) fn claim(
     // Counting rows takes time, so it is done with the door open.
     let (mut standings, mut spent) = (Vec::new(), Vec::new());
     for record in fresh {
-        let mut standing = Standing { record, restarted: None };
+        let (mut standing, mut is_fresh) = (Standing { record, restarted: None }, true);
         for old in earlier.remove(&standing.record.head.key).unwrap_or_default() {
             let now = &standing.record.head;
             match objection(store, &old, now)? {
-                None if !standing.record.has_work() => spent.push(std::mem::replace(&mut standing.record, old)),
+                None if std::mem::take(&mut is_fresh) => spent.push(std::mem::replace(&mut standing.record, old)),
                 Some(why)
                     if old.is_placed
                         && old.head.has_source_of(now)

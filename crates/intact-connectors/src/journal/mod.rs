@@ -15,7 +15,7 @@ pub use claim::{Standing, objection};
 use intact_core::schema::{OWN_PREFIX, TableName};
 use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
-pub use record::{Done, Head, Record, Seal, Tally, Unreadable, fingerprint};
+pub use record::{Done, Head, Record, Seal, Sending, Tally, Unreadable, fingerprint};
 pub(crate) use record::{Entry, SealedFile};
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
 pub(crate) use record::{HEAD, escape, unescape};

@@ -45,6 +45,17 @@ pub struct Head {
     pub ground: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<super::Share>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sending: Option<Sending>,
+}
+
+/// A copy whose rows are seen as they are written, and cannot be taken back.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sending {
+    /// Above that of all earlier messages.
+    pub epoch: u64,
+    /// It first says that the earlier rows are void.
+    pub empties: bool,
 }
 
 /// What became of some rows.
@@ -197,7 +208,7 @@ impl Record {
 
     /// Whether a later run could spare itself anything by it.
     pub fn has_work(&self) -> bool {
-        self.is_placed || !self.parts.is_empty() || self.head.shard().is_some()
+        self.is_placed || !self.parts.is_empty() || self.head.shard().is_some() || self.head.sending.is_some()
     }
 
     pub(crate) fn entries(&self) -> Vec<Entry> {

@@ -15,7 +15,7 @@ use parquet::data_type::DataType;
 use parquet::errors::{ParquetError, Result};
 
 /// The Julian day of 1970-01-01, from which INT96 counts.
-const UNIX_JULIAN_DAY: i128 = 2_440_588;
+pub(super) const UNIX_JULIAN_DAY: i128 = 2_440_588;
 
 pub(super) struct LeafReader {
     reader: ColumnReader,

@@ -4,11 +4,14 @@ mod file;
 mod folder;
 mod leaf;
 mod metadata;
+#[cfg(feature = "fabric-mirror")]
+pub(crate) mod mirror;
 mod nested;
 mod parts;
 mod rewrite;
 mod schema;
 mod source;
+mod stage;
 mod target;
 mod write;
 

@@ -191,7 +191,13 @@ fn leaf_type(field: &Type) -> Result<ColumnType, String> {
 pub(super) fn of_load(load: &Load) -> Result<TypePtr, ParquetError> {
     let fields = load.columns.iter().map(|column| {
         let repetition = if column.nullable { Repetition::OPTIONAL } else { Repetition::REQUIRED };
-        new_field(&column.name, &column.domain, repetition)
+        match column.ty.name.as_str() {
+            "INT96" => Type::primitive_type_builder(&column.name, Physical::INT96)
+                .with_repetition(repetition)
+                .build()
+                .map(Arc::new),
+            _ => new_field(&column.name, &column.domain, repetition),
+        }
     });
     Type::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?).build().map(Arc::new)
 }

@@ -1,77 +1,27 @@
-//! Writing: each table as one file, of row groups that are encoded side by side.
+//! Writing: each table as one file, or as one more file in its folder.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use bytes::Bytes;
-use intact_core::batch::{Layout, Vector};
+use intact_core::Result;
 use intact_core::dialect::Dialect;
 use intact_core::dialect::parquet::Parquet;
-use intact_core::plan::{IfExists, Load, LoadColumn, Mode};
+use intact_core::plan::{IfExists, Load, Mode};
 use intact_core::schema::{Existing, Table, TableName};
-use intact_core::{Error, Result};
-use parking_lot::Mutex;
-use parquet::basic::Compression;
-use parquet::column::writer::ColumnCloseResult;
-use parquet::file::metadata::{KeyValue, RowGroupMetaData};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{ColumnPath, SchemaDescriptor};
 
 use super::file::{self, ParquetFile};
-use super::parts::{self, Written};
-use super::write::{ColumnEncoder, PAGE_ROWS, append_group};
-use super::{at, folder, metadata, rewrite, schema};
+use super::stage::{Groups, Stage, Stages, copy_groups};
+use super::{at, folder, metadata, parts, rewrite, schema};
 use crate::Cancel;
 use crate::endpoint::canonical;
-use crate::files::{Shelf, Temporary, file_name};
-use crate::journal::{Departure, Done, Head, Record, Standing, Store, Tally};
-use crate::target::{Inlet, Session, Staged, Target, WriteError, expect_rows};
-
-/// Readers gain little from more, and a group is held in memory until it is whole.
-const MAX_GROUP_ROWS: usize = 1 << 18;
+use crate::files::{Shelf, file_name};
+use crate::journal::{Departure, Head, Record, Standing, Store, Tally};
+use crate::target::{Inlet, Session, Staged, Target, WriteError};
 
 pub(super) struct ParquetTarget {
     shelf: Shelf,
     if_exists: IfExists,
-    stages: Mutex<HashMap<TableName, Arc<Stage>>>,
-}
-
-struct Stage {
-    file: Temporary,
-    /// With the columns that only the old rows have.
-    load: Load,
-    writer: Mutex<SerializedFileWriter<File>>,
-    /// The rows that came over from the file that it replaces.
-    kept: u64,
-}
-
-fn properties(load: &Load, pairs: Vec<KeyValue>, memory: usize) -> WriterProperties {
-    let per_column = memory / load.columns.len().max(1);
-    let mut builder = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_statistics_enabled(EnabledStatistics::Chunk)
-        .set_offset_index_disabled(true)
-        // Dictionaries for hundreds of columns would leave little room for rows.
-        .set_dictionary_enabled(per_column >= 256 << 10)
-        .set_dictionary_page_size_limit(64 << 10)
-        .set_data_page_size_limit((per_column / 8).clamp(1 << 10, 256 << 10))
-        .set_data_page_row_count_limit(PAGE_ROWS)
-        .set_key_value_metadata(Some(pairs));
-    for (index, column) in load.columns.iter().enumerate() {
-        let path = || ColumnPath::from(column.name.as_str());
-        if load.key == [index] {
-            builder = builder.set_column_dictionary_enabled(path(), false);
-        }
-        // The bounds of unsorted text rule out no row group, and cost two comparisons a value.
-        if column.domain.layout() == Layout::Bytes && !load.key.contains(&index) {
-            builder = builder.set_column_statistics_enabled(path(), EnabledStatistics::None);
-        }
-    }
-    builder.build()
+    stages: Stages,
 }
 
 impl ParquetTarget {
@@ -79,7 +29,7 @@ impl ParquetTarget {
         Self {
             shelf: Shelf::new(path, folder::is_parquet(path), parts::look, cancel),
             if_exists,
-            stages: Mutex::default(),
+            stages: Stages::default(),
         }
     }
 
@@ -117,14 +67,10 @@ impl ParquetTarget {
         Ok(Some(existing))
     }
 
-    fn stage_of(&self, load: &Load) -> Result<Arc<Stage>> {
-        self.stages.lock().get(&load.name).cloned().ok_or_else(|| Error::failed("the table is not staged"))
-    }
-
     fn publish(&self, Staged { load, rows }: Staged<'_>) -> Result<()> {
-        let stage = self.stage_of(load)?;
+        let stage = self.stages.get(load)?;
         self.shelf.publish(&stage.file, load.mode, rows + stage.kept)?;
-        self.stages.lock().remove(&load.name);
+        self.stages.remove(load);
         Ok(())
     }
 }
@@ -176,7 +122,7 @@ impl Target for ParquetTarget {
     }
 
     fn end(&self, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
-        self.stages.lock().clear();
+        self.stages.clear();
         self.shelf.end(keep)
     }
 }
@@ -184,110 +130,6 @@ impl Target for ParquetTarget {
 struct ParquetSession<'a> {
     target: &'a ParquetTarget,
     memory: usize,
-}
-
-/// Copies row groups of another file as they are.
-fn copy_groups(
-    file: &File,
-    groups: &[RowGroupMetaData],
-    writer: &mut SerializedFileWriter<File>,
-) -> parquet::errors::Result<()> {
-    for group in groups {
-        let rows_written = group.num_rows().try_into()?;
-        let columns = group.columns().iter().map(|column| {
-            let (bytes_written, metadata) = (column.compressed_size().unsigned_abs(), column.clone());
-            (
-                file,
-                ColumnCloseResult {
-                    bytes_written,
-                    rows_written,
-                    metadata,
-                    bloom_filter: None,
-                    column_index: None,
-                    offset_index: None,
-                },
-            )
-        });
-        append_group::<File>(writer, columns)?;
-    }
-    Ok(())
-}
-
-/// Rows on their way into a file's row groups.
-struct Groups<'a> {
-    stage: &'a Stage,
-    schema: SchemaDescriptor,
-    properties: Arc<WriterProperties>,
-    /// For each of the file's columns, its index in the stage's load.
-    columns: Vec<usize>,
-    encoders: Vec<ColumnEncoder>,
-    held: usize,
-    memory: usize,
-    written: Written,
-}
-
-impl<'a> Groups<'a> {
-    fn new(stage: &'a Stage, memory: usize) -> Result<Self> {
-        let writer = stage.writer.lock();
-        let (schema, properties) = (writer.schema_descr().clone(), writer.properties().clone());
-        let column_of =
-            |leaf| stage.load.columns.iter().position(|column| column.name == schema.get_column_root(leaf).name());
-        let columns = (0..schema.num_columns()).map(column_of).collect::<Option<_>>();
-        let columns = columns.ok_or_else(|| at(&stage.file.path)("its columns have changed"))?;
-        Ok(Self {
-            stage,
-            schema,
-            properties,
-            columns,
-            encoders: Vec::new(),
-            held: 0,
-            memory,
-            written: Written::default(),
-        })
-    }
-
-    /// `values` has a vector for each column of the stage's load.
-    fn push(&mut self, values: &[&Vector], rows: usize) -> Result<()> {
-        if self.held == 0 {
-            self.encoders =
-                (0..self.columns.len()).map(|leaf| ColumnEncoder::new(&self.schema, leaf, &self.properties)).collect();
-        }
-        for (encoder, &index) in self.encoders.iter_mut().zip(&self.columns) {
-            let column = &self.stage.load.columns[index];
-            let written = encoder.write(values[index], &column.domain);
-            written.map_err(|error| at(&self.stage.file.path)(error).context(format!("column {}", column.name)))?;
-        }
-        self.held += rows;
-        let is_full =
-            self.held >= MAX_GROUP_ROWS || self.encoders.iter().map(ColumnEncoder::size).sum::<usize>() >= self.memory;
-        if is_full { self.flush() } else { Ok(()) }
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.held) == 0 {
-            return Ok(());
-        }
-        let closed = self.encoders.drain(..).map(ColumnEncoder::close).collect::<Result<Vec<_>, _>>();
-        let closed = closed.map_err(at(&self.stage.file.path))?;
-        closed.iter().for_each(|(pages, _)| self.written.checksum.update(pages));
-        let mut writer = self.stage.writer.lock();
-        append_group::<Bytes>(&mut writer, closed).map_err(at(&self.stage.file.path))?;
-        self.written.groups.extend(writer.flushed_row_groups().last().cloned());
-        Ok(())
-    }
-
-    /// Gives the part's proof, once its groups are written.
-    fn commit(mut self) -> Result<String> {
-        self.flush()?;
-        let Stage { file, writer, .. } = self.stage;
-        // Others go on writing while this waits for the disk.
-        let handle = {
-            let mut writer = writer.lock();
-            writer.flush().and_then(|()| writer.inner().try_clone())
-        };
-        handle.and_then(|handle| if file.has_parts { handle.sync_data() } else { Ok(()) }).map_err(at(&file.path))?;
-        self.written.proof(&file.piece).map_err(at(&file.path))
-    }
 }
 
 impl Session for ParquetSession<'_> {
@@ -312,10 +154,7 @@ impl Session for ParquetSession<'_> {
             }
             None => (schema::of_load(&load).map_err(at(&path))?, vec![own]),
         };
-        let (file, handle) = self.target.shelf.create(&load, path)?;
-        let writer = SerializedFileWriter::new(handle, schema, Arc::new(properties(&load, pairs, self.memory)))
-            .map_err(at(&file.path))?;
-        let mut stage = Stage { file, load, writer: Mutex::new(writer), kept: 0 };
+        let mut stage = Stage::create(&self.target.shelf, load, path, (schema, pairs), self.memory)?;
         match model.filter(|_| !home.is_dir()) {
             Some(old) if stage.load.alterations.is_empty() => {
                 let (file, groups) = (File::open(&home).map_err(at(&home))?, old.metadata().row_groups());
@@ -330,46 +169,16 @@ impl Session for ParquetSession<'_> {
             }
             None => {}
         }
-        self.target.stages.lock().insert(stage.load.name.clone(), Arc::new(stage));
+        self.target.stages.insert(stage);
         Ok(())
     }
 
     fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<Tally, WriteError> {
-        let stage = self.target.stage_of(load)?;
-        let (mut groups, mut taken) = (Groups::new(&stage, self.memory)?, 0);
-        let places: HashMap<&str, usize> = load.column_names().zip(0..).collect();
-        while let Some(rows) = inlet.next()? {
-            let nulls = |layout| {
-                let mut nulls = Vector::new(layout);
-                (0..rows.len).for_each(|_| nulls.push_null());
-                Cow::Owned(nulls)
-            };
-            let given =
-                |column: &LoadColumn| places.get(column.name.as_str()).map(|place| Cow::Borrowed(rows.columns[*place]));
-            let values: Vec<_> = stage
-                .load
-                .columns
-                .iter()
-                .map(|column| given(column).unwrap_or_else(|| nulls(column.domain.layout())))
-                .collect();
-            groups.push(&Vec::from_iter(values.iter().map(|values| &**values)), rows.len)?;
-            taken += rows.len as u64;
-        }
-        let done = Done { tally: inlet.conclude(taken)?, proof: groups.commit()? };
-        self.target.shelf.commit_part(&stage.file, part, &done)?;
-        Ok(done.tally)
+        self.target.stages.get(load)?.write(&self.target.shelf, load, part, inlet, self.memory)
     }
 
     fn finish(&mut self, staged: Staged<'_>) -> Result<()> {
-        let stage = self.target.stage_of(staged.load)?;
-        let mut writer = stage.writer.lock();
-        let (shelf, path) = (&self.target.shelf, &stage.file.path);
-        parts::earlier(shelf, shelf.record(staged.load)?, |file, groups, _| copy_groups(file, groups, &mut writer))
-            .map_err(at(path))?;
-        let written = writer.finish().map_err(at(&stage.file.path))?.file_metadata().num_rows();
-        writer.inner().sync_all().map_err(at(&stage.file.path))?;
-        drop(writer);
-        expect_rows(staged.rows + stage.kept, written.unsigned_abs())?;
+        self.target.stages.get(staged.load)?.finish(&self.target.shelf, staged)?;
         if staged.load.mode == Mode::Create { self.target.publish(staged) } else { Ok(()) }
     }
 }

@@ -10,13 +10,13 @@ use intact_core::value::{Cell, calendar, number, packed};
 use parking_lot::Mutex;
 use parquet::column::page::{CompressedPage, PageWriteSpec, PageWriter};
 use parquet::column::writer::{ColumnCloseResult, ColumnWriter, ColumnWriterImpl, get_column_writer};
-use parquet::data_type::{ByteArray, DataType};
+use parquet::data_type::{ByteArray, DataType, Int96};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
-use super::leaf::write_decimal;
+use super::leaf::{UNIX_JULIAN_DAY, write_decimal};
 
 pub(super) const PAGE_ROWS: usize = 16_384;
 
@@ -55,6 +55,22 @@ struct Levels {
 
 fn unfit() -> ParquetError {
     ParquetError::General("a value, or a NULL in a list, does not fit the file's column".to_owned())
+}
+
+/// The nanoseconds of the day, and then its Julian number.
+fn int96(nanos: i128) -> Option<Int96> {
+    // In microseconds, the division is one instruction.
+    const DAY_MICROS: i64 = 86_400_000_000;
+    let micros = i64::try_from(calendar::whole(nanos, 1000)).ok()?;
+    let day = i128::from(micros.div_euclid(DAY_MICROS));
+    let time = u64::try_from(nanos - day * calendar::DAY).ok()?;
+    let mut value = Int96::new();
+    value.set_data(
+        (time & 0xffff_ffff).try_into().ok()?,
+        (time >> 32).try_into().ok()?,
+        (day + UNIX_JULIAN_DAY).try_into().ok()?,
+    );
+    Some(value)
 }
 
 impl Levels {
@@ -211,7 +227,7 @@ impl ColumnEncoder {
             ColumnWriter::FixedLenByteArrayColumnWriter(writer) => {
                 levels.write_bytes(writer, column, domain).map(|bytes| self.lent += bytes)
             }
-            ColumnWriter::Int96ColumnWriter(_) => Err(unfit()),
+            ColumnWriter::Int96ColumnWriter(writer) => levels.write_ints(writer, column, 1, int96),
         }
     }
 

@@ -224,10 +224,7 @@ impl Reader for PostgresReader {
         };
         let decoders: Vec<Decoder> = table.columns.iter().map(|column| Decoder::of(&column.ty.domain)).collect();
         let select = |(column, decoder): (&Column, &Decoder)| match Postgres::default().quote(&column.name) {
-            // A cast to text is not always the type's own output, and a row of NULLs is not NULL.
-            name if *decoder == Decoder::ServerText && !out.raw => {
-                format!("CASE WHEN pg_catalog.num_nulls({name}) = 0 THEN pg_catalog.format('%s', {name}) END")
-            }
+            name if *decoder == Decoder::ServerText && !out.raw => as_server_text(&name),
             name => name,
         };
         let columns = table.columns.iter().zip(&decoders).map(select).collect::<Vec<_>>().join(", ");
@@ -264,4 +261,9 @@ async fn copy_out(
         out.added(1, row.len())?;
     }
     whole.then_some(()).ok_or_else(garbled)
+}
+
+/// A cast to text is not always the type's own output, and a row of NULLs is not NULL.
+pub(super) fn as_server_text(column: &str) -> String {
+    format!("CASE WHEN pg_catalog.num_nulls({column}) = 0 THEN pg_catalog.format('%s', {column}) END")
 }

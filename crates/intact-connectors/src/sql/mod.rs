@@ -25,6 +25,8 @@ pub(crate) use order::parents_first;
 #[cfg(feature = "postgres")]
 pub(crate) use replay::Replay;
 pub(crate) use replay::{Form, Replays};
+#[cfg(any(feature = "fabric-mirror", feature = "kafka", feature = "pubsub"))]
+pub(crate) use replica::SqlReplica;
 pub(crate) use staging::SqlTarget;
 #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 pub(crate) use structure::StructureQueries;

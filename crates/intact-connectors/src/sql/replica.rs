@@ -27,7 +27,7 @@ const GRACE: Duration = Duration::from_secs(5);
 /// Marks this process's sessions, so that it can end those whose connections it has lost.
 static PROCESS: LazyLock<i64> = LazyLock::new(|| fastrand::i64(1..));
 
-pub(super) struct SqlReplica<'a, E: Replays> {
+pub(crate) struct SqlReplica<'a, E: Replays> {
     engine: &'a E,
     connection: E::Connection,
     cancel: Cancel,
@@ -175,7 +175,7 @@ impl<E: Replays> Replica for SqlReplica<'_, E> {
         if E::MAX_SESSIONS == 1 { self.engine.unlock(&mut self.connection, self.lock) } else { Ok(()) }
     }
 
-    fn adopt(&mut self, loads: &[Load]) -> Result<()> {
+    fn adopt(&mut self, loads: &[Load], _state: &State) -> Result<()> {
         self.loads = loads.to_vec();
         self.engine.suspend_foreign_keys(&mut self.connection, &Vec::from_iter(loads.iter().map(|load| &load.name)))
     }

@@ -30,8 +30,14 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    pub(crate) fn new(path: &str) -> Self {
+    pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into() }
+    }
+
+    /// The state of a sync whose rows go elsewhere.
+    #[cfg(any(feature = "fabric-mirror", feature = "kafka", feature = "pubsub"))]
+    pub(crate) fn replica(&self, source: &str, cancel: &Cancel) -> Result<Box<dyn crate::follow::Replica + '_>> {
+        Ok(Box::new(crate::sql::SqlReplica::open(self, None, source, cancel)?))
     }
 
     /// A reader's lock would keep a writer from committing, so the whole file counts as one place.

@@ -94,6 +94,11 @@ impl Engine {
         matches!(self, Self::Csv | Self::Json | Self::Jsonl)
     }
 
+    /// Whether it hands rows on to others, so that they cannot be read back, and each change must have its whole row.
+    pub fn is_one_way(self) -> bool {
+        matches!(self, Self::FabricMirror | Self::Kafka | Self::Pubsub)
+    }
+
     /// The engine whose types it has: SQL Server for its cloud editions, and otherwise itself.
     #[must_use]
     pub fn family(self) -> Self {
@@ -139,8 +144,8 @@ pub fn newest(engine: Engine) -> Box<dyn Dialect> {
         Engine::Sqlite => Box::new(Sqlite),
         Engine::Parquet => Box::new(Parquet),
         Engine::Csv | Engine::Json | Engine::Jsonl => Box::new(TextFile::new(engine)),
-        Engine::FabricMirror => Box::new(FabricMirror),
-        Engine::Kafka | Engine::Pubsub => Box::new(Events(engine)),
+        Engine::FabricMirror => Box::new(FabricMirror::default()),
+        Engine::Kafka | Engine::Pubsub => Box::new(Events { engine, is_flat: false }),
     }
 }
 
@@ -179,6 +184,8 @@ fn configured(engine: Engine, version: Option<(u32, Option<u32>)>, option: &str)
         Engine::SqlServer => &["preview_features=off", "preview_features=on"],
         Engine::Oracle => &["max_string_size=standard", "max_string_size=extended"],
         Engine::Sybase => &["page_size=2k", "page_size=4k", "page_size=8k", "page_size=16k"],
+        Engine::FabricMirror => &["types=fabric", "types=standard"],
+        Engine::Kafka | Engine::Pubsub => &["message=envelope", "message=flat"],
         _ => &[],
     };
     let setting = settings.iter().position(|setting| *setting == option);
@@ -205,6 +212,8 @@ fn configured(engine: Engine, version: Option<(u32, Option<u32>)>, option: &str)
         (Engine::Sybase, None | Some((16, _) | (15, None | Some(5..)))) => {
             Box::new(Sybase::with_page(setting.unwrap_or(0)))
         }
+        (Engine::FabricMirror, None) => Box::new(FabricMirror { is_standard: setting == Some(1) }),
+        (Engine::Kafka | Engine::Pubsub, None) => Box::new(Events { engine, is_flat: setting == Some(1) }),
         (_, None) | (Engine::Sqlite, Some((3, _))) => newest(engine),
         _ => return Ok(None),
     }))

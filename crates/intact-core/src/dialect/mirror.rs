@@ -3,13 +3,34 @@
 use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, parquet, unknown_type};
 use crate::Result;
 use crate::domain::{Domain, TemporalDomain, TemporalKind};
+use crate::plan::{Load, LoadColumn};
 use crate::schema::ColumnType;
 
 /// The column that tells Fabric what to do with a row.
 const ROW_MARKER: &str = "__rowMarker__";
+pub const REBUILD: &str =
+    "rebuild it: delete its folder, wait until the table is gone from Fabric, and run the command again";
+/// The widest decimal that Delta tables have.
+const MAX_DIGITS: u32 = 38;
 
-#[derive(Clone, Copy, Debug)]
-pub struct FabricMirror;
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FabricMirror {
+    /// Decimals, dates and timestamps get the Parquet types that are made for them.
+    pub is_standard: bool,
+}
+
+fn standard(domain: &Domain) -> Option<ColumnType> {
+    match domain {
+        Domain::Int(int) if !int.fits_signed(64) => Some(parquet::decimal(int.digits(), 0)),
+        Domain::Decimal(number) => Some(match number.digits.map(|digits| digits.ordinary()) {
+            Some((precision @ ..=MAX_DIGITS, scale)) => parquet::decimal(precision, scale.cast_signed()),
+            _ => offer(Kind::Text),
+        }),
+        Domain::Temporal(time) if time.kind != TemporalKind::Time => Some(parquet::temporal(time.kind, 6)),
+        Domain::Zoned(_) => Some(parquet::temporal(TemporalKind::Instant, 6)),
+        _ => None,
+    }
+}
 
 fn offer(kind: Kind) -> ColumnType {
     let (name, domain) = match kind {
@@ -32,6 +53,12 @@ fn offer(kind: Kind) -> ColumnType {
     ColumnType::new(name, domain)
 }
 
+pub fn with_row_marker(mut load: Load) -> Load {
+    load.columns
+        .extend(LoadColumn::plain(ROW_MARKER, offer(Kind::Int32)).map(|own| LoadColumn { nullable: false, ..own }));
+    load
+}
+
 impl Dialect for FabricMirror {
     fn engine(&self) -> Engine {
         Engine::FabricMirror
@@ -44,15 +71,17 @@ impl Dialect for FabricMirror {
         let known =
             [Boolean, Byte, Int32, Int64, Single, Double, Decimal, DateTime, Span, Guid, Binary, Text].map(offer);
         let is_meant = |ty: &ColumnType| squeezed(&ty.name) == wanted || ty.name.ends_with(&format!(" ({wanted})"));
-        known.into_iter().find(is_meant).ok_or_else(|| unknown_type(text, Engine::FabricMirror))
+        let is_standard = |ty: &ColumnType| standard(&ty.domain).as_ref() == Some(ty);
+        let other = || parquet::Parquet.parse_type(text).ok().filter(is_standard);
+        known.into_iter().find(is_meant).or_else(other).ok_or_else(|| unknown_type(text, Engine::FabricMirror))
     }
 
     fn exact(&self, domain: &Domain, _key: bool) -> ColumnType {
-        offer(Kind::of(domain))
+        standard(domain).filter(|_| self.is_standard).unwrap_or_else(|| offer(Kind::of(domain)))
     }
 
-    fn general(&self, kind: Kind, _domain: &Domain, _key: bool) -> Option<ColumnType> {
-        Some(offer(kind))
+    fn general(&self, kind: Kind, domain: &Domain, _key: bool) -> Option<ColumnType> {
+        standard(domain).filter(|_| self.is_standard && kind != Kind::Text).or(Some(offer(kind)))
     }
 
     fn adopt(&self, _ty: &ColumnType) -> Result<Option<ColumnType>, String> {
@@ -61,6 +90,22 @@ impl Dialect for FabricMirror {
 
     fn fit_table(&self, _columns: &mut [Candidate<'_>]) -> Result<(), String> {
         Ok(())
+    }
+
+    fn accepts_existing(&self, existing: &ColumnType, planned: &ColumnType, _source: Engine) -> bool {
+        existing.name == planned.name
+    }
+
+    fn requires_key(&self) -> bool {
+        false
+    }
+
+    fn rebuild(&self) -> Option<&'static str> {
+        Some(REBUILD)
+    }
+
+    fn without_key(&self, follows: bool) -> Option<&'static str> {
+        follows.then_some("it has no key, so Fabric can only add to it: an update or a delete stops the sync")
     }
 
     fn schemas(&self) -> Schemas {

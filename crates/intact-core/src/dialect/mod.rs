@@ -3,9 +3,9 @@
 //! An engine answers two questions: which domain each of its types has, and which of its types it offers for a domain.
 
 mod engine;
-mod events;
+pub mod events;
 mod limits;
-mod mirror;
+pub mod mirror;
 pub mod mysql;
 pub mod oracle;
 pub mod parquet;
@@ -24,6 +24,7 @@ pub use sql::SqlDialect;
 
 use crate::convert::ServerRisk;
 use crate::domain::{Domain, TemporalKind};
+use crate::plan::Load;
 use crate::schema::{ColumnType, Declaration};
 use crate::{Error, Result};
 
@@ -134,6 +135,21 @@ pub trait Dialect: Send + Sync {
         false
     }
 
+    /// The way on, if a table can neither be emptied nor get another type or key.
+    fn rebuild(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What a table without a key gives up here, in a copy or in a sync.
+    fn without_key(&self, _follows: bool) -> Option<&'static str> {
+        None
+    }
+
+    /// The JSON Schema of the table's messages, if it has any.
+    fn message_schema(&self, _load: &Load) -> Option<serde_json::Value> {
+        None
+    }
+
     fn schemas(&self) -> Schemas {
         Schemas::None
     }
@@ -144,6 +160,11 @@ pub trait Dialect: Send + Sync {
 
     /// Whether the engine stores the name just as it is.
     fn accepts_name(&self, name: &str, kind: NameKind) -> bool;
+
+    /// The same for a table in this schema.
+    fn accepts_table(&self, _schema: Option<&str>, name: &str) -> bool {
+        self.accepts_name(name, NameKind::Table)
+    }
 
     /// Equal for names that the engine takes for the same.
     fn name_key(&self, name: &str, kind: NameKind) -> String;

@@ -170,7 +170,10 @@ impl ColumnPlanner<'_> {
         let (engine, declared) = restored.as_ref().map_or((self.source_engine, &self.source.ty), |(e, ty)| (*e, ty));
         // Values that went into a file as text or bytes may come out again as what they were.
         let reachable = |ty: &ColumnType| restored.is_none() || self.convert_to(ty).is_ok();
-        let shape = declared.domain.claimed();
+        // A stream spells a time anew, and what only claims to be one may be any text.
+        let is_doubtful_time = matches!(self.dialect.engine(), Engine::Kafka | Engine::Pubsub)
+            && matches!(declared.domain.claimed(), Domain::Temporal(_) | Domain::Zoned(_));
+        let shape = if is_doubtful_time { &declared.domain } else { declared.domain.claimed() };
         if self.route == Route::General
             && let Some(general) =
                 self.dialect.general(Kind::of_type(engine, declared), shape, self.key).filter(reachable)

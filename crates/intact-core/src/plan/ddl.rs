@@ -142,4 +142,17 @@ impl Plan {
         let notes: String = self.source.notes.iter().map(|note| comment(note)).collect();
         Ok(notes + &scripts.collect::<Result<Vec<_>>>()?.join("\n"))
     }
+
+    /// A JSON Schema for the messages of each table of each target, in order. A refused column is left out.
+    ///
+    /// # Errors
+    /// If a target is no stream.
+    pub fn to_json_schemas(&self) -> Result<Vec<serde_json::Value>> {
+        let each = self.targets.iter().map(|target| {
+            target.message_schemas.clone().ok_or_else(|| {
+                Error::usage(format!("{} has no messages", target.engine)).with_help("choose --format text or json")
+            })
+        });
+        each.collect::<Result<Vec<_>>>().map(|all| all.concat())
+    }
 }

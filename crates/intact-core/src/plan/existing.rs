@@ -102,7 +102,24 @@ impl Comparison<'_> {
         if needs_key && !key.is_empty() && !existing.unique_keys.iter().any(is_the_key) {
             self.differs(format!("it has no primary key or unique index on ({})", key.join(", ")), None, false);
         }
+        if dialect.rebuild().is_some() {
+            self.check_what_is_fixed(&key);
+        }
         self.alterations
+    }
+
+    /// For a table that can only be added to.
+    fn check_what_is_fixed(&mut self, key: &[&str]) {
+        let Existing { table, has_rows, .. } = self.existing;
+        let retyped = self.alterations.extract_if(.., |alteration| alteration.retypes());
+        let mut differences =
+            Vec::from_iter(retyped.map(|own| format!("column {} cannot become {}", own.name, own.to.name)));
+        if table.key.len() != key.len() || table.key.iter().any(|name| !key.contains(&name.as_str())) {
+            differences.push(format!("its key is ({}), and cannot become ({})", table.key.join(", "), key.join(", ")));
+        }
+        let is_emptied = *has_rows && self.choices.if_exists == IfExists::Replace;
+        differences.extend(is_emptied.then(|| "it must be loaded anew, and cannot be emptied".to_owned()));
+        self.plan.differences.append(&mut differences);
     }
 
     /// A column for which the source has nothing.
@@ -185,10 +202,14 @@ impl Comparison<'_> {
             *landing = Landing { is_drifted: true, old_rows_checked: alteration.may_round(), ..lands(to, nullable) };
             self.alterations.extend((alteration.retypes() || allows_null).then_some(alteration));
         } else if let Err(reason) = planner.convert_to(&column.ty) {
-            self.differs(format!("column {name} is {own}: {reason}"), skip, true);
+            self.differs(format!("column {name} is {own}: {reason}"), skip, self.dialect.rebuild().is_none());
         } else if !planner.takes_as_it_is(&column.ty, planned) {
             let cast = planner.remedies.cast(&planner.source.name, own, format!("check the values against {own}"));
-            self.differs(format!("column {name} is {own}, and the plan has {}", planned.name), Some(cast), true);
+            self.differs(
+                format!("column {name} is {own}, and the plan has {}", planned.name),
+                Some(cast),
+                self.dialect.rebuild().is_none(),
+            );
         } else {
             *landing = lands(column.ty.clone(), column.nullable);
         }

@@ -191,7 +191,7 @@ impl Load {
 
 impl LoadColumn {
     /// One that no source column feeds.
-    fn plain(name: &str, ty: ColumnType) -> Option<Self> {
+    pub(crate) fn plain(name: &str, ty: ColumnType) -> Option<Self> {
         Some(Self {
             source: usize::MAX,
             name: name.to_owned(),

@@ -50,8 +50,14 @@ fn snake_case(name: &str) -> String {
 
 /// One name for each wish. A name that needs no change is never the one to give way.
 pub(super) fn distinct(dialect: &dyn Dialect, kind: NameKind, wishes: &[Wish]) -> Result<Vec<String>> {
-    let accepts =
-        |name: &str| dialect.accepts_name(name, kind) && !(kind == NameKind::Table && name.starts_with(OWN_PREFIX));
+    distinct_in(dialect, None, kind, wishes)
+}
+
+fn distinct_in(dialect: &dyn Dialect, schema: Option<&str>, kind: NameKind, wishes: &[Wish]) -> Result<Vec<String>> {
+    let accepts = |name: &str| match kind {
+        NameKind::Table => dialect.accepts_table(schema, name) && !name.starts_with(OWN_PREFIX),
+        _ => dialect.accepts_name(name, kind),
+    };
     let mut taken = HashSet::new();
     let mut claim = |name: &str| accepts(name) && taken.insert(dialect.name_key(name, kind));
     let mut order: Vec<usize> = (0..wishes.len()).collect();
@@ -172,7 +178,7 @@ fn place<'a>(
 
     let mut names = HashMap::new();
     for (schema, (tables, wishes)) in by_schema {
-        let targets = distinct(dialect, NameKind::Table, &wishes)?
+        let targets = distinct_in(dialect, schema.as_deref(), NameKind::Table, &wishes)?
             .into_iter()
             .map(|name| TableName { schema: schema.clone(), name });
         names.extend(tables.into_iter().zip(targets));

@@ -51,6 +51,9 @@ pub struct TargetPlan {
     pub tables: Vec<TablePlan>,
     #[serde(skip)]
     pub(super) ddl: Option<String>,
+    /// For a stream, one for each table.
+    #[serde(skip)]
+    pub(super) message_schemas: Option<Vec<serde_json::Value>>,
 }
 
 /// What becomes of one table.

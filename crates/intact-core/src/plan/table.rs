@@ -202,6 +202,7 @@ impl<'a> TargetPlanner<'a> {
         ddl.iter_mut().for_each(|ddl| tables.iter().zip(&loads).for_each(|(table, load)| ddl.add(table, load)));
         planned.plan.targets.push(TargetPlan {
             ddl: ddl.map(ddl::Script::finish),
+            message_schemas: loads.iter().map(|load| self.dialect.message_schema(load)).collect(),
             engine: self.dialect.engine(),
             endpoint,
             strict: self.choices.strict,
@@ -262,6 +263,8 @@ impl<'a> TargetPlanner<'a> {
             plan.findings.push(Finding::new("no-key", Fidelity::Refused, reason, remedies));
         }
 
+        let keyless = self.dialect.without_key(self.run.capture.is_some()).filter(|_| key.is_empty());
+        plan.findings.extend(keyless.map(|reason| Finding::new("note", Fidelity::Exact, reason, Vec::new())));
         if plan.target.name != self.choices.names.apply(&source.name.name) {
             let reason = format!("it is named `{}` in the target", plan.target.name);
             plan.findings.push(Finding::new("renamed", Fidelity::Exact, reason, Vec::new()));
@@ -298,10 +301,15 @@ impl<'a> TargetPlanner<'a> {
         }
         if !plan.differences.is_empty() {
             plan.state = TableState::Differs;
-            plan.remedies.extend(existing.map(|_| remedy::by_hand("change the table to match, or drop it")));
+            plan.remedies.extend(
+                existing.map(|_| {
+                    remedy::by_hand(self.dialect.rebuild().unwrap_or("change the table to match, or drop it"))
+                }),
+            );
             plan.remedies.push(remedies.skip_table());
         } else if plan.occupied {
-            plan.remedies.push(remedy::for_run("if-exists", "replace", "swap the old rows for the new"));
+            let replace = || remedy::for_run("if-exists", "replace", "swap the old rows for the new");
+            plan.remedies.push(self.dialect.rebuild().map_or_else(replace, remedy::by_hand));
             plan.remedies.push(remedy::for_run("if-exists", "append", "add the new rows to the old"));
             let can_upsert = !key.is_empty() && self.dialect.sql().is_some();
             plan.remedies.extend(

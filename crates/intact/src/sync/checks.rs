@@ -1,6 +1,6 @@
 //! What the plan says of following a live source.
 
-use intact_connectors::follow::Cursors;
+use intact_connectors::follow::{Cursors, Log};
 use intact_connectors::{Cancel, Endpoint};
 use intact_core::dialect::Engine;
 use intact_core::domain::{Domain, TemporalKind};
@@ -96,6 +96,14 @@ fn of_polling(
     Ok(found)
 }
 
+pub(super) fn open_log(pipeline: &Pipeline, source: &Endpoint, cancel: &Cancel) -> Result<Option<Box<dyn Log>>> {
+    let mut log = source.log(cancel)?;
+    if pipeline.targets.iter().filter_map(|target| Endpoint::engine_of(&target.url)).any(Engine::is_one_way) {
+        log.iter_mut().for_each(|log| log.give_whole_rows());
+    }
+    Ok(log)
+}
+
 /// A script has no server to ask, so its plan is about types alone.
 pub(crate) fn obstacles(
     pipeline: &Pipeline,
@@ -128,7 +136,8 @@ pub(crate) fn obstacles(
                     Mend::Reconstruct,
                 )
             };
-            return endpoint.log(cancel)?.map_or_else(|| Ok(vec![no_log()]), |mut log| log.obstacles(&source.tables));
+            return open_log(pipeline, endpoint, cancel)?
+                .map_or_else(|| Ok(vec![no_log()]), |mut log| log.obstacles(&source.tables));
         }
     };
     let keyless = source.tables.iter().enumerate().filter(|(_, table)| table.key.is_empty());

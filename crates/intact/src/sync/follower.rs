@@ -10,7 +10,7 @@ use intact_core::plan::{Capture, IfExists, Load, SourceTables};
 use intact_core::{Error, ErrorKind, Result};
 
 use super::apply::Applier;
-use super::{SyncOptions, SyncedTarget, join, log, numbering, polling, reconstruction};
+use super::{SyncOptions, SyncedTarget, checks, join, log, numbering, polling, reconstruction};
 use crate::attempt::{Stop, approved, check_unoccupied};
 use crate::run::{DEFAULT_RETRIES, Patience};
 use crate::survey::{Purpose, Survey, in_context};
@@ -135,7 +135,7 @@ impl Follower<'_> {
         let (replica, state) = open().map_err(|error| spell.writing(error))?;
         check_same_sync(&spell, &state)?;
         let mut log = (capture == Capture::NativeCdc)
-            .then(|| endpoint.log(cancel))
+            .then(|| checks::open_log(pipeline, endpoint, cancel))
             .transpose()
             .map_err(|error| spell.reading(error))?
             .flatten();
@@ -193,7 +193,7 @@ fn follow(applier: &mut Applier<'_>, log: &mut Option<Box<dyn Log>>) -> Result<E
     if join::load_due(applier, log)? {
         return Ok(Ending::Loaded);
     }
-    applier.replica.adopt(spell.loads).map_err(|error| spell.writing(error))?;
+    applier.replica.adopt(spell.loads, &applier.state).map_err(|error| spell.writing(error))?;
     (spell.progress)(Progress::Following { tables: spell.loads.len() });
     match log {
         Some(log) => log::follow(applier, &mut **log),

@@ -46,7 +46,8 @@ pub(super) fn follow(applier: &mut Applier<'_>, log: &mut dyn Log) -> Result<End
         log.follow(&state.course.name, position, &Vec::from_iter(followed)).map_err(|error| spell.reading(error))?;
     applier.overlaps = log.overlaps();
     let (signals, (sender, receiver)) = (Signals::default(), sync_channel(0));
-    let reader = Reader { stream, sender, signals: &signals, cancel: spell.cancel };
+    let pace = applier.replica.pace().map(|own| spell.pipeline.interval.unwrap_or(own)).unwrap_or_default();
+    let reader = Reader { stream, sender, signals: &signals, cancel: spell.cancel, pace };
     let (changes, once) = (Changes::new(applier.batch_bytes), spell.once);
     let (applied, read) = thread::scope(|scope| {
         let reader = scope.spawn(move || reader.run(changes, once));
@@ -116,6 +117,8 @@ struct Reader<'a> {
     sender: SyncSender<Parcel>,
     signals: &'a Signals,
     cancel: &'a Cancel,
+    /// The least time from one commit to the next.
+    pace: Duration,
 }
 
 impl Reader<'_> {
@@ -145,7 +148,7 @@ impl Reader<'_> {
         let (mut aimed, mut lapped) = (None::<(i64, Instant)>, None::<Instant>);
         let (mut committed, mut has_uncommitted) = (Instant::now(), false);
         while self.attend()? {
-            if aimed.is_none() && lapped.is_none_or(|lapped| lapped.elapsed() >= LAP) {
+            if aimed.is_none() && lapped.is_none_or(|lapped| lapped.elapsed() >= LAP.max(self.pace)) {
                 aimed = Some((now(), Instant::now()));
                 self.stream.aim(once)?;
             }
@@ -154,8 +157,8 @@ impl Reader<'_> {
             let lap = aimed.take_if(|_| is_between && self.stream.has_arrived()).map(|(time, _)| time);
             let is_behind = aimed.is_some_and(|(_, aimed)| time - aimed >= BEHIND);
             let is_awaited = !is_behind && self.signals.is_idle.load(Ordering::Relaxed);
-            let is_due =
-                (has_uncommitted || !changes.is_empty()) && time - committed >= if is_awaited { PAUSE } else { LAP };
+            let is_due = (has_uncommitted || !changes.is_empty())
+                && time - committed >= self.pace.max(if is_awaited { PAUSE } else { LAP });
             let commits = is_between && (lap.is_some() || is_due);
             if commits || changes.is_full() {
                 let position = commits.then(|| self.stream.position());

@@ -23,6 +23,7 @@ use intact_core::plan::{Capture, Plan};
 use intact_core::{Error, ErrorKind, Result};
 
 use crate::attempt::{approved, check_unoccupied};
+use crate::copy::Destination;
 use crate::reading::joined;
 use crate::survey::{Purpose, Survey};
 use crate::{Pipeline, Progress};
@@ -90,9 +91,11 @@ impl Syncer {
             return Err(Error::usage("sequences are brought up to date at cut-over").with_help("add --once"));
         }
         let destinations = approved(&survey.planned, &survey.targets)?;
-        if let Some(files) = destinations.iter().find(|to| to.target.dialect().sql().is_none()) {
+        let is_files =
+            |to: &&Destination<'_>| to.target.dialect().sql().is_none() && !to.target.dialect().engine().is_one_way();
+        if let Some(files) = destinations.iter().find(is_files) {
             return Err(Error::usage(format!("{} is files, whose rows cannot be changed one by one", files.label))
-                .with_help("sync to a database, or make a copy"));
+                .with_help("sync to a database, a stream or a landing zone, or make a copy"));
         }
         if !survey.source.can_reopen() {
             return Err(Error::usage("standard input cannot be read again to follow it").with_help("save it to a file"));

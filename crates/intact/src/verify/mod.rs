@@ -71,6 +71,7 @@ impl Verifier {
     pub fn open(pipeline: &Pipeline, cancel: &Cancel) -> Result<Self> {
         let mut as_read = pipeline.clone();
         pipeline.limits()?;
+        Self::check_targets(pipeline)?;
         for target in &mut as_read.targets {
             // A strict plan has no losses to count, and a table that is replaced is not looked at.
             (target.settings.if_exists, target.settings.strict) = (Some(IfExists::Append), Some(false));
@@ -79,6 +80,18 @@ impl Verifier {
             survey: Survey::take(&as_read, Purpose::Verifying, cancel)?,
             pipeline: pipeline.clone(),
             cancel: cancel.clone(),
+        })
+    }
+
+    /// Says, without connecting, whether the targets can be read back.
+    ///
+    /// # Errors
+    /// If one is a stream or a landing zone.
+    pub fn check_targets(pipeline: &Pipeline) -> Result<()> {
+        let mut engines = pipeline.targets.iter().filter_map(|target| Endpoint::engine_of(&target.url));
+        engines.find(|engine| engine.is_one_way()).map_or(Ok(()), |engine| {
+            Err(Error::usage(format!("{engine} hands its rows on, so they cannot be read back to verify them"))
+                .with_help("verify the table that they end in"))
         })
     }
 

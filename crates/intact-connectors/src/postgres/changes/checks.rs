@@ -33,6 +33,7 @@ struct Leaf {
     name: String,
     is_logged: bool,
     is_full: bool,
+    can_have_large_values: bool,
     /// The columns of the index that is its replica identity.
     identity: Vec<String>,
     has_plain_key: bool,
@@ -69,6 +70,7 @@ pub(super) fn obstacles(log: &mut PostgresLog, tables: &[Table]) -> Result<Vec<O
            'has_deferred_key', EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate), \
            'leaves', ARRAY(SELECT json_build_object('name', l.oid::regclass::text, \
              'is_logged', l.relpersistence = 'p' AND l.relkind = 'r', 'is_full', l.relreplident = 'f', \
+             'can_have_large_values', l.reltoastrelid <> 0, \
              'has_plain_key', EXISTS (SELECT FROM pg_index WHERE indrelid = l.oid AND indisprimary AND indimmediate), \
              'identity', ARRAY(SELECT attname FROM pg_attribute, pg_index WHERE indexrelid = pg_get_replica_identity_index(l.oid) \
                AND indimmediate AND attrelid = l.oid AND attnum = ANY (indkey[:indnkeyatts - 1]))) \
@@ -86,6 +88,9 @@ pub(super) fn obstacles(log: &mut PostgresLog, tables: &[Table]) -> Result<Vec<O
             Obstacle::of_table(index, "source-grant", "only its owner may publish it", mend)
                 .or(Mend::ByHand("or make this user a member of the role that owns it".to_owned()))
         }));
+        let is_refilled =
+            log.gives_whole_rows && facts.leaves.iter().any(|leaf| leaf.can_have_large_values && !leaf.is_full);
+        found.extend(is_refilled.then(|| Obstacle::note(Some(index), super::refill::NOTE)));
         found.extend(of_table(index, table, &facts, log.server.dialect.version));
     }
     Ok(found)
@@ -113,7 +118,7 @@ fn of_table(index: usize, table: &Table, facts: &Facts, version: u32) -> Vec<Obs
         refuse("not-logged", &reason, Mend::SkipColumn(column.name.clone())).or(Mend::Reconstruct)
     });
     let mut found = Vec::from_iter(generated);
-    for Leaf { name, is_logged, is_full, identity, has_plain_key } in &facts.leaves {
+    for Leaf { name, is_logged, is_full, identity, has_plain_key, .. } in &facts.leaves {
         let alter = |how: &str| Mend::Statement(format!("ALTER TABLE {name} {how}"));
         let identifies =
             identifying_columns(table).iter().all(|column| identity.contains(&table.columns[*column].name));

@@ -3,6 +3,7 @@
 mod checks;
 mod link;
 mod moment;
+mod refill;
 mod relation;
 mod stream;
 mod values;
@@ -55,13 +56,14 @@ pub(super) struct PostgresLog {
     cancel: Cancel,
     client: Client,
     server: Server,
+    gives_whole_rows: bool,
 }
 
 impl PostgresLog {
     pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
         let mut client = Client::connect(settings, cancel)?;
         let server = Server::read(&mut client)?;
-        Ok(Self { settings: settings.clone(), cancel: cancel.clone(), client, server })
+        Ok(Self { settings: settings.clone(), cancel: cancel.clone(), client, server, gives_whole_rows: false })
     }
 
     /// What follows `FROM`, to have each table as `c`, or NULLs if it is gone, and its index from 1 as `place`.
@@ -99,6 +101,10 @@ impl PostgresLog {
 impl Log for PostgresLog {
     fn obstacles(&mut self, tables: &[Table]) -> Result<Vec<Obstacle>> {
         checks::obstacles(self, tables)
+    }
+
+    fn give_whole_rows(&mut self) {
+        self.gives_whole_rows = true;
     }
 
     fn start(&mut self, name: &str) -> Result<String> {

@@ -29,13 +29,36 @@ pub(super) struct Layout {
     identifying: Vec<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Field<'a> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Field<'a> {
     Null,
     /// A large value that an update has left where it was.
     Unchanged,
     Text(&'a [u8]),
     Binary(&'a [u8]),
+}
+
+/// A row before and after its change.
+pub(super) struct Tuples<'a> {
+    old: Option<Vec<Field<'a>>>,
+    new: Option<Vec<Field<'a>>>,
+    bytes: usize,
+}
+
+impl<'a> Tuples<'a> {
+    /// `message` starts after the relation's id.
+    pub fn read(mut message: &'a [u8]) -> Option<Self> {
+        let mut tuples = Self { old: None, new: None, bytes: message.len() };
+        while let Some(tag) = message.split_off_first() {
+            *(if *tag == b'N' { &mut tuples.new } else { &mut tuples.old }) = Some(fields(&mut message)?);
+        }
+        Some(tuples)
+    }
+
+    /// As a delete of the row would have them.
+    pub fn deleted(self) -> Self {
+        Self { old: self.old.or(self.new), new: None, bytes: self.bytes }
+    }
 }
 
 fn word<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
@@ -89,29 +112,47 @@ impl Layout {
         Some(())
     }
 
-    /// `message` starts after the relation's id. `None` if it is malformed.
+    fn before<'a>(&self, tuples: &Tuples<'a>, column: usize) -> Option<Field<'a>> {
+        let (place, _, is_identity) = self.columns[column];
+        tuples.old.as_ref()?.get(place).copied().filter(|field| is_identity && *field != Field::Unchanged)
+    }
+
+    fn after<'a>(&self, tuples: &Tuples<'a>, column: usize) -> Option<Field<'a>> {
+        match *tuples.new.as_ref()?.get(self.columns[column].0)? {
+            Field::Unchanged => self.before(tuples, column).or(Some(Field::Unchanged)),
+            field => Some(field),
+        }
+    }
+
+    /// The columns whose values an update leaves out.
+    pub fn lacking(&self, tuples: &Tuples<'_>) -> Vec<usize> {
+        (0..self.columns.len()).filter(|column| self.after(tuples, *column) == Some(Field::Unchanged)).collect()
+    }
+
+    /// The key that the row has after its change, by column.
+    pub fn key<'a>(&self, tuples: &Tuples<'a>) -> Option<Vec<(usize, Field<'a>)>> {
+        self.identifying.iter().map(|column| Some((*column, self.after(tuples, *column)?))).collect()
+    }
+
+    pub fn fill<'a>(&self, tuples: &mut Tuples<'a>, column: usize, text: Option<&'a str>) -> Option<()> {
+        *tuples.new.as_mut()?.get_mut(self.columns[column].0)? =
+            text.map_or(Field::Null, |text| Field::Text(text.as_bytes()));
+        tuples.bytes += text.map_or(0, str::len);
+        Some(())
+    }
+
+    /// `None` if it is malformed.
     pub fn change(
         &self,
         kind: Kind,
-        mut message: &[u8],
+        tuples: &Tuples<'_>,
         index: usize,
         table: &Table,
         changes: &mut Changes,
     ) -> Option<()> {
-        let (bytes, rest, mut old, mut new) = (message.len(), &mut message, None, None);
-        while let Some(tag) = rest.split_off_first() {
-            *(if *tag == b'N' { &mut new } else { &mut old }) = Some(fields(rest)?);
-        }
-        let before = |column: usize| {
-            let (place, _, is_identity) = self.columns[column];
-            old.as_ref()?.get(place).copied().filter(|field| is_identity && *field != Field::Unchanged)
-        };
-        let after = |column: usize| match *new.as_ref()?.get(self.columns[column].0)? {
-            Field::Unchanged => before(column).or(Some(Field::Unchanged)),
-            field => Some(field),
-        };
+        let (before, after) = (|column| self.before(tuples, column), |column| self.after(tuples, column));
         let moves = || table.key.is_empty() || self.identifying.iter().any(|column| before(*column) != after(*column));
-        let (has_old, images, mut kept) = (old.is_some() && moves(), changes.images(index, table), Vec::new());
+        let (has_old, images, mut kept) = (tuples.old.is_some() && moves(), changes.images(index, table), Vec::new());
         for &column in self.identifying.iter().filter(|_| has_old) {
             self.push(table, column, before(column)?, &mut images.old)?;
         }
@@ -121,6 +162,7 @@ impl Layout {
             self.push(table, column, field, &mut images.new)?;
         }
         let is_identified = kept.iter().all(|column| !self.identifying.contains(column));
-        (is_identified && (has_old || kind != Kind::Delete)).then(|| changes.push(index, kind, has_old, kept, bytes))
+        (is_identified && (has_old || kind != Kind::Delete))
+            .then(|| changes.push(index, kind, has_old, kept, tuples.bytes))
     }
 }

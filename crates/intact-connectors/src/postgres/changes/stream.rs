@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 use bytes::Buf;
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::postgres::literal;
-use intact_core::{Error, Result};
+use intact_core::{Cause, Error, ErrorKind, Result};
 
 use super::super::catalog::from_json;
 use super::super::client::Client;
 use super::super::decode::Decoder;
 use super::link::Link;
 use super::moment::{FLUSH, Moment};
-use super::relation::{Layout, Wanted};
+use super::refill::Refiller;
+use super::relation::{Layout, Tuples, Wanted};
 use super::{LEAVES, Position, PostgresLog};
 use crate::follow::{Changes, Followed, Kind, Stream, damaged_position, lost, read_position};
 use crate::sql::Connection;
@@ -33,6 +34,8 @@ struct Transaction {
 pub(super) struct PostgresStream {
     link: Link,
     client: Client,
+    /// Set if changes must have their whole rows.
+    refiller: Option<Refiller>,
     tables: Vec<Wanted>,
     /// By relation: its table, and its layout if that is the planned one.
     relations: HashMap<u32, (usize, Option<Layout>)>,
@@ -89,6 +92,7 @@ impl PostgresStream {
         Ok(Self {
             link: Link::open(&log.settings, &log.server.identity, &start, &log.cancel)?,
             client: Client::connect(&log.settings, &log.cancel)?,
+            refiller: log.gives_whole_rows.then(|| Refiller::new(&log.cancel)),
             tables,
             relations,
             position,
@@ -123,6 +127,42 @@ impl PostgresStream {
     }
 
     /// `None` if the message is malformed.
+    fn take_row(&mut self, mut kind: Kind, mut body: &[u8], changes: &mut Changes) -> Option<Result<()>> {
+        let relation = body.try_get_u32().ok()?;
+        let (index, layout) = match self.relations.get(&relation).filter(|(table, _)| self.wants(*table)) {
+            Some((table, Some(layout))) => (*table, layout),
+            Some((table, None)) => {
+                self.give_up(*table, "its columns or its replica identity have changed", changes);
+                return Some(Ok(()));
+            }
+            None => return Some(Ok(())),
+        };
+        let found;
+        let (mut tuples, table) = (Tuples::read(body)?, &self.tables[index].table);
+        let lacking = if self.refiller.is_some() { layout.lacking(&tuples) } else { Vec::new() };
+        if let Some(refiller) = self.refiller.as_mut().filter(|_| !lacking.is_empty()) {
+            let key = layout.key(&tuples)?;
+            found = refiller.read(&mut self.client, self.open?.id, (table, relation), &key, &lacking);
+            match &found {
+                Ok(Some(values)) => {
+                    let mut each = lacking.iter().zip(values);
+                    each.try_for_each(|(column, text)| layout.fill(&mut tuples, *column, text.as_deref()))?;
+                }
+                // A later change has removed the row, or moved it.
+                Ok(None) => (kind, tuples) = (Kind::Delete, tuples.deleted()),
+                Err(error) if error.cause() == Cause::Passing || error.kind() == ErrorKind::Interrupted => {
+                    return Some(Err(error.clone()));
+                }
+                Err(error) => {
+                    self.give_up(index, &format!("a large value of it could not be read: {error}"), changes);
+                    return Some(Ok(()));
+                }
+            }
+        }
+        layout.change(kind, &tuples, index, table, changes).map(Ok)
+    }
+
+    /// `None` if the message is malformed.
     fn take(&mut self, tag: u8, mut body: &[u8], changes: &mut Changes) -> Option<Result<()>> {
         match tag {
             b'B' => {
@@ -144,24 +184,9 @@ impl PostgresStream {
                     *layout = Layout::read(body, &self.tables[*table]);
                 }
             }
-            b'I' | b'U' | b'D' => {
-                let kind = if tag == b'I' {
-                    Kind::Insert
-                } else if tag == b'U' {
-                    Kind::Update
-                } else {
-                    Kind::Delete
-                };
-                match self.relations.get(&body.try_get_u32().ok()?).filter(|(table, _)| self.wants(*table)) {
-                    Some((table, Some(layout))) => {
-                        layout.change(kind, body, *table, &self.tables[*table].table, changes)?
-                    }
-                    Some((table, None)) => {
-                        self.give_up(*table, "its columns or its replica identity have changed", changes)
-                    }
-                    None => {}
-                }
-            }
+            b'I' => return self.take_row(Kind::Insert, body, changes),
+            b'U' => return self.take_row(Kind::Update, body, changes),
+            b'D' => return self.take_row(Kind::Delete, body, changes),
             b'T' => {
                 let ids = Vec::from_iter(body.get(5..)?.as_chunks().0.iter().map(|id| u32::from_be_bytes(*id)));
                 let mut tables = Vec::from_iter(ids.iter().filter_map(|id| Some(self.relations.get(id)?.0)));
