@@ -9,8 +9,8 @@ from pathlib import Path
 import confluent_kafka as kafka
 import duckdb
 
-import brokers
 import servers
+import services
 from routes import (
     FINGERPRINT,
     HEADING,
@@ -35,7 +35,7 @@ def fingerprint(rows: str) -> list[object]:
 
 def to_kafka(source: str, tool: str, scratch: Path) -> tuple[Measure, list[object]]:
     """Each run has a new broker."""
-    with brokers.Kafka() as broker:
+    with services.Kafka() as broker:
         ours = words(INTACT, "copy", source, f"kafka://{broker.address}?state={scratch}")
         theirs = words(sys.executable, HERE / "peers.py", "kafka-loop", source, broker.address)
         measure = timed(ours if tool == "intact" else theirs, scratch)

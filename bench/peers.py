@@ -119,5 +119,10 @@ if __name__ == "__main__":
     elif name in ("adbc", "apitap"):
         {"adbc": adbc, "apitap": apitap}[name](source, target, tables)
     else:
-        others = {"adbc-csv": adbc_csv, "kafka-loop": kafka_loop, "mssql-python": mssql_python, "python-tds": python_tds}
+        others = {
+            "adbc-csv": adbc_csv,
+            "kafka-loop": kafka_loop,
+            "mssql-python": mssql_python,
+            "python-tds": python_tds,
+        }
         others[name](source, target)

@@ -1,10 +1,12 @@
 import itertools
+import os
 
 import pytest
 import trustme
 
-import brokers
 import servers
+import services
+from onelake import OneLake
 from sqlserver import SqlServerStore
 from stores import MySqlStore, ParquetStore, PostgresStore, SqliteStore
 from streams import KafkaStore, PubSub, PubSubStore
@@ -13,6 +15,12 @@ from zone import ZoneStore
 NUMBERS = itertools.count()
 # Settings that would change values if a session did not override them.
 AWKWARD = ["timezone=Asia/Kathmandu", "datestyle=SQL,DMY", "intervalstyle=sql_standard", "extra_float_digits=-5"]
+
+
+def pytest_configure():
+    """No test may reach the account of whoever runs it."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
+        del os.environ[name]
 
 
 @pytest.fixture(scope="session")
@@ -43,13 +51,35 @@ def logged_mysql_server():
 
 @pytest.fixture(scope="session")
 def kafka_server():
-    with brokers.Kafka() as server:
+    with services.Kafka() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def pubsub_server():
     with PubSub() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    if not os.environ.get("INTACT_MINIO"):
+        pytest.skip("there is no MinIO; install micromamba, or name the program in INTACT_MINIO")
+    with services.Minio() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def azure_server():
+    with services.Azurite() as server:
+        yield server
+
+
+@pytest.fixture
+def lake(tmp_path, monkeypatch):
+    with OneLake(tmp_path / "lake") as server:
+        for name, value in {**server.environment, "XDG_STATE_HOME": str(tmp_path / "state")}.items():
+            monkeypatch.setenv(name, value)
         yield server
 
 
@@ -74,6 +104,9 @@ def new(request, tmp_path):
             store = stream(request.getfixturevalue(f"{engine}_server"), name, tmp_path / "state")
         elif engine == "fabric-mirror":
             store = ZoneStore(tmp_path / name)
+        elif engine == "onelake":
+            store = ZoneStore(request.getfixturevalue("lake").folder / (path := f"{name}/Files/LandingZone"))
+            store.url = f"fabric-mirror:https://onelake.dfs.fabric.microsoft.com/my%20work/{path}/"
         else:
             store = SqliteStore(tmp_path / f"{name}.db") if engine == "sqlite" else ParquetStore(tmp_path / name)
         made.append(store)

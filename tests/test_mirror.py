@@ -1,5 +1,6 @@
 """Copies and syncs to a landing zone of Fabric Open Mirroring."""
 
+import itertools
 import json
 import time
 from decimal import Decimal
@@ -15,6 +16,7 @@ from workload import Workload
 
 pytestmark = pytest.mark.logged
 
+BOTH = pytest.mark.parametrize("kind", ["fabric-mirror", "onelake"])
 TEXT, BYTES, WIDE = "BYTE_ARRAY String", "BYTE_ARRAY None", "FIXED_LEN_BYTE_ARRAY Decimal(precision=38, scale=18)"
 GUID = "0a0b0c0d-0506-0708-090a-0b0c0d0e0f10"
 # Each type with its Parquet type, a value as it is exported, and what arrives if that is not the same text.
@@ -36,7 +38,12 @@ SQL_SERVER = [
     ("datetime2(6)", "INT96 None", "9999-12-31 23:59:59.999999", moment("9999-12-31 23:59:59.999999")),
     ("datetime2", "INT96 None", "1969-12-31 23:59:59.9999990", -1000),
     ("datetimeoffset(3)", "INT96 None", "2024-06-01 00:30:00.123 +05:45", moment("2024-05-31 18:45:00.123")),
-    ("time(6)", "INT64 Time(isAdjustedToUTC=false, timeUnit=microseconds)", "23:59:59.999999", clock("23:59:59.999999")),
+    (
+        "time(6)",
+        "INT64 Time(isAdjustedToUTC=false, timeUnit=microseconds)",
+        "23:59:59.999999",
+        clock("23:59:59.999999"),
+    ),
     ("uniqueidentifier", "FIXED_LEN_BYTE_ARRAY UUID", GUID.upper(), GUID),
     *[(ty, TEXT, "abc", "abc") for ty in ["char(3)", "varchar(9)", "text", "nchar(3)", "sql_variant"]],
     *[(ty, TEXT, "é😀", "é😀") for ty in ["nvarchar(max)", "ntext"]],
@@ -54,7 +61,11 @@ def test_every_sql_server_type_has_its_parquet_type_and_its_value(new, tmp_path)
     (tmp_path / "s.sql").write_text(f"CREATE TABLE t ({body}, PRIMARY KEY (c3, c1))")
     (tmp_path / "t.csv").write_text(",".join(names) + "\n" + ",".join(text for *_, text, _ in SQL_SERVER) + "\n")
     intact("copy", tmp_path / "s.sql", zone := new("fabric-mirror"), "--dialect", "sqlserver", "--data", tmp_path)
-    assert sorted(path.name for path in zone.path().iterdir()) == [f"{1:020}.parquet", "_intact_table.json", "_metadata.json"]
+    assert sorted(path.name for path in zone.path().iterdir()) == [
+        f"{1:020}.parquet",
+        "_intact_table.json",
+        "_metadata.json",
+    ]
     assert json.loads((zone.folder / "_partnerEvents.json").read_text())["partnerName"] == "Intact"
     found, mirrored = zone.read(), zone.take()
     assert (mirrored.key, mirrored.markers) == (["c3", "c1"], [None])
@@ -71,7 +82,12 @@ def test_a_decimal_that_does_not_fit_stops_the_run_unless_types_are_standard(new
     stops_at("free", "id = 1", "0.0000000000000000001", source, zone, "--skip-column", "t.n")
     assert not zone.path().exists()
     planned = columns(source, f"{zone.url}?types=standard").values()
-    assert [own["target_type"] for own in planned][1:] == ["DECIMAL(38,2)", "BYTE_ARRAY (STRING)", "DATE", "TIMESTAMP(MICROS,UTC)"]
+    assert [own["target_type"] for own in planned][1:] == [
+        "DECIMAL(38,2)",
+        "BYTE_ARRAY (STRING)",
+        "DATE",
+        "TIMESTAMP(MICROS,UTC)",
+    ]
     once(source, f"{zone.url}?types=standard")
     once(source.run("UPDATE t SET n = -n, d = d + 1"), f"{zone.url}?types=standard")
     assert_same(source, zone)
@@ -93,26 +109,29 @@ STEPS = ["file-numbered", "file-counted"]
 
 
 @pytest.mark.parametrize("boundary", ["part-committed", "table-renamed", *STEPS, "table-finished", "reported"])
-def test_a_killed_copy_doubles_no_row_even_once_its_file_is_taken(new, boundary):
-    source, zone = numbers(new("postgres"), 2000).run("ANALYZE t"), new("fabric-mirror")
+@BOTH
+def test_a_killed_copy_doubles_no_row_even_once_its_file_is_taken(new, kind, boundary, tmp_path):
+    source, zone = numbers(new("postgres"), 2000).run("ANALYZE t"), new(kind)
     killed(boundary, *(words := ["copy", source, zone, "--part-size", "20kB", "--jobs", "1"]))
     assert (boundary == "part-committed" or zone.rows()) in (True, [], source.rows())
     intact(*words)
     assert zone.rows() == source.rows() and zone.take().last == 1
     assert "rebuild" in intact(*words, code=3).stdout
-    assert not list((zone.folder / "_intact").iterdir())
+    assert not list(tmp_path.rglob("._intact*"))
 
 
-def test_a_table_whose_folder_is_deleted_after_a_kill_is_copied_again(new):
-    killed("reported", "copy", source := numbers(new("postgres")), zone := new("fabric-mirror"))
+@BOTH
+def test_a_table_whose_folder_is_deleted_after_a_kill_is_copied_again(new, kind):
+    killed("reported", "copy", source := numbers(new("postgres")), zone := new(kind))
     zone.drop()
     intact("copy", source, zone)
     assert zone.rows() == source.rows()
 
 
 @pytest.mark.parametrize("boundary", ["changes-written", "changes-committed", *STEPS, "changes-published"])
-def test_killed_changes_land_once_even_once_their_file_is_taken(new, boundary):
-    source, zone = numbers(new("postgres")).create("u", {"n": "int"}, [(1,)]), new("fabric-mirror")
+@BOTH
+def test_killed_changes_land_once_even_once_their_file_is_taken(new, kind, boundary):
+    source, zone = numbers(new("postgres")).create("u", {"n": "int"}, [(1,)]), new(kind)
     once(source.run("ALTER TABLE u REPLICA IDENTITY FULL"), zone)
     source.run("INSERT INTO t VALUES (4, 4); INSERT INTO u VALUES (1)")
     killed(boundary, "sync", source, zone, "--once")
@@ -121,9 +140,12 @@ def test_killed_changes_land_once_even_once_their_file_is_taken(new, boundary):
     assert (zone.rows(), zone.rows("u")) == (source.rows(), source.rows("u"))
 
 
-@pytest.mark.parametrize(("engine", "capture"), [("postgres", "native-cdc"), ("mysql", "polling"), ("mysql", "reconstruction")])
-def test_a_workload_arrives_through_kills_while_files_are_taken(new, engine, capture):
-    random, source, zone = Random(f"{SEED} {capture}"), new(engine), new("fabric-mirror")
+@pytest.mark.parametrize(
+    ("engine", "capture"), [("postgres", "native-cdc"), ("mysql", "polling"), ("mysql", "reconstruction")]
+)
+@BOTH
+def test_a_workload_arrives_through_kills_while_files_are_taken(new, kind, engine, capture):
+    random, source, zone = Random(f"{SEED} {capture}"), new(engine), new(kind)
     workload = Workload(source, capture, f"{SEED} {capture}")
     words = [source, zone, "--capture", capture, "--interval", "100ms", "--table", "accounts", "--table", "items"]
     words += ["--cursor", "*.at"] * (capture == "polling")
@@ -148,8 +170,9 @@ def test_a_workload_arrives_through_kills_while_files_are_taken(new, engine, cap
         "TRUNCATE t; INSERT INTO t VALUES (7, 7)",
     ],
 )
-def test_what_fabric_cannot_follow_needs_a_rebuild(new, change):
-    once(source := numbers(new("postgres")), zone := new("fabric-mirror"))
+@BOTH
+def test_what_fabric_cannot_follow_needs_a_rebuild(new, kind, change):
+    once(source := numbers(new("postgres")), zone := new(kind))
     assert "rebuild it: delete its folder" in fails(source.run(change), zone, "--drift", "widen", code=(1, 3))
     assert zone.take().last == 1
     zone.drop()
@@ -158,8 +181,9 @@ def test_what_fabric_cannot_follow_needs_a_rebuild(new, change):
     assert zone.rows() == source.rows()
 
 
-def test_an_append_may_add_a_column(new):
-    intact("prepare", source := numbers(new("postgres"), 1), zone := new("fabric-mirror"))
+@BOTH
+def test_an_append_may_add_a_column(new, kind):
+    intact("prepare", source := numbers(new("postgres"), 1), zone := new(kind))
     assert zone.rows() == []
     intact("copy", source, zone)
     source.run("ALTER TABLE t ADD w text; UPDATE t SET id = 2, w = 'x'")
@@ -176,8 +200,9 @@ def test_a_table_without_a_key_takes_only_inserts(new):
     assert zone.rows() == [(1,)]
 
 
-def test_names_stay_in_the_zone_and_another_writers_table_is_left_alone(new):
-    source, zone = new("postgres").run('CREATE SCHEMA ".."; CREATE TABLE ".."."../x" ("__rowMarker__" int)'), new("fabric-mirror")
+@BOTH
+def test_names_stay_in_the_zone_and_another_writers_table_is_left_alone(new, kind):
+    source, zone = new("postgres").run('CREATE SCHEMA ".."; CREATE TABLE ".."."../x" ("__rowMarker__" int)'), new(kind)
     intact("copy", numbers(source, table="_own.schema"), zone)
     found = [path.relative_to(zone.folder).parts for path in zone.folder.parent.rglob("*.parquet")]
     assert len(found) == 2 and all(schema.endswith(".schema") and table[0] not in "._" for schema, table, _ in found)
@@ -185,3 +210,13 @@ def test_names_stay_in_the_zone_and_another_writers_table_is_left_alone(new):
     (zone.path() / "_metadata.json").write_text("{}")
     assert "another writer" in intact("copy", numbers(source), zone, "--table", "t", code=3).stdout
     assert "OneLake" in intact("copy", source, "fabric-mirror:https://127.0.0.1/a/b", code=2).stderr
+
+
+def test_onelake_may_throttle_and_lose_answers_and_a_wrong_token_is_told(new, lake):
+    source, zone, renames = numbers(new("postgres")), new("onelake"), itertools.cycle([503, "lost", None])
+    assert "access is denied" in intact("plan", source, zone, env={"AZURE_STORAGE_TOKEN": "other"}, code=1).stderr
+    others = itertools.cycle([None, 429, None, None, "lost", None, None])
+    lake.mishap = lambda request: next(renames if request.headers["x-ms-rename-source"] else others)
+    once(source, f"{zone.url}?types=standard")
+    once(source.run("UPDATE t SET v = 0"), f"{zone.url}?types=standard")
+    assert zone.rows() == source.rows() and zone.take().last == 2

@@ -243,7 +243,10 @@ def test_a_topic_that_is_gone_is_loaded_again(new):
 def test_a_missing_pubsub_topic_is_found_before_any_row_is_sent(new):
     source, target = numbers(numbers(new("postgres")), table="u"), new("pubsub").create("t")
     for command in ["plan", "copy", "sync"]:
-        assert f"missing or closed to this account: {target.name}.u" in intact(command, source, *target.words(), code=3).stderr
+        assert (
+            f"missing or closed to this account: {target.name}.u"
+            in intact(command, source, *target.words(), code=3).stderr
+        )
     assert not target.messages() and not source.query("SELECT 1 FROM pg_publication")
 
 
@@ -329,7 +332,9 @@ def test_a_transaction_is_sent_only_once_it_is_committed_and_sigterm_ends_the_sy
 )
 def test_a_wrong_address_is_explained_without_its_secret(new, tmp_path, url, code, said):
     nobody = f"{HOST}:{free_port()}"
-    run = intact("copy", numbers(new("sqlite")), url.format(nobody, tmp_path), code=code, env={"PUBSUB_EMULATOR_HOST": nobody})
+    run = intact(
+        "copy", numbers(new("sqlite")), url.format(nobody, tmp_path), code=code, env={"PUBSUB_EMULATOR_HOST": nobody}
+    )
     assert said in run.stderr and "hunter2" not in run.stderr
 
 

@@ -273,6 +273,9 @@ pub struct Options {
     /// What to do with a table whose source has changed, or whose files disagree [default: stop]
     #[arg(long, value_name = "stop|widen|rank", help_heading = "Target")]
     drift: Option<Drift>,
+    /// Write each table as a folder of Parquet, CSV or JSON files of about this size
+    #[arg(long, value_name = "SIZE", value_parser = intact::parse_size, help_heading = "Target")]
+    file_size: Option<u64>,
     /// What an identity column of an existing SQL Server table gets [default: keep]
     #[arg(long, value_name = "keep|server", help_heading = "Target")]
     identity: Option<Identity>,
@@ -413,6 +416,7 @@ impl Options {
         settings.identity = self.identity;
         settings.with.clone_from(&self.with);
         settings.drift = self.drift;
+        settings.file_size = self.file_size;
         settings.formats.clone_from(&self.cast_format);
         settings.cultures.clone_from(&self.cast_culture);
         settings.casts.clone_from(&self.cast);

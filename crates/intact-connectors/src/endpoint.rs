@@ -6,6 +6,7 @@ use intact_core::dialect::{self, Dialect, Engine};
 use intact_core::selector::Selector;
 use intact_core::{Error, Result};
 
+use crate::cloud::Address;
 use crate::follow::{Cursors, Log};
 use crate::source::Source;
 use crate::target::{Target, TargetOptions};
@@ -135,6 +136,10 @@ impl Endpoint {
     }
 
     pub fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
+        if options.file_size.is_some() && self.engine != Engine::Parquet && !self.engine.is_text_file() {
+            return Err(Error::usage(format!("{} takes no file size", self.label()))
+                .with_help("it is for a folder of Parquet, CSV or JSON files"));
+        }
         self.connector.target(options, cancel).map_err(|error| error.context(format!("cannot open {}", self.label())))
     }
 }
@@ -147,7 +152,8 @@ fn is_file(engine: Engine) -> bool {
 fn identify(text: &str) -> Result<(Engine, &str)> {
     let (scheme, rest) = text.split_once(':').unwrap_or_default();
     let extension = Path::new(text).extension().map(|extension| extension.to_string_lossy().to_lowercase());
-    let found = match (scheme.to_lowercase().as_str(), rest.strip_prefix("//"), extension.as_deref()) {
+    let url = rest.strip_prefix("//").filter(|_| !Address::is_one(text));
+    let found = match (scheme.to_lowercase().as_str(), url, extension.as_deref()) {
         ("postgres" | "postgresql", Some(url), _) => Some((Engine::Postgres, url)),
         ("mysql" | "mariadb", Some(url), _) => Some((Engine::Mysql, url)),
         ("sqlserver" | "mssql", Some(url), _) => Some((Engine::SqlServer, url)),
@@ -163,6 +169,12 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         (_, None, _) if let Some(engine) = crate::text::engine_of(Path::new(text)) => Some((engine, text)),
         (_, None, Some("db" | "sqlite" | "sqlite3")) => Some((Engine::Sqlite, text)),
         (_, None, Some("parquet")) => Some((Engine::Parquet, text)),
+        _ if Address::is_one(text) => {
+            return Err(Address::parse(text).err().unwrap_or_else(|| {
+                Error::usage(format!("{text} does not say what kind of files it has"))
+                    .with_help("put parquet:, csv:, json:, jsonl: or fabric-mirror: before it")
+            }));
+        }
         (_, None, Some("sql" | "ddl")) => {
             let dialects = intact_core::script::DIALECTS.map(Engine::name).join(", ");
             return Err(Error::usage(format!("{text} is a script, which is a source only with its dialect"))
@@ -171,6 +183,14 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         _ => None,
     };
 
+    if let Some((engine, place)) = found
+        && Address::parse(place.split("?types=").next().unwrap_or(place))?.is_some()
+    {
+        return match engine {
+            Engine::Sqlite => Err(Error::usage("a SQLite database must be on a disk")),
+            _ => Ok((engine, place)),
+        };
+    }
     found.filter(|(engine, place)| !is_file(*engine) || !(place.is_empty() || place.contains("://"))).ok_or_else(|| {
         // What is not a URL may still be a mistyped one, with a password that no rule can find.
         let shown = if text.contains(['@', '=']) {
@@ -180,7 +200,8 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         };
         Error::usage(format!("`{shown}` is not a source or target that Intact knows")).with_help(
             "use postgres://USER@HOST/DATABASE, the same with mysql:// or sqlserver://, sqlite:FILE, or parquet:PATH, csv:PATH, \
-             json:PATH or jsonl:PATH, with - for standard input; a target may also be kafka://HOST:PORT, \
+             json:PATH or jsonl:PATH, with - for standard input or an s3://, gs://, az:// or abfss:// URL; \
+             a target may also be kafka://HOST:PORT, \
              pubsub://PROJECT or fabric-mirror:FOLDER; \
              a script, or a folder of them, needs --dialect; \
              an engine's name alone is a target for `plan` only",
@@ -197,6 +218,9 @@ fn is_connection_string(text: &str) -> bool {
 
 /// A path in a form that is the same however it is reached, whether or not it exists yet.
 pub(crate) fn canonical(path: &Path) -> String {
+    if let Ok(Some(address)) = Address::parse(&path.to_string_lossy()) {
+        return address.path.display().to_string();
+    }
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let resolved = path.ancestors().find_map(|known| {
         let mut real = known.canonicalize().ok()?;

@@ -3,6 +3,7 @@
 //! A connector moves values and never decides a type. This crate is internal; the `intact` crate is the public library.
 
 mod cancel;
+mod cloud;
 mod encoding;
 mod endpoint;
 mod export;
@@ -64,4 +65,13 @@ impl Wire {
             Self::PostgresBinary => Err(intact_core::Error::failed("this build has no PostgreSQL")),
         }
     }
+}
+
+/// An error with each of its causes.
+fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes
+        .map(ToString::to_string)
+        .reduce(|all, cause| if all.contains(&cause) { all } else { format!("{all}: {cause}") })
+        .unwrap_or_default()
 }

@@ -27,6 +27,8 @@ pub struct TargetOptions {
     pub joins: bool,
     /// A replaced table keeps the values of the columns that only it has.
     pub mirrors: bool,
+    /// Each table is a folder of files of about so many bytes.
+    pub file_size: Option<u64>,
 }
 
 pub trait Target: Send + Sync {
@@ -48,6 +50,11 @@ pub trait Target: Send + Sync {
     /// Whether two parts that have one key wait for each other, so that only one at a time can set it aside.
     fn locks_keys(&self) -> bool {
         false
+    }
+
+    /// Whether what one run has staged of a table is of use to another.
+    fn keeps_parts(&self) -> bool {
+        true
     }
 
     /// Whether its rows have an order, so that a table is best read in one part.

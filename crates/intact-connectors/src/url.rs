@@ -48,13 +48,3 @@ pub(crate) fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = 
         None => error,
     }
 }
-
-/// An error with each of its causes.
-#[cfg(any(feature = "postgres", feature = "sqlserver", feature = "pubsub"))]
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes
-        .map(ToString::to_string)
-        .reduce(|all, cause| if all.contains(&cause) { all } else { format!("{all}: {cause}") })
-        .unwrap_or_default()
-}

@@ -126,6 +126,8 @@ pub struct Settings {
     pub drift: Option<Drift>,
     /// What new tables get beside their columns and key.
     pub with: Vec<crate::With>,
+    /// Splits each table into files of about so many bytes.
+    pub file_size: Option<u64>,
     /// How its CSV or JSON files are written. The culture and date formats are also for every cast from or to text.
     pub text_format: TextFormat,
     /// Column selectors, each with the format of its text, or the unit of its Unix time.
@@ -277,6 +279,7 @@ impl Settings {
         self.if_exists = other.if_exists.or(self.if_exists);
         self.identity = other.identity.or(self.identity);
         self.drift = other.drift.or(self.drift);
+        self.file_size = other.file_size.or(self.file_size);
         self.text_format.merge(other.text_format);
         self.with.extend(other.with);
         self.formats.extend(other.formats);
@@ -333,6 +336,7 @@ impl Settings {
             schema: self.schema.clone(),
             state_schema: self.state_schema.clone(),
             if_exists,
+            file_size: self.file_size,
             ..TargetOptions::default()
         }
     }

@@ -32,6 +32,9 @@ impl Pact {
             [to] if to.target.dialect().engine().is_one_way() => {
                 return unfit("a stream or a landing zone has one writer", "copy without --shard");
             }
+            [to] if !to.target.keeps_parts() => {
+                return unfit("a table in a bucket, or in several files, has one writer", "copy without --shard");
+            }
             [_] => {}
             _ => return unfit("it has several targets", "run a set of shards for each"),
         }

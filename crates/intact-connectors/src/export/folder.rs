@@ -1,24 +1,24 @@
 //! Which file holds each table's rows.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 
 use intact_core::dialect::Engine;
 use intact_core::schema::{Table, TableName};
 use intact_core::script::Script;
 use intact_core::{Error, Result};
-use walkdir::WalkDir;
 
 use super::Export;
-use crate::{Exports, TextFormat};
+use crate::files::{Place, within};
+use crate::{Cancel, Exports, TextFormat};
 
 const EXTENSIONS: [&str; 6] = ["csv", "tsv", "bcp", "dat", "txt", "out"];
 const SHOWN_TABLES: usize = 12;
 
 pub(crate) struct Folder {
     exports: Exports,
+    place: Place,
     /// By the name in lower case, without its extension, and with a dot after any subfolder's name.
-    files: HashMap<String, Vec<PathBuf>>,
+    files: HashMap<String, Vec<Place>>,
     /// What the pipeline says of single tables.
     own: HashMap<TableName, TextFormat>,
     /// How many of the script's tables have each name, in lower case.
@@ -26,20 +26,20 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    pub fn open(exports: &Exports, script: &Script) -> Result<Self> {
-        if !exports.folder.is_dir() {
+    pub fn open(exports: &Exports, script: &Script, cancel: &Cancel) -> Result<Self> {
+        let place = Place::survey(&exports.folder, cancel)?;
+        if !place.is_dir() {
             return Err(Error::usage(format!("{} is not a folder", exports.folder.display()))
                 .with_help("--data names the folder that holds the exported files"));
         }
         let mut files: HashMap<_, Vec<_>> = HashMap::new();
-        for entry in WalkDir::new(&exports.folder).follow_links(true).max_depth(2).sort_by_file_name() {
-            let path = entry.map_err(Error::usage)?.into_path();
-            let parts = path
-                .strip_prefix(&exports.folder)
-                .unwrap_or(&path)
-                .iter()
-                .map(|part| part.to_string_lossy().to_lowercase());
-            let name = parts.collect::<Vec<_>>().join(".");
+        let mut paths = Vec::new();
+        for child in place.children()? {
+            paths.extend(if child.is_dir() { child.children()? } else { vec![child] });
+        }
+        paths.sort_by(|a, b| (**a).cmp(b));
+        for path in paths {
+            let name = within(&place, &path).to_lowercase().replace('/', ".");
             if let Some((stem, _)) =
                 name.rsplit_once('.').filter(|(_, extension)| EXTENSIONS.contains(extension) && path.is_file())
             {
@@ -56,7 +56,7 @@ impl Folder {
         }
         let mut uses = HashMap::new();
         script.entries.iter().for_each(|entry| *uses.entry(entry.name.name.to_lowercase()).or_default() += 1);
-        Ok(Self { exports: exports.clone(), files, own, uses })
+        Ok(Self { exports: exports.clone(), place, files, own, uses })
     }
 
     /// Every table must have a file, and no file may stand for two.
@@ -81,7 +81,7 @@ impl Folder {
                 )
                 .with_help("create the tables with `intact prepare`, then copy from csv:FOLDER"));
             }
-            let named = format.file.as_ref().map(|file| self.exports.folder.join(file));
+            let named = format.file.as_ref().map(|file| self.place.join(file));
             let Some(path) = named.clone().map_or_else(|| self.file_of(&table.name, script), |path| Ok(Some(path)))?
             else {
                 missing.push(table.name.to_string());
@@ -94,7 +94,7 @@ impl Folder {
                     table.name
                 )));
             }
-            if let Some(other) = holders.insert(path.clone(), &table.name).filter(|_| named.is_none()) {
+            if let Some(other) = holders.insert(path.to_path_buf(), &table.name).filter(|_| named.is_none()) {
                 return Err(ambiguous(format!(
                     "{} could hold the rows of {other} or of {}",
                     path.display(),
@@ -121,7 +121,7 @@ impl Folder {
             ))
     }
 
-    fn file_of(&self, table: &TableName, script: &Script) -> Result<Option<PathBuf>> {
+    fn file_of(&self, table: &TableName, script: &Script) -> Result<Option<Place>> {
         let qualified =
             table.schema.iter().flat_map(|schema| [".", "_"].map(|mark| format!("{schema}{mark}{}", table.name)));
         let qualified = qualified.filter(|stem| !self.uses.contains_key(&stem.to_lowercase()));
@@ -138,8 +138,8 @@ impl Folder {
         else {
             return Ok(None);
         };
-        let exact: Vec<&PathBuf> =
-            paths.iter().filter(|path| Path::file_stem(path).is_some_and(|own| *own == *stem)).collect();
+        let exact: Vec<&Place> =
+            paths.iter().filter(|path| path.file_stem().is_some_and(|own| *own == *stem)).collect();
         match (exact.as_slice(), paths.as_slice()) {
             ([path], _) => Ok(Some((*path).clone())),
             (_, [first, second, ..]) => Err(ambiguous(format!(

@@ -8,7 +8,6 @@ mod values;
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use intact_core::batch::Vector;
@@ -18,6 +17,7 @@ use intact_core::schema::{Column, Role, Table, TableName};
 use intact_core::value::{self, Cell};
 use intact_core::{Error, Result, nearest};
 
+use crate::files::{Contents, Place};
 use crate::source::{Outlet, Part, Reader};
 use crate::text::{Field, Format, Records};
 pub(crate) use folder::Folder;
@@ -26,9 +26,9 @@ use values::Parser;
 const CHECK_FORMAT: &str = "check --delimiter, --row-terminator, --no-header and --encoding against the file;\n\
     no value of a bcp file may hold its delimiter or its row terminator";
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Export {
-    pub path: PathBuf,
+    pub path: Place,
     format: Format,
     /// With the columns that the run skips, which the file still has.
     declared: Table,
@@ -56,7 +56,7 @@ fn shown(bytes: &[u8]) -> String {
 
 impl Export {
     pub fn identity(&self) -> String {
-        crate::files::spelled(crate::files::stamp(&self.path)) + &self.format.spelled()
+        crate::files::spelled(self.path.stamp()) + &self.format.spelled()
     }
 
     /// For the plan, so that no file is read in a way that the user has not seen.
@@ -74,9 +74,8 @@ impl Export {
         Error::failed(format!("{}, line {line}: {message}", self.path.display()))
     }
 
-    fn open(&self) -> Result<Records<std::fs::File>> {
-        let file =
-            std::fs::File::open(&self.path).map_err(|error| Error::failed(error).context(self.path.display()))?;
+    fn open(&self) -> Result<Records<Box<dyn Contents>>> {
+        let file = self.path.open().map_err(|error| Error::failed(error).context(self.path.display()))?;
         Ok(Records::new(file, &self.format))
     }
 

@@ -16,8 +16,12 @@ fn rows(dialect: &str, columns: &str, format: &TextFormat, bytes: &[u8]) -> Resu
         .read(File { name: String::new(), text: format!("CREATE TABLE t ({columns})").into() }, &mut |_, _| Ok(None))?;
     let script = reader.finish();
     let table = script.table(&script.entries[0].name)?;
-    let export =
-        Export { path: "t.csv".into(), format: format.settle(Path::new("t.csv"))?, declared: table.clone(), engine };
+    let export = Export {
+        path: crate::files::Place::local("t.csv"),
+        format: format.settle(Path::new("t.csv"))?,
+        declared: table.clone(),
+        engine,
+    };
     let (fresh, mut rows) = (|| Batch::new(table.columns.iter().map(|column| &column.ty.domain)), Vec::new());
     let mut exchange = |batch: Batch| {
         let row = |row| {

@@ -1,15 +1,12 @@
 //! The list of the whole files that runs have put in a folder.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::ErrorKind;
-use std::path::Path;
 
 use intact_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::at;
+use super::Place;
 
 const NAME: &str = "_intact_manifest.json";
 const VERSION: u32 = 1;
@@ -43,21 +40,18 @@ pub(crate) fn read_versioned<T: DeserializeOwned>(text: &str, known: u32) -> Res
 }
 
 impl Manifest {
-    pub fn read(folder: &Path) -> Result<Self> {
+    pub fn read(folder: &Place) -> Result<Self> {
         let path = folder.join(NAME);
-        match fs::read_to_string(&path) {
-            Ok(text) => read_versioned(&text, VERSION)
-                .map_err(|error| error.context(path.display()).with_help("remove it, and a new one is started")),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self { version: VERSION, files: BTreeMap::new() }),
-            Err(error) => Err(at(&path)(error)),
-        }
+        let Some(text) = path.text()? else { return Ok(Self { version: VERSION, files: BTreeMap::new() }) };
+        read_versioned(&text, VERSION)
+            .map_err(|error| error.context(path.display()).with_help("remove it, and a new one is started"))
     }
 
     /// The caller holds the folder's lock.
-    pub fn write(mut self, folder: &Path) -> Result<()> {
+    pub fn write(mut self, folder: &Place) -> Result<()> {
+        folder.list_anew()?;
         self.files.retain(|name, _| folder.join(name).exists());
-        let (path, temporary) = (folder.join(NAME), folder.join(format!(".{NAME}")));
         let text = serde_json::to_string_pretty(&self).map_err(Error::failed)? + "\n";
-        super::rewrite(&path, &temporary, &text)
+        folder.join(NAME).rewrite(&format!(".{NAME}"), &text)
     }
 }

@@ -1,6 +1,10 @@
 //! What the file connectors share.
 
 mod manifest;
+mod out;
+mod pending;
+mod place;
+mod publish;
 mod shelf;
 mod store;
 
@@ -13,21 +17,40 @@ use std::time::SystemTime;
 use intact_core::{Cause, Error, Result};
 #[cfg(feature = "parquet")]
 pub(crate) use manifest::read_versioned;
-#[cfg(any(feature = "fabric-mirror", feature = "kafka", feature = "pubsub"))]
-pub(crate) use shelf::in_folder;
-pub(crate) use shelf::{Shelf, Temporary, sync_folder};
+pub(crate) use out::{Out, Temporary};
+pub(crate) use place::{Contents, Place};
+pub(crate) use shelf::Shelf;
 
-/// A file's length and time, by which a change to it shows.
-pub(crate) type Stamp = (u64, Option<SystemTime>);
+/// Why a table cannot be split.
+pub(crate) const UNSPLIT: &str = "it is one file; remove that, or leave out --file-size";
+
+/// A file's length, and its time or a hash of its ETag, by which a change to it shows.
+pub(crate) type Stamp = (u64, u128);
 
 pub(crate) fn stamp(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|facts| (facts.len(), facts.modified().ok()))
+    let nanos = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_nanos());
+    path.metadata().ok().map(|facts| (facts.len(), facts.modified().ok().and_then(nanos).unwrap_or(0)))
 }
 
 /// A stamp as a journal stores it.
 pub(crate) fn spelled(stamp: Option<Stamp>) -> String {
-    let nanos = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| since.as_nanos());
-    stamp.map(|(bytes, time)| format!("{bytes} {}", time.and_then(nanos).unwrap_or(0))).unwrap_or_default()
+    stamp.map(|(bytes, version)| format!("{bytes} {version}")).unwrap_or_default()
+}
+
+/// Where the progress of writing to a target that cannot hold it is kept, unless the user chooses.
+pub(crate) fn state_home() -> Option<PathBuf> {
+    let shared = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(shared.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("intact"))
+}
+
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+    File::open(folder).map_or(Ok(()), |handle| handle.sync_all()).map_err(at(folder))
+}
+
+/// Keeps other runs from publishing in the folder meanwhile, on systems that can open one.
+pub(crate) fn in_folder<T>(folder: &Path, change: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _lock = File::open(folder).inspect(|handle| _ = handle.lock());
+    change()
 }
 
 pub(crate) fn file_name(path: &Path) -> String {
@@ -45,11 +68,11 @@ pub(crate) fn within(named: &Path, file: &Path) -> String {
 
 /// Adds a table's file or folder, unless another has its name.
 pub(crate) fn add_table(
-    tables: &mut std::collections::BTreeMap<String, PathBuf>,
+    tables: &mut std::collections::BTreeMap<String, Place>,
     name: String,
-    path: &Path,
+    path: &Place,
 ) -> Result<()> {
-    tables.insert(name, path.to_owned()).map_or(Ok(()), |other| {
+    tables.insert(name, path.clone()).map_or(Ok(()), |other| {
         Err(Error::failed(format!("{} and {} would be the same table", other.display(), path.display()))
             .with_help("move or rename one of them"))
     })

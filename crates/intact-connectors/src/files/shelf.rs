@@ -1,32 +1,40 @@
-//! A target's folder. Each file is written under a temporary name, synced, then renamed and listed in the manifest.
+//! A target's folder, with the run's journal. Each file is hidden until it is whole, and then listed in the manifest.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use intact_core::plan::{IfExists, Load, Mode};
+use intact_core::plan::{IfExists, Load};
 use intact_core::schema::TableName;
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
 use super::manifest::{Listed, Manifest};
 use super::store::{self, FileStore};
-use super::{Stamp, at, spelled, stamp};
+use super::{Out, Place, Stamp, Temporary, at, place, spelled};
 use crate::Cancel;
-use crate::journal::{self, Done, Entry, Head, Record, RunId, Seal, SealedFile, Sight, Standing, Store, boundary};
+use crate::journal::{self, Done, Entry, Head, Record, RunId, Sight, Standing, Store, boundary};
+
+const LEAST_FILE_BYTES: u64 = 64_000;
+
+type Look = Box<dyn Fn(&Shelf, &Record) -> Sight + Send + Sync>;
 
 pub(crate) struct Shelf {
-    pub folder: PathBuf,
+    pub folder: Place,
+    /// Where the journals and the temporary files are: the folder itself, unless that is in a bucket.
+    pub desk: PathBuf,
     /// Set when the target is one file and not a folder.
-    pub single: Option<PathBuf>,
+    pub single: Option<Place>,
+    /// Set when each table is split into files.
+    pub file_size: Option<u64>,
     /// What is in place is then someone else's to move, so it is not listed.
-    pub hands_over: bool,
+    pub(super) hands_over: bool,
     pub(super) run: RunId,
     /// The run's journal, with the length of its whole lines.
     pub(super) journal: Mutex<Option<(File, u64)>>,
     /// Whether the parts of a file that is not yet whole can be used; or what was handed over is still there.
-    pub(super) look: fn(&Self, &Record) -> Sight,
+    pub(super) look: Look,
     cancel: Cancel,
     /// By table, as the run found or made them.
     records: OnceLock<HashMap<TableName, Record>>,
@@ -35,33 +43,13 @@ pub(crate) struct Shelf {
     published: Mutex<BTreeMap<String, Listed>>,
 }
 
-/// A file under its temporary name.
-pub(crate) struct Temporary {
-    stage: TableName,
-    /// Each run that works on a stage writes a piece of its own.
-    pub piece: String,
-    /// The name that it will have.
-    pub path: PathBuf,
-    /// If not, its one part need not wait for the disk, since the whole file is about to.
-    pub has_parts: bool,
-}
-
-pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
-    File::open(folder).map_or(Ok(()), |handle| handle.sync_all()).map_err(at(folder))
-}
-
-/// Keeps other runs from publishing in the folder meanwhile, on systems that can open one.
-pub(crate) fn in_folder<T>(folder: &Path, change: impl FnOnce() -> Result<T>) -> Result<T> {
-    let _lock = File::open(folder).inspect(|handle| _ = handle.lock());
-    change()
-}
-
 impl Shelf {
-    pub fn new(path: &Path, is_file: bool, look: fn(&Self, &Record) -> Sight, cancel: &Cancel) -> Self {
-        let parent = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+    fn on(folder: Place, desk: PathBuf, look: Look, cancel: &Cancel) -> Self {
         Self {
-            folder: if is_file { parent } else { path }.to_owned(),
-            single: is_file.then(|| path.to_owned()),
+            folder,
+            desk,
+            single: None,
+            file_size: None,
             hands_over: false,
             run: RunId::new(),
             journal: Mutex::default(),
@@ -73,12 +61,40 @@ impl Shelf {
         }
     }
 
+    pub fn new(
+        (path, is_file): (Place, bool),
+        file_size: Option<u64>,
+        look: fn(&Self, &Record) -> Sight,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        match file_size {
+            Some(_) if is_file => Err(Error::usage("one file cannot be split").with_help("name a folder")),
+            Some(bytes @ ..LEAST_FILE_BYTES) => Err(Error::usage(format!("{bytes} bytes is too little for a file"))
+                .with_help("give at least 64kB, with its unit")),
+            _ => Ok(()),
+        }?;
+        let folder = path.parent().filter(|_| is_file).unwrap_or_else(|| path.clone());
+        let desk = folder.desk()?.unwrap_or_else(|| folder.to_path_buf());
+        Ok(Self { single: is_file.then_some(path), file_size, ..Self::on(folder, desk, Box::new(look), cancel) })
+    }
+
+    /// For a target that takes what is whole out of this folder.
+    #[cfg(any(feature = "fabric-mirror", feature = "kafka", feature = "pubsub"))]
+    pub fn handing_over(folder: &Path, look: Look, cancel: &Cancel) -> Self {
+        Self { hands_over: true, ..Self::on(Place::local(folder), folder.to_owned(), look, cancel) }
+    }
+
+    /// Whether a table is written to one temporary file, which another run can read.
+    pub fn keeps_parts(&self) -> bool {
+        self.folder.bucket.is_none() && self.file_size.is_none()
+    }
+
     pub fn hidden(&self, name: &str) -> PathBuf {
-        self.folder.join(format!(".{name}"))
+        self.desk.join(format!(".{name}"))
     }
 
     pub fn store(&self) -> Option<Box<dyn Store + '_>> {
-        self.folder.is_dir().then(|| Box::new(FileStore { shelf: self, door: None }) as Box<dyn Store>)
+        self.desk.is_dir().then(|| Box::new(FileStore { shelf: self, door: None }) as Box<dyn Store>)
     }
 
     pub fn record(&self, load: &Load) -> Result<&Record> {
@@ -87,8 +103,12 @@ impl Shelf {
     }
 
     /// Whether the file exists. A later change to it fails the run.
-    pub fn finds(&self, path: &Path) -> bool {
-        stamp(path).map(|stamp| self.seen.lock().insert(path.to_owned(), stamp)).is_some()
+    pub fn finds(&self, path: &Place) -> bool {
+        path.stamp().map(|stamp| self.seen.lock().insert(path.to_path_buf(), stamp)).is_some()
+    }
+
+    pub(super) fn seen(&self, path: &Path) -> Option<Stamp> {
+        self.seen.lock().get(path).copied()
     }
 
     /// `scheme` is how a folder of such files is named.
@@ -102,13 +122,14 @@ impl Shelf {
 
     /// Makes the folder, and takes over what earlier runs did of the tables. `home` is where each is.
     pub fn begin(&self, heads: Vec<Head>, home: impl Fn(&TableName) -> PathBuf) -> Result<Vec<Standing>> {
-        fs::create_dir_all(&self.folder).map_err(at(&self.folder))?;
+        self.folder.make_folder()?;
+        fs::create_dir_all(&self.desk).map_err(|error| at(&self.desk)(error).with_help(place::CHOOSE_DESK))?;
         if self.single.is_none() {
             Manifest::read(&self.folder)?;
         }
         let record = |(number, mut head): (usize, Head)| {
             if !head.creates && head.if_exists != IfExists::Replace {
-                head.ground = spelled(self.seen.lock().get(&home(&head.target)).copied());
+                head.ground = spelled(self.seen(&home(&head.target)));
             }
             Record::new(self.run.name(None, number), head)
         };
@@ -118,17 +139,17 @@ impl Shelf {
         let standings = journal::claim(&mut store, &self.run.journal(None), fresh, &self.cancel)?;
         let records = || standings.iter().map(|standing| &standing.record);
         // The run that put them in place may not have listed them.
-        records()
-            .filter(|it| it.is_placed)
-            .filter_map(|it| it.seal.as_ref()?.file.as_ref())
-            .for_each(|file| self.list(file));
+        for file in records().filter(|it| it.is_placed).filter_map(|it| it.seal.as_ref()?.file.as_ref()) {
+            self.list(&file.path, file.rows);
+        }
         self.records.get_or_init(|| names.into_iter().zip(records().cloned()).collect());
         Ok(standings)
     }
 
-    fn list(&self, SealedFile { path, rows, .. }: &SealedFile) {
-        let bytes = stamp(&self.folder.join(path)).map_or(0, |(bytes, _)| bytes);
-        self.published.lock().extend((!self.hands_over).then(|| (path.clone(), Listed { rows: *rows, bytes })));
+    /// `path` is within the folder.
+    pub(super) fn list(&self, path: &str, rows: u64) {
+        let bytes = self.folder.join(path).stamp().map_or(0, |(bytes, _)| bytes);
+        self.published.lock().extend((!self.hands_over).then(|| (path.to_owned(), Listed { rows, bytes })));
     }
 
     pub(super) fn note(&self, entries: &[Entry], syncs: bool) -> Result<()> {
@@ -137,12 +158,25 @@ impl Shelf {
         store::append(&path, file, *whole, entries, syncs).map(|length| *whole = length)
     }
 
-    pub fn create(&self, load: &Load, path: PathBuf) -> Result<(Temporary, File)> {
+    /// `path` is the table's file; or if it is split its folder, whose files get the `ending`.
+    pub fn create(&self, load: &Load, path: Place, ending: &str) -> Result<(Temporary, Out)> {
         let Record { stage, head, .. } = self.record(load)?;
-        let has_parts = head.cuts.count() > 1 || head.share.is_some();
+        let has_parts = self.keeps_parts() && (head.cuts.count() > 1 || head.share.is_some());
         let piece = format!("{}.{:016x}", stage.name, self.run.0);
-        let file = File::create_new(self.hidden(&piece)).map_err(at(&path))?;
-        Ok((Temporary { stage: stage.clone(), piece, path, has_parts }, file))
+        // The files that a later run adds come later by name too.
+        let start = format!("part-{}-{:08x}-", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%3f"), fastrand::u32(..));
+        let series = self.file_size.map(|_| (start, ending.to_owned()));
+        let own = Temporary { stage: stage.clone(), piece, path, has_parts, series, whole: Mutex::default() };
+        self.next_file(&own).map(|out| (own, out))
+    }
+
+    /// The file that follows those that are closed.
+    pub fn next_file(&self, own: &Temporary) -> Result<Out> {
+        let number = own.whole.lock().len();
+        let piece =
+            if number == 0 { own.piece.clone() } else { format!("{}.{:016x}", own.stage.name, fastrand::u64(..)) };
+        let path = own.series.as_ref().map(|(start, ending)| own.path.join(format!("{start}{number:05}{ending}")));
+        Out::create(self.hidden(&piece), path.unwrap_or_else(|| own.path.clone()))
     }
 
     /// Records a part whose rows are written.
@@ -156,42 +190,14 @@ impl Shelf {
     pub fn note_sent(&self, load: &Load, part: Option<(usize, &Done)>) -> Result<()> {
         let stage = &self.record(load)?.stage;
         boundary(if part.is_some() { "part-written" } else { "rows-moved" });
-        self.note(&[part.map_or_else(|| Seal::default().entry(stage), |(part, done)| done.entry(stage, part))], true)
-    }
-
-    /// Records that a file is whole and synced, and so is in place once its temporary name is gone.
-    pub fn seal(&self, Temporary { stage, piece, path, .. }: &Temporary, rows: u64) -> Result<SealedFile> {
-        let (stamp, path) = (spelled(stamp(&self.hidden(piece))), super::within(&self.folder, path));
-        let file = SealedFile { piece: piece.clone(), path, stamp, rows };
-        self.note(&[Seal { file: Some(file.clone()) }.entry(stage)], true).map(|()| file)
-    }
-
-    /// Gives a file that is whole and synced its name.
-    pub fn publish(&self, own @ Temporary { piece, path, .. }: &Temporary, mode: Mode, rows: u64) -> Result<()> {
-        let temporary = self.hidden(piece);
-        let folder = path.parent().filter(|_| self.single.is_none()).unwrap_or(&self.folder);
-        let file = in_folder(folder, || {
-            if mode != Mode::Replace && stamp(path) != self.seen.lock().get(path).copied() {
-                return Err(at(path)("someone else wrote it during the copy").with_help("run the command again"));
-            }
-            if let Ok(old) = path.metadata() {
-                fs::set_permissions(&temporary, old.permissions()).map_err(at(path))?;
-            }
-            let file = self.seal(own, rows)?;
-            boundary(if mode == Mode::Create { "table-renamed" } else { "rows-moved" });
-            fs::rename(&temporary, path).map_err(at(path)).map(|()| file)
-        })?;
-        self.list(&file);
-        // One sync, when the run settles, does for all the new files of a folder.
-        if mode == Mode::Create && self.single.is_none() && folder == self.folder {
-            Ok(())
-        } else {
-            sync_folder(folder)
-        }
+        self.note(
+            &[part.map_or_else(|| journal::Seal::default().entry(stage), |(part, done)| done.entry(stage, part))],
+            true,
+        )
     }
 
     pub fn settle(&self) -> Result<()> {
-        sync_folder(&self.folder)
+        self.folder.sync()
     }
 
     #[cfg(feature = "parquet")]
@@ -209,12 +215,14 @@ impl Shelf {
             let mut manifest = Manifest::read(&self.folder)?;
             manifest.files.extend(published.clone());
             // No manifest may outlast a name that it lists.
-            sync_folder(&self.folder)?;
+            self.folder.sync()?;
             manifest.write(&self.folder)
         };
-        let listed =
-            if self.single.is_none() && !published.is_empty() { in_folder(&self.folder, list) } else { Ok(()) };
-        let keep = |record: &Record| keep(record) || (listed.is_err() && record.is_placed);
+        let listed = if self.single.is_none() && !published.is_empty() { self.folder.locked(list) } else { Ok(()) };
+        let keep = |record: &Record| match record.is_placed {
+            true => keep(record) || listed.is_err(),
+            false => self.keeps_parts() && keep(record),
+        };
         let kept = journal::close(&mut FileStore { shelf: self, door: None }, &self.run.journal(None), &keep);
         self.run.end();
         listed.and(kept)

@@ -1,15 +1,14 @@
 //! Journals as hidden files, with a line for each entry. A run holds a lock on its own.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use intact_core::Result;
 use intact_core::schema::TableName;
 
-use super::shelf::{Shelf, sync_folder};
-use super::{at, spelled, stamp};
-use crate::journal::{Entry, Record, RunId, Sight, Store, run_of};
+use super::{Place, Shelf, at, out, pending, spelled, sync_folder};
+use crate::journal::{Entry, Record, RunId, SealedFile, Sight, Store, run_of};
 
 pub(super) struct FileStore<'a> {
     pub shelf: &'a Shelf,
@@ -32,7 +31,19 @@ fn whole_lines(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+fn sealed(record: &Record) -> Option<&SealedFile> {
+    record.seal.as_ref()?.file.as_ref()
+}
+
 impl FileStore<'_> {
+    fn is_as_sealed(&self, file: &SealedFile) -> bool {
+        let stamp = self.shelf.folder.join(&file.path).stamp();
+        match file.replaces {
+            Some(_) => stamp.is_some_and(|(bytes, _)| bytes.to_string() == file.stamp),
+            None => spelled(stamp) == file.stamp,
+        }
+    }
+
     fn path(&self, name: &TableName) -> PathBuf {
         self.shelf.hidden(&name.name)
     }
@@ -41,8 +52,8 @@ impl FileStore<'_> {
 impl Store for FileStore<'_> {
     fn names(&mut self) -> Result<Vec<TableName>> {
         let mut names = Vec::new();
-        for entry in self.shelf.folder.read_dir().map_err(at(&self.shelf.folder))? {
-            let name = entry.map_err(at(&self.shelf.folder))?.file_name();
+        for entry in self.shelf.desk.read_dir().map_err(at(&self.shelf.desk))? {
+            let name = entry.map_err(at(&self.shelf.desk))?.file_name();
             let name = name.to_str().and_then(|name| name.strip_prefix('.')).filter(|name| run_of(name).is_some());
             names.extend(name.map(|name| TableName::new(None, name)));
         }
@@ -61,7 +72,7 @@ impl Store for FileStore<'_> {
         // Where files cannot be locked, no run is ever taken for dead either.
         let _ = file.lock();
         *self.shelf.journal.lock() = Some((file, 0));
-        sync_folder(&self.shelf.folder)
+        sync_folder(&self.shelf.desk)
     }
 
     fn add(&mut self, journal: &TableName, entries: &[Entry]) -> Result<()> {
@@ -87,8 +98,10 @@ impl Store for FileStore<'_> {
 
     fn destroy(&mut self, name: &TableName) -> Result<()> {
         let path = self.path(name);
-        fs::remove_file(&path)
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(at(&path)(error)) })
+        if name.name.contains('.') {
+            out::abort(&path, &self.shelf.folder);
+        }
+        Place::local(path).remove()
     }
 
     fn is_live(&mut self, run: RunId) -> Result<bool> {
@@ -97,7 +110,7 @@ impl Store for FileStore<'_> {
 
     fn try_enter(&mut self) -> Result<bool> {
         // Some systems can neither open nor lock a folder.
-        self.door = File::open(&self.shelf.folder).ok();
+        self.door = File::open(&self.shelf.desk).ok();
         Ok(!self.door.as_ref().is_some_and(|folder| matches!(folder.try_lock(), Err(TryLockError::WouldBlock))))
     }
 
@@ -107,13 +120,23 @@ impl Store for FileStore<'_> {
     }
 
     fn look(&mut self, record: &Record) -> Result<Sight> {
-        let sealed = record.seal.as_ref().and_then(|seal| seal.file.as_ref());
-        Ok(match (record.is_placed, sealed) {
+        Ok(match (record.is_placed, sealed(record)) {
+            (false, _) if !self.shelf.keeps_parts() => Sight::Void,
             (is_placed, _) if !is_placed || self.shelf.hands_over => (self.shelf.look)(self.shelf, record),
-            (_, Some(file)) if spelled(stamp(&self.shelf.folder.join(&file.path))) == file.stamp => Sight::Intact,
+            (_, Some(file)) if self.is_as_sealed(file) => Sight::Intact,
             (_, Some(file)) => Sight::Changed(format!("{} has changed or is gone", file.path)),
             (_, None) => Sight::Changed("its temporary file is gone".to_owned()),
         })
+    }
+
+    fn shows(&mut self, record: &Record) -> Result<Option<bool>> {
+        sealed(record).and_then(|file| Some(self.shelf.shows(file, file.replaces.as_ref()?))).transpose()
+    }
+
+    fn tidy(&mut self, record: &Record) -> Result<()> {
+        let folder = sealed(record).and_then(|file| self.shelf.folder.join(&file.path).parent());
+        let folder = folder.filter(|folder| folder.join(pending::NAME).exists());
+        folder.map_or(Ok(()), |folder| folder.locked(|| pending::sweep(&folder)))
     }
 
     fn shown(&self, name: &TableName) -> String {

@@ -116,6 +116,16 @@ pub trait Store {
 
     fn look(&mut self, record: &Record) -> Result<Sight>;
 
+    /// Whether a sealed file is in place, where its temporary name does not tell.
+    fn shows(&mut self, _record: &Record) -> Result<Option<bool>> {
+        Ok(None)
+    }
+
+    /// Removes what a record that is about to be forgotten has left beside its pieces.
+    fn tidy(&mut self, _record: &Record) -> Result<()> {
+        Ok(())
+    }
+
     /// How a user finds one of its names.
     fn shown(&self, name: &TableName) -> String {
         name.to_string()
@@ -156,9 +166,10 @@ fn mark_placed<'a>(store: &mut dyn Store, records: impl Iterator<Item = &'a mut 
     let stages: HashSet<&str> = names.iter().map(stage_of).collect();
     let pieces: HashSet<&str> = names.iter().map(|piece| piece.name.as_str()).collect();
     for record in whole {
-        record.is_placed = match &record.seal {
-            Some(seal) => seal.file.as_ref().is_none_or(|file| !pieces.contains(file.piece.as_str())),
-            None => record.head.creates && !stages.contains(record.stage.name.as_str()),
+        record.is_placed = match (store.shows(record)?, &record.seal) {
+            (Some(shows), _) => shows,
+            (None, Some(seal)) => seal.file.as_ref().is_none_or(|file| !pieces.contains(file.piece.as_str())),
+            (None, None) => record.head.creates && !stages.contains(record.stage.name.as_str()),
         };
     }
     Ok(())
@@ -260,6 +271,7 @@ pub fn discard(store: &mut dyn Store, journal: &TableName, records: &[&Record], 
     let stages: HashSet<&str> = records.iter().map(|record| record.stage.name.as_str()).collect();
     let mut pieces = if stages.is_empty() { Vec::new() } else { store.names()? };
     pieces.retain(|piece| stages.contains(stage_of(piece)));
+    records.iter().try_for_each(|record| store.tidy(record))?;
     if records.len() == total {
         store.destroy(journal)?;
     } else if !records.is_empty() {

@@ -95,6 +95,10 @@ pub struct SealedFile {
     pub stamp: String,
     /// With those that it had before.
     pub rows: u64,
+    /// Set for a file in a bucket, or the first of several: the stamp that its name had before. It is in place once
+    /// that name shows another, and its own `stamp` is just its length.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
 }
 
 #[derive(Clone, Debug)]

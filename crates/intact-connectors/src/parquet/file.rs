@@ -1,7 +1,6 @@
 //! One Parquet file that is open for reading.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
@@ -10,9 +9,10 @@ use intact_core::schema::{Column, Table, TableName};
 use parquet::file::metadata::{KeyValue, ParquetMetaData};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
+use super::chunks::Chunks;
 use super::schema::{self, Field};
 use super::{at, metadata};
-use crate::files::{Stamp, stamp};
+use crate::files::{Place, Stamp};
 
 /// Runs library code that can panic on a damaged file.
 pub(super) fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -25,22 +25,24 @@ pub(super) fn damaged(path: &Path, cause: impl std::fmt::Display) -> intact_core
 }
 
 pub(super) struct ParquetFile {
-    pub reader: SerializedFileReader<File>,
+    pub reader: SerializedFileReader<Chunks>,
+    pub chunks: Chunks,
     pub fields: Vec<Field>,
     pub stamp: Option<Stamp>,
 }
 
 impl ParquetFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let (file, stamp) = (File::open(path).map_err(at(path))?, stamp(path));
+    pub fn open(path: &Place) -> Result<Self> {
+        let (chunks, stamp) = (Chunks::open(path)?, path.stamp());
         guarded(path, || {
-            let reader = SerializedFileReader::new(file).map_err(|error| damaged(path, error))?;
+            let reader =
+                SerializedFileReader::new(chunks.clone()).map_err(|error| chunks.blame(damaged(path, error)))?;
             let fields = schema::read(reader.metadata().file_metadata().schema_descr()).map_err(at(path))?;
             let mut names = HashSet::new();
             if let Some(twice) = fields.iter().find(|field| !names.insert(&field.name)) {
                 return Err(at(path)(format!("it has two columns named `{}`", twice.name)));
             }
-            Ok(Self { reader, fields, stamp })
+            Ok(Self { reader, chunks, fields, stamp })
         })
     }
 

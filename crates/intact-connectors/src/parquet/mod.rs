@@ -1,5 +1,6 @@
 //! Parquet files, through the column readers and writers, so that no value passes through Arrow's types.
 
+mod chunks;
 mod file;
 mod folder;
 mod leaf;
@@ -21,7 +22,7 @@ use intact_core::Result;
 
 use crate::Cancel;
 use crate::endpoint::Connector;
-use crate::files::at;
+use crate::files::{Place, at};
 use crate::source::Source;
 use crate::target::{Target, TargetOptions};
 
@@ -42,11 +43,11 @@ impl Connector for Location {
         format!("parquet:{}", self.path.display())
     }
 
-    fn source(&self, _cancel: &Cancel) -> Result<Box<dyn Source>> {
-        Ok(Box::new(source::ParquetSource::open(&self.path)?))
+    fn source(&self, cancel: &Cancel) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::ParquetSource::open(Place::survey(&self.path, cancel)?)?))
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
-        Ok(Box::new(target::ParquetTarget::new(&self.path, options.if_exists, cancel)))
+        Ok(Box::new(target::ParquetTarget::new(Place::survey(&self.path, cancel)?, options, cancel)?))
     }
 }

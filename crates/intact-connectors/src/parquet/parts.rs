@@ -16,6 +16,9 @@ use crate::journal::{Record, Sight, run_of};
 /// A footer's length and the format's mark, which follow it.
 const FOOTER_END: usize = 8;
 
+/// The proof of a part that no other run can use.
+pub(super) const UNPROVEN: &str = "-";
+
 /// The groups of one part.
 #[derive(Default)]
 pub(super) struct Written {
@@ -70,6 +73,9 @@ pub(super) fn earlier(
 }
 
 pub(super) fn look(shelf: &Shelf, record: &Record) -> Sight {
+    if record.parts.values().any(|done| done.proof == UNPROVEN) {
+        return Sight::Void;
+    }
     let mut buffer = vec![0; 1 << 18];
     let check = |mut file: &File, groups: &[RowGroupMetaData], checksum| {
         let mut found = Xxh3::new();

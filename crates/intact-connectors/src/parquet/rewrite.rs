@@ -1,7 +1,5 @@
 //! Drift in a file, which has no way to alter a column but to write its rows anew.
 
-use std::path::Path;
-
 use intact_core::batch::{Batch, Vector};
 use intact_core::convert::{Conversion, Converter};
 use intact_core::plan::Load;
@@ -11,6 +9,7 @@ use intact_core::{Error, Result, drift, value};
 use super::file::ParquetFile;
 use super::folder::TableFile;
 use super::source::read_group;
+use crate::files::Place;
 use crate::source::Outlet;
 
 /// How the values that a file has for a column become those of its table's type.
@@ -68,7 +67,7 @@ pub(super) fn read_widened(
 /// Gives the rows of the file at `path` with the load's columns and types.
 pub(super) fn old_rows(
     old: &ParquetFile,
-    path: &Path,
+    path: &Place,
     load: &Load,
     take: &mut dyn FnMut(&[&Vector], usize) -> Result<()>,
 ) -> Result<()> {
@@ -79,6 +78,6 @@ pub(super) fn old_rows(
         Widening::new(table.columns.iter().find(|own| own.name == column.name).unwrap_or(&added), &column.ty)
     };
     let widenings = load.columns.iter().map(widening).collect::<Result<Vec<_>>>()?;
-    let file = TableFile { path: path.to_owned(), partition: Vec::new() };
+    let file = TableFile { path: path.clone(), partition: Vec::new() };
     read_widened(old, &file, 0..old.metadata().num_row_groups(), (&table, &widenings), BATCH_BYTES, take)
 }

@@ -1,7 +1,6 @@
 //! Reading: the row groups of a table's files, side by side.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use intact_core::batch::Batch;
@@ -17,17 +16,16 @@ use super::file::{ParquetFile, damaged, guarded};
 use super::folder::{self, TableFile};
 use super::nested::FieldReader;
 use super::rewrite::{Widening, read_widened};
-use crate::endpoint::canonical;
-use crate::files::{Stamp, changed, spelled, within};
+use crate::files::{Place, Stamp, changed, spelled, within};
 use crate::journal::fingerprint;
 use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 
 const MAX_ROWS_AT_ONCE: usize = 1024;
 
 pub(super) struct ParquetSource {
-    named: PathBuf,
+    named: Place,
     drift: Drift,
-    tables: BTreeMap<String, PathBuf>,
+    tables: BTreeMap<String, Place>,
     groups: HashMap<TableName, Arc<[RowGroup]>>,
 }
 
@@ -39,13 +37,8 @@ struct RowGroup {
 }
 
 impl ParquetSource {
-    pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self {
-            named: path.to_owned(),
-            drift: Drift::Stop,
-            tables: folder::tables(path, false)?,
-            groups: HashMap::new(),
-        })
+    pub fn open(named: Place) -> Result<Self> {
+        Ok(Self { tables: folder::tables(&named, false)?, named, drift: Drift::Stop, groups: HashMap::new() })
     }
 
     fn describe_one(&mut self, name: &TableName) -> Result<Table> {
@@ -150,7 +143,7 @@ impl Source for ParquetSource {
     }
 
     fn place(&self, table: &TableName) -> String {
-        self.tables.get(&table.name).map(|path| canonical(path)).unwrap_or_default()
+        self.tables.get(&table.name).map(Place::canonical).unwrap_or_default()
     }
 
     fn has_files(&self) -> bool {
@@ -208,7 +201,7 @@ impl Source for ParquetSource {
 }
 
 struct ParquetReader {
-    named: PathBuf,
+    named: Place,
     groups: HashMap<TableName, Arc<[RowGroup]>>,
 }
 
@@ -265,14 +258,16 @@ fn read_unguarded(
     table: &Table,
     out: &mut Outlet<'_>,
 ) -> Result<()> {
-    let broken = |error| damaged(&file.path, error);
+    let broken = |error| opened.chunks.blame(damaged(&file.path, error));
     let reader = opened.reader.get_row_group(group).map_err(broken)?;
     let (rows, bytes) = (reader.metadata().num_rows(), reader.metadata().total_byte_size());
-    let field = |column: &Column| {
-        opened.fields.iter().find(|field| field.name == column.name).map(|field| FieldReader::new(field, &*reader))
-    };
-    let mut fields: Vec<Option<FieldReader<'_>>> =
-        table.columns.iter().map(|column| field(column).transpose()).collect::<Result<_, _>>().map_err(broken)?;
+    let field = |column: &Column| opened.fields.iter().find(|field| field.name == column.name);
+    let leaves = table.columns.iter().filter_map(field).flat_map(|field| field.node.leaves.clone());
+    opened
+        .chunks
+        .expect(leaves.map(|leaf| reader.metadata().column(leaf).byte_range()).map(|(at, len)| at..at + len))?;
+    let fields = table.columns.iter().map(|column| field(column).map(|it| FieldReader::new(it, &*reader)).transpose());
+    let mut fields: Vec<Option<FieldReader<'_>>> = fields.collect::<Result<_, _>>().map_err(broken)?;
     let held = |batch: &Batch| batch.columns.iter().map(|column| column.all_bytes().len()).sum::<usize>();
     // A dictionary hides how wide the rows are, so the step starts small and follows what it finds.
     let (mut left, mut step) = (usize::try_from(rows).map_err(Error::failed)?, 1);

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -16,13 +14,14 @@ use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{KeyValue, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::reader::ChunkReader;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, SchemaDescriptor, TypePtr};
 
 use super::at;
 use super::parts::{self, Written};
 use super::write::{ColumnEncoder, PAGE_ROWS, append_group};
-use crate::files::{Shelf, Temporary};
+use crate::files::{Out, Place, Shelf, Temporary};
 use crate::journal::{Done, Tally};
 use crate::target::{Inlet, Staged, WriteError, expect_rows};
 
@@ -55,7 +54,7 @@ pub(super) struct Stage {
     pub file: Temporary,
     /// With the columns that only the old rows have.
     pub load: Load,
-    pub writer: Mutex<SerializedFileWriter<File>>,
+    pub writer: Mutex<SerializedFileWriter<Out>>,
     /// The rows that came over from the file that it replaces.
     pub kept: u64,
 }
@@ -90,11 +89,11 @@ impl Stage {
     pub fn create(
         shelf: &Shelf,
         load: Load,
-        path: PathBuf,
+        path: Place,
         (schema, pairs): (TypePtr, Vec<KeyValue>),
         memory: usize,
     ) -> Result<Self> {
-        let (file, handle) = shelf.create(&load, path)?;
+        let (file, handle) = shelf.create(&load, path, ".parquet")?;
         let writer = SerializedFileWriter::new(handle, schema, Arc::new(properties(&load, pairs, memory)));
         Ok(Self { writer: Mutex::new(writer.map_err(at(&file.path))?), file, load, kept: 0 })
     }
@@ -107,7 +106,7 @@ impl Stage {
         inlet: &mut dyn Inlet,
         memory: usize,
     ) -> Result<Tally, WriteError> {
-        let (mut groups, mut taken) = (Groups::new(self, memory)?, 0);
+        let (mut groups, mut taken) = (Groups::new(self, shelf, memory)?, 0);
         let places: HashMap<&str, usize> = load.column_names().zip(0..).collect();
         while let Some(rows) = inlet.next()? {
             let nulls = |layout| {
@@ -136,17 +135,33 @@ impl Stage {
         let (mut writer, path) = (self.writer.lock(), &self.file.path);
         parts::earlier(shelf, shelf.record(staged.load)?, |file, groups, _| copy_groups(file, groups, &mut writer))
             .map_err(at(path))?;
-        let written = writer.finish().map_err(at(path))?.file_metadata().num_rows();
-        writer.inner().sync_all().map_err(at(path))?;
-        expect_rows(staged.rows + self.kept, written.unsigned_abs())
+        self.close(&mut writer)?;
+        expect_rows(staged.rows + self.kept, self.file.rows())
+    }
+
+    fn close(&self, writer: &mut SerializedFileWriter<Out>) -> Result<()> {
+        let rows = writer.finish().map_err(|error| writer.inner().blame(error))?.file_metadata().num_rows();
+        self.file.close(writer.inner_mut(), rows.unsigned_abs())
+    }
+
+    /// Starts the next file, if the table is split and this one has no room for so many bytes.
+    fn make_room(&self, shelf: &Shelf, writer: &mut SerializedFileWriter<Out>, bytes: usize) -> Result<()> {
+        let is_full = shelf.file_size.is_some_and(|size| (writer.bytes_written() + bytes) as u64 > size);
+        if is_full && !writer.flushed_row_groups().is_empty() {
+            let (schema, properties) = (writer.schema_descr().root_schema_ptr(), writer.properties().clone());
+            self.close(writer)?;
+            let next = SerializedFileWriter::new(shelf.next_file(&self.file)?, schema, properties);
+            *writer = next.map_err(at(&self.file.path))?;
+        }
+        Ok(())
     }
 }
 
 /// Copies row groups of another file as they are.
-pub(super) fn copy_groups(
-    file: &File,
+pub(super) fn copy_groups<R: ChunkReader>(
+    file: &R,
     groups: &[RowGroupMetaData],
-    writer: &mut SerializedFileWriter<File>,
+    writer: &mut SerializedFileWriter<Out>,
 ) -> parquet::errors::Result<()> {
     for group in groups {
         let rows_written = group.num_rows().try_into()?;
@@ -164,7 +179,7 @@ pub(super) fn copy_groups(
                 },
             )
         });
-        append_group::<File>(writer, columns)?;
+        append_group::<R>(writer, columns)?;
     }
     Ok(())
 }
@@ -172,6 +187,7 @@ pub(super) fn copy_groups(
 /// Rows on their way into a file's row groups.
 pub(super) struct Groups<'a> {
     stage: &'a Stage,
+    shelf: &'a Shelf,
     schema: SchemaDescriptor,
     properties: Arc<WriterProperties>,
     /// For each of the file's columns, its index in the stage's load.
@@ -183,7 +199,7 @@ pub(super) struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    pub fn new(stage: &'a Stage, memory: usize) -> Result<Self> {
+    pub fn new(stage: &'a Stage, shelf: &'a Shelf, memory: usize) -> Result<Self> {
         let writer = stage.writer.lock();
         let (schema, properties) = (writer.schema_descr().clone(), writer.properties().clone());
         let column_of =
@@ -192,12 +208,14 @@ impl<'a> Groups<'a> {
         let columns = columns.ok_or_else(|| at(&stage.file.path)("its columns have changed"))?;
         Ok(Self {
             stage,
+            shelf,
             schema,
             properties,
             columns,
             encoders: Vec::new(),
             held: 0,
-            memory,
+            // A file ends only between groups.
+            memory: shelf.file_size.and_then(|size| usize::try_from(size / 4).ok()).map_or(memory, |it| it.min(memory)),
             written: Written::default(),
         })
     }
@@ -227,7 +245,8 @@ impl<'a> Groups<'a> {
         let closed = closed.map_err(at(&self.stage.file.path))?;
         closed.iter().for_each(|(pages, _)| self.written.checksum.update(pages));
         let mut writer = self.stage.writer.lock();
-        append_group::<Bytes>(&mut writer, closed).map_err(at(&self.stage.file.path))?;
+        self.stage.make_room(self.shelf, &mut writer, closed.iter().map(|(pages, _)| pages.len()).sum())?;
+        append_group::<Bytes>(&mut writer, closed).map_err(|error| writer.inner().blame(error))?;
         self.written.groups.extend(writer.flushed_row_groups().last().cloned());
         Ok(())
     }
@@ -235,11 +254,14 @@ impl<'a> Groups<'a> {
     /// Gives the part's proof, once its groups are written.
     fn commit(mut self) -> Result<String> {
         self.flush()?;
+        if !self.shelf.keeps_parts() {
+            return Ok(parts::UNPROVEN.to_owned());
+        }
         let Stage { file, writer, .. } = self.stage;
         // Others go on writing while this waits for the disk.
         let handle = {
             let mut writer = writer.lock();
-            writer.flush().and_then(|()| writer.inner().try_clone())
+            writer.flush().and_then(|()| writer.inner().file.try_clone())
         };
         handle.and_then(|handle| if file.has_parts { handle.sync_data() } else { Ok(()) }).map_err(at(&file.path))?;
         self.written.proof(&file.piece).map_err(at(&file.path))

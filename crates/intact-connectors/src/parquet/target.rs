@@ -1,7 +1,4 @@
-//! Writing: each table as one file, or as one more file in its folder.
-
-use std::fs::File;
-use std::path::{Path, PathBuf};
+//! Writing: each table as one file, or as more files in its folder.
 
 use intact_core::Result;
 use intact_core::dialect::Dialect;
@@ -13,10 +10,9 @@ use super::file::{self, ParquetFile};
 use super::stage::{Groups, Stage, Stages, copy_groups};
 use super::{at, folder, metadata, parts, rewrite, schema};
 use crate::Cancel;
-use crate::endpoint::canonical;
-use crate::files::{Shelf, file_name};
+use crate::files::{Place, Shelf, file_name};
 use crate::journal::{Departure, Head, Record, Standing, Store, Tally};
-use crate::target::{Inlet, Session, Staged, Target, WriteError};
+use crate::target::{Inlet, Session, Staged, Target, TargetOptions, WriteError};
 
 pub(super) struct ParquetTarget {
     shelf: Shelf,
@@ -24,39 +20,44 @@ pub(super) struct ParquetTarget {
     stages: Stages,
 }
 
-impl ParquetTarget {
-    pub fn new(path: &Path, if_exists: IfExists, cancel: &Cancel) -> Self {
-        Self {
-            shelf: Shelf::new(path, folder::is_parquet(path), parts::look, cancel),
-            if_exists,
-            stages: Stages::default(),
-        }
-    }
+fn has_files(folder: &Place) -> bool {
+    folder.is_dir() && folder::files(folder).map_or(true, |files| !files.is_empty())
+}
 
-    /// The table's file, or its folder if it has one with files in it.
-    fn home(&self, table: &TableName) -> PathBuf {
-        let parts = self.shelf.folder.join(&table.name);
-        let has_parts = || parts.is_dir() && folder::files(&parts).map_or(true, |files| !files.is_empty());
-        self.shelf.single.clone().unwrap_or_else(|| {
-            if has_parts() { parts.clone() } else { self.shelf.folder.join(format!("{}.parquet", table.name)) }
+impl ParquetTarget {
+    pub fn new(path: Place, options: &TargetOptions, cancel: &Cancel) -> Result<Self> {
+        let is_file = folder::is_parquet(&path);
+        Ok(Self {
+            shelf: Shelf::new((path, is_file), options.file_size, parts::look, cancel)?,
+            if_exists: options.if_exists,
+            stages: Stages::default(),
         })
     }
 
+    /// The table's file; or its folder, if that has files in it or the table is new and will be split.
+    fn home(&self, table: &TableName) -> Place {
+        let [parts, file] = ["", ".parquet"].map(|ending| self.shelf.folder.join(format!("{}{ending}", table.name)));
+        let is_folder = || has_files(&parts) || (self.shelf.file_size.is_some() && !file.exists());
+        self.shelf.single.clone().unwrap_or_else(|| if is_folder() { parts.clone() } else { file.clone() })
+    }
+
     fn existing(&self, name: &TableName) -> Result<Option<Existing>> {
-        let home = self.home(name);
-        if !self.shelf.finds(&home) {
+        let (home, is_split) = (self.home(name), self.shelf.file_size.is_some());
+        if !self.shelf.finds(&home) || (is_split && home.is_dir() && !has_files(&home)) {
             return Ok(None);
         }
         let mut existing =
             Existing { table: Table::new(name.clone()), unique_keys: Vec::new(), has_rows: false, obstacle: None };
         let files = folder::files(&home)?;
-        if home.is_dir()
-            && (self.if_exists == IfExists::Replace
+        if is_split && !home.is_dir() {
+            existing.obstacle = Some(crate::files::UNSPLIT.to_owned());
+        } else if home.is_dir()
+            && ((self.if_exists == IfExists::Replace && !is_split)
                 || files.is_empty()
                 || files.iter().any(|file| !file.partition.is_empty()))
         {
             existing.obstacle =
-                Some("it is a folder, which can only be added to, and only if it is not partitioned".to_owned());
+                Some("it is a folder, which can be added to, or with --file-size replaced, but only if it is not partitioned".to_owned());
         } else if self.if_exists != IfExists::Replace {
             for file in files.iter().rev() {
                 let opened = ParquetFile::open(&file.path)?;
@@ -67,9 +68,9 @@ impl ParquetTarget {
         Ok(Some(existing))
     }
 
-    fn publish(&self, Staged { load, rows }: Staged<'_>) -> Result<()> {
-        let stage = self.stages.get(load)?;
-        self.shelf.publish(&stage.file, load.mode, rows + stage.kept)?;
+    fn publish(&self, Staged { load, .. }: Staged<'_>) -> Result<()> {
+        let files = |folder: &Place| Ok(folder::files(folder)?.into_iter().map(|file| file.path).collect());
+        self.shelf.publish(&self.stages.get(load)?.file, load.mode, files)?;
         self.stages.remove(load);
         Ok(())
     }
@@ -85,12 +86,16 @@ impl Target for ParquetTarget {
     }
 
     fn place(&self, table: &TableName) -> String {
-        canonical(&self.home(table))
+        self.home(table).canonical()
     }
 
     fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>> {
         self.shelf.check_room(names.len(), "parquet")?;
         names.iter().map(|name| self.existing(name)).collect()
+    }
+
+    fn keeps_parts(&self) -> bool {
+        self.shelf.keeps_parts()
     }
 
     fn key(&self, table: &TableName) -> String {
@@ -102,7 +107,7 @@ impl Target for ParquetTarget {
     }
 
     fn begin(&self, _loads: &[Load], heads: Vec<Head>) -> Result<Vec<Standing>> {
-        self.shelf.begin(heads, |table| self.home(table))
+        self.shelf.begin(heads, |table| self.home(table).to_path_buf())
     }
 
     fn session(&self, memory: usize) -> Result<Box<dyn Session + '_>> {
@@ -135,8 +140,8 @@ struct ParquetSession<'a> {
 impl Session for ParquetSession<'_> {
     fn stage(&mut self, load: &Load) -> Result<()> {
         let home = self.target.home(&load.name);
-        let path =
-            if home.is_dir() { home.join(format!("part-{:016x}.parquet", fastrand::u64(..))) } else { home.clone() };
+        let adds_one = home.is_dir() && self.target.shelf.file_size.is_none();
+        let path = if adds_one { home.join(format!("part-{:016x}.parquet", fastrand::u64(..))) } else { home.clone() };
         // Added rows take the schema and metadata that are there.
         let model = matches!(load.mode, Mode::Append | Mode::Fill).then(|| folder::files(&home)).transpose()?;
         let model =
@@ -157,12 +162,15 @@ impl Session for ParquetSession<'_> {
         let mut stage = Stage::create(&self.target.shelf, load, path, (schema, pairs), self.memory)?;
         match model.filter(|_| !home.is_dir()) {
             Some(old) if stage.load.alterations.is_empty() => {
-                let (file, groups) = (File::open(&home).map_err(at(&home))?, old.metadata().row_groups());
-                file::guarded(&home, || copy_groups(&file, groups, stage.writer.get_mut()).map_err(at(&home)))?;
+                let (writer, groups) = (stage.writer.get_mut(), old.metadata().row_groups());
+                file::guarded(&home, || {
+                    copy_groups(&old.chunks, groups, writer)
+                        .map_err(|error| old.chunks.blame(writer.inner().blame(error)))
+                })?;
                 stage.kept = old.metadata().file_metadata().num_rows().unsigned_abs();
             }
             Some(old) => {
-                let mut groups = Groups::new(&stage, self.memory)?;
+                let mut groups = Groups::new(&stage, &self.target.shelf, self.memory)?;
                 rewrite::old_rows(&old, &home, &stage.load, &mut |values, rows| groups.push(values, rows))?;
                 groups.flush()?;
                 stage.kept = old.metadata().file_metadata().num_rows().unsigned_abs();

@@ -1,6 +1,6 @@
 //! Encoding one row group in memory, so that several can be encoded at once for the same file.
 
-use std::fs::File;
+use std::io::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -248,7 +248,7 @@ impl ColumnEncoder {
 
 /// Adds a row group whose columns are encoded already.
 pub(super) fn append_group<R: parquet::file::reader::ChunkReader>(
-    file: &mut SerializedFileWriter<File>,
+    file: &mut SerializedFileWriter<impl Write + Send>,
     columns: impl IntoIterator<Item = (impl std::borrow::Borrow<R>, ColumnCloseResult)>,
 ) -> Result<()> {
     let mut group = file.next_row_group()?;

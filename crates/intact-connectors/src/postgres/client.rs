@@ -15,7 +15,7 @@ use super::Settings;
 use crate::Cancel;
 use crate::cancel::Hook;
 use crate::sql::{Connection, Row};
-use crate::url::with_causes;
+use crate::with_causes;
 
 /// With `row_security` off, a policy that would hide rows is an error and not a shorter table.
 pub(super) const SESSION: &str = "SET timezone = 'UTC'; SET datestyle = 'ISO, YMD'; SET intervalstyle = postgres; \

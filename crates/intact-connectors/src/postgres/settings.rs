@@ -107,7 +107,7 @@ impl Values {
             Some(format!("{}='{value}' ", name.replace("keepalives_count", "keepalives_retries")))
         };
         let text: String = DRIVER.iter().filter_map(pair).collect();
-        let mut config: Config = text.parse().map_err(|error| Error::usage(url::with_causes(&error)))?;
+        let mut config: Config = text.parse().map_err(|error| Error::usage(crate::with_causes(&error)))?;
         if self.get("connect_timeout").is_none() {
             config.connect_timeout(Duration::from_secs(20));
         }

@@ -14,7 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::endpoint::Connector;
 use crate::stream::{Broker, Message, Options, Producer, StreamTarget};
 use crate::target::{Target, TargetOptions};
-use crate::url::with_causes;
+use crate::with_causes;
 use crate::{Cancel, url};
 
 const SERVICE: &str = "https://pubsub.googleapis.com";

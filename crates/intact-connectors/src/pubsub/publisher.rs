@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Settings, Worker, failure};
 use crate::Cancel;
 use crate::stream::{Message, Op, Producer};
-use crate::url::with_causes;
+use crate::with_causes;
 
 /// The service's limit, and a size far enough below its other one for the framing that the client does not count.
 const BATCH_MESSAGES: u32 = 1000;

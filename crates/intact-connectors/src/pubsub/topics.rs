@@ -14,7 +14,7 @@ use tonic_prost::ProstCodec;
 
 use super::{Settings, Worker, failure};
 use crate::Cancel;
-use crate::url::with_causes;
+use crate::with_causes;
 
 const PUBLISH: &str = "pubsub.topics.publish";
 const REQUEST_TIME: Duration = Duration::from_secs(30);

@@ -62,7 +62,7 @@ impl Connector for Location {
         let is_doubtful = !script.as_ref().is_ok_and(Script::is_sound) && files.bytes <= MAX_RETRIED_BYTES;
         let doubt = is_doubtful.then(|| self.other_dialects(cancel)).flatten();
         let script = script.map_err(|error| doubt.iter().fold(error, Error::with_help))?;
-        let folder = self.exports.as_ref().map(|exports| Folder::open(exports, &script)).transpose()?;
+        let folder = self.exports.as_ref().map(|exports| Folder::open(exports, &script, cancel)).transpose()?;
         let (engine, path, ill_formed) = (self.dialect, self.path.clone(), files.ill_formed);
         Ok(Box::new(ScriptSource { engine, path, script, doubt, ill_formed, folder, exports: HashMap::new() }))
     }

@@ -15,7 +15,7 @@ use super::Settings;
 use crate::Cancel;
 use crate::cancel::Hook;
 use crate::sql::{Connection, Row};
-use crate::url::with_causes;
+use crate::with_causes;
 
 /// With these, a value that does not fit is an error and an error ends its transaction. A server's own defaults
 /// could otherwise cut large values and results short.

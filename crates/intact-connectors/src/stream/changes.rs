@@ -140,7 +140,7 @@ impl Outbox for Spool<'_> {
         let path = batch.join(FILE);
         // Positions keep up with the clock, so that they also pass those of a copy from elsewhere.
         if self.renewed.is_none_or(|renewed| renewed.elapsed() >= EPOCH_TIME) {
-            (self.place, self.renewed) = ((new_epoch(&self.target.shelf.folder)?, 0), Some(Instant::now()));
+            (self.place, self.renewed) = ((new_epoch(&self.target.shelf.desk)?, 0), Some(Instant::now()));
         }
         let open = || File::options().append(true).create_new(true).open(&path);
         let mut file = self.file.take().map_or_else(open, Ok).map_err(at(&path))?;

@@ -10,7 +10,7 @@ use intact_core::{Error, Result};
 pub(crate) use message::{Message, Op};
 pub(crate) use target::StreamTarget;
 
-use crate::files::{at, in_folder, rewrite};
+use crate::files::{at, in_folder, rewrite, state_home};
 use crate::journal::fingerprint;
 
 pub(crate) trait Broker: Send + Sync {
@@ -57,9 +57,7 @@ impl Options {
 
     /// Each address has a folder of its own, so that one's position is never taken for another's.
     fn folder(&self, label: &str) -> Result<PathBuf> {
-        let shared = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let shared = shared.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        let parent = self.state.clone().or(shared.map(|shared| shared.join("intact")));
+        let parent = self.state.clone().or_else(state_home);
         let parent = parent.ok_or_else(|| Error::usage("this user has no home folder").with_help(CHOOSE_FOLDER))?;
         Ok(parent.join(fingerprint(&label)))
     }

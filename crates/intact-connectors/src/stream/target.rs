@@ -43,8 +43,7 @@ impl StreamTarget {
         cancel: &Cancel,
     ) -> Result<Box<dyn Target>> {
         let folder = own.folder(&label)?;
-        let mut shelf = Shelf::new(&folder, false, |_, _| Sight::Intact, cancel);
-        shelf.hands_over = true;
+        let shelf = Shelf::handing_over(&folder, Box::new(|_, _| Sight::Intact), cancel);
         Ok(Box::new(Self {
             broker: Box::new(broker),
             dialect: Events { engine, is_flat: own.is_flat },
@@ -112,7 +111,7 @@ impl Target for StreamTarget {
     }
 
     fn begin(&self, loads: &[Load], mut heads: Vec<Head>) -> Result<Vec<Standing>> {
-        let epoch = new_epoch(&self.shelf.folder)?;
+        let epoch = new_epoch(&self.shelf.desk)?;
         let ledger =
             self.shelf.store().map(|mut store| Ledger::read_sound(&mut *store)).transpose()?.unwrap_or_default();
         let earlier = HashMap::<_, _>::from_iter(ledger.records().map(|record| (&record.head.key, record)));

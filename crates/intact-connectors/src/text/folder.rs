@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use intact_core::Result;
 use intact_core::dialect::Engine;
-use intact_core::{Error, Result};
-use walkdir::WalkDir;
 
 use super::Compression;
-use crate::files::{add_table, at, file_name, within};
+use crate::files::{Place, add_table, file_name, within};
 
 /// A file's name without the ending of its compression, and that compression.
 pub(super) fn uncompressed(path: &Path) -> (PathBuf, Option<Compression>) {
@@ -30,14 +29,19 @@ pub(crate) fn engine_of(path: &Path) -> Option<Engine> {
 }
 
 /// The files within a folder, in order, without the markers and temporary files that writers leave.
-fn all_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let walk = WalkDir::new(folder)
-        .follow_links(true)
-        .sort_by(|a, b| alphanumeric_sort::compare_os_str(a.file_name(), b.file_name()));
-    let shown =
-        walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !file_name(entry.path()).starts_with(['.', '_']));
-    let entries = shown.collect::<Result<Vec<_>, _>>().map_err(at(folder))?;
-    Ok(entries.into_iter().filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect())
+fn all_files(folder: &Place) -> Result<Vec<Place>> {
+    let (mut children, mut files) = (folder.children()?, Vec::new());
+    children.retain(|child| !file_name(child).starts_with(['.', '_']));
+    children.sort_by(|a, b| alphanumeric_sort::compare_path(&**a, &**b));
+    for child in children {
+        child.refuse_loop()?;
+        if child.is_dir() {
+            files.extend(all_files(&child)?);
+        } else if child.is_file() {
+            files.push(child);
+        }
+    }
+    Ok(files)
 }
 
 /// Spark and others call JSON Lines files `.json`.
@@ -46,16 +50,16 @@ fn is_of(engine: Engine, file: &Path) -> bool {
 }
 
 /// The files of the table at `path`.
-pub(super) fn files(path: &Path, engine: Engine) -> Result<Vec<PathBuf>> {
+pub(super) fn files(path: &Place, engine: Engine) -> Result<Vec<Place>> {
     if path.is_dir() {
         Ok(all_files(path)?.into_iter().filter(|file| is_of(engine, file)).collect())
     } else {
-        Ok(vec![path.to_owned()])
+        Ok(vec![path.clone()])
     }
 }
 
 /// What a table's folder has that is not copied.
-pub(super) fn notes(path: &Path, engine: Engine) -> Result<Vec<String>> {
+pub(super) fn notes(path: &Place, engine: Engine) -> Result<Vec<String>> {
     let (read, others): (Vec<_>, Vec<_>) =
         if path.is_dir() { all_files(path)? } else { Vec::new() }.into_iter().partition(|file| is_of(engine, file));
     let passed = others.first().map(|first| {
@@ -75,22 +79,23 @@ pub(super) fn notes(path: &Path, engine: Engine) -> Result<Vec<String>> {
     Ok(passed.into_iter().chain(partitioned).collect())
 }
 
-fn table_name(path: &Path) -> String {
-    file_name(&if path.is_dir() { path.to_owned() } else { uncompressed(path).0.with_extension("") })
+fn table_name(path: &Place) -> String {
+    file_name(&if path.is_dir() { path.to_path_buf() } else { uncompressed(path).0.with_extension("") })
 }
 
 /// Each table's file or folder. With `is_one`, a folder is one table.
-pub(super) fn tables(path: &Path, engine: Engine, is_one: bool) -> Result<BTreeMap<String, PathBuf>> {
-    if !path.metadata().map_err(|error| Error::failed(error).with_help("check the path"))?.is_dir() {
-        return Ok([(table_name(path), path.to_owned())].into());
+pub(super) fn tables(path: &Place, engine: Engine, is_one: bool) -> Result<BTreeMap<String, Place>> {
+    path.check()?;
+    if !path.is_dir() {
+        return Ok([(table_name(path), path.clone())].into());
     }
-    let mut children: Vec<PathBuf> = files(path, engine)?
+    let mut children: Vec<Place> = files(path, engine)?
         .iter()
-        .filter_map(|file| Some(path.join(file.strip_prefix(path).ok()?.iter().next()?)))
+        .filter_map(|file| Some(path.join(file.strip_prefix(&**path).ok()?.iter().next()?)))
         .collect();
-    children.dedup();
+    children.dedup_by(|a, b| **a == **b);
     if !children.is_empty() && (is_one || children.iter().all(|child| file_name(child).starts_with("part-"))) {
-        return Ok([(table_name(&path.canonicalize().map_err(at(path))?), path.to_owned())].into());
+        return Ok([(table_name(&path.resolved()?), path.clone())].into());
     }
     let mut tables = BTreeMap::new();
     children.iter().try_for_each(|child| add_table(&mut tables, table_name(child), child))?;

@@ -1,11 +1,10 @@
 //! A file's text: decompressed, decoded, and read a piece at a time.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::Path;
 
 use crate::encoding::{Decoder, Encoding};
+use crate::files::Place;
 
 /// No engine holds a larger value. A longer row has an open quote or the wrong terminator.
 pub(super) const MAX_ROW_BYTES: usize = 1 << 30;
@@ -14,8 +13,8 @@ const CHUNK_BYTES: usize = 1 << 18;
 pub(super) type Bytes = Box<dyn Read + Send>;
 
 /// The whole file, or some bytes of one that is not compressed.
-pub(super) fn open(path: &Path, section: Option<Range<u64>>) -> io::Result<Bytes> {
-    let mut file = BufReader::new(File::open(path)?);
+pub(super) fn open(path: &Place, section: Option<Range<u64>>) -> io::Result<Bytes> {
+    let mut file = BufReader::new(path.open()?);
     if let Some(Range { start, end }) = section {
         file.seek(SeekFrom::Start(start))?;
         return Ok(Box::new(file.take(end - start)));

@@ -49,6 +49,6 @@ impl Connector for Location {
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
-        Ok(Box::new(target::TextTarget::new(self, options.if_exists, cancel)?))
+        Ok(Box::new(target::TextTarget::new(self, options, cancel)?))
     }
 }

@@ -3,7 +3,6 @@
 //! A section is cut at a line end, which may lie within quotes. The one before it then ends with a quote open, so if
 //! every section scans without a fault, each starts with a row.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
@@ -32,8 +31,8 @@ pub(super) struct Section {
 
 /// Where the sections start, and the file's end. `None` unless it is UTF-8 as it lies.
 fn cuts(file: &TextFile, format: &Format) -> Option<Vec<u64>> {
-    let mut bytes = BufReader::new(File::open(&file.path).ok()?);
-    let length = bytes.get_ref().metadata().ok()?.len();
+    let mut bytes = BufReader::new(file.path.open().ok()?);
+    let (length, _) = file.stamp?;
     let is_utf8 = matches!(format.encoding, Encoding::Web(encoding) if encoding == encoding_rs::UTF_8);
     let is_plain = !matches!(bytes.fill_buf().ok()?, [0x1f, 0x8b, ..] | [0x28, 0xb5, ..] | [0xfe | 0xff, ..]);
     let count = Some((length / LEAST_BYTES).min(MOST)).filter(|count| *count > 1 && is_utf8 && is_plain)?;

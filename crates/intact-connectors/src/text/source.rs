@@ -1,7 +1,7 @@
 //! Reading: each file once for its columns and types, and once more for its rows.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use intact_core::dialect::Engine;
@@ -19,8 +19,7 @@ use super::section::{self, Section};
 use super::seen::{Seen, Spellings};
 use super::{Format, Location, TextFormat, folder};
 use crate::Cancel;
-use crate::endpoint::canonical;
-use crate::files::{self, Stamp, at};
+use crate::files::{self, Place, Stamp, at};
 use crate::journal::fingerprint;
 use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 
@@ -30,7 +29,7 @@ const STANDARD_INPUT: &str = "stdin";
 
 #[derive(Clone)]
 pub(super) struct TextFile {
-    pub path: PathBuf,
+    pub path: Place,
     /// For messages.
     pub shown: String,
     pub stamp: Option<Stamp>,
@@ -39,8 +38,8 @@ pub(super) struct TextFile {
 }
 
 impl TextFile {
-    pub fn new(path: PathBuf) -> Self {
-        Self { shown: path.display().to_string(), stamp: files::stamp(&path), path, section: None }
+    pub fn new(path: Place) -> Self {
+        Self { shown: path.display().to_string(), stamp: path.stamp(), path, section: None }
     }
 
     pub fn open(&self) -> Result<Bytes> {
@@ -81,12 +80,12 @@ type Slots = (Tree, HashMap<(String, bool), usize>);
 
 pub(super) struct TextSource {
     engine: Engine,
-    named: PathBuf,
+    named: Place,
     format: TextFormat,
     formats: Vec<(Selector, TextFormat)>,
     /// Standard input or another pipe, which is read twice like any file.
     spooled: Option<NamedTempFile>,
-    tables: BTreeMap<String, PathBuf>,
+    tables: BTreeMap<String, Place>,
     maps: HashMap<TableName, TableMap>,
     scanned: HashMap<TableName, Arc<Scanned>>,
     jobs: usize,
@@ -153,11 +152,12 @@ impl TextSource {
         let Location { engine, path, format, tables: formats } = location;
         let is_pipe = path == Path::new("-") || path.metadata().is_ok_and(|facts| !facts.is_file() && !facts.is_dir());
         let spooled = is_pipe.then(|| spool(path, cancel)).transpose()?;
+        let named = Place::survey(path, cancel)?;
         let tables = match &spooled {
-            Some(file) => [(STANDARD_INPUT.to_owned(), file.path().to_owned())].into(),
-            None => folder::tables(path, *engine, false)?,
+            Some(file) => [(STANDARD_INPUT.to_owned(), Place::local(file.path()))].into(),
+            None => folder::tables(&named, *engine, false)?,
         };
-        let (named, format, formats, cancel) = (path.clone(), format.clone(), formats.clone(), cancel.clone());
+        let (format, formats, cancel) = (format.clone(), formats.clone(), cancel.clone());
         Ok(Self {
             engine: *engine,
             named,
@@ -307,7 +307,7 @@ impl Source for TextSource {
     }
 
     fn place(&self, table: &TableName) -> String {
-        self.tables.get(&table.name).map(|path| canonical(path)).unwrap_or_default()
+        self.tables.get(&table.name).map(Place::canonical).unwrap_or_default()
     }
 
     fn has_files(&self) -> bool {
@@ -405,8 +405,7 @@ impl Reader for TextReader {
         });
         for (file, within, format) in part.of(&scanned.files)? {
             // The plan's checks rest on what the first reading saw.
-            let check =
-                || (files::stamp(&file.path) == file.stamp).then_some(()).ok_or_else(|| files::changed(&file.path));
+            let check = || (file.path.stamp() == file.stamp).then_some(()).ok_or_else(|| files::changed(&file.path));
             check()?;
             out.start_file(within)?;
             let read = match &mut json {

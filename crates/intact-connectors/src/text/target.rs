@@ -1,8 +1,8 @@
-//! Writing: each table as one file, in the order in which its rows are read.
+//! Writing: each table as one file or as a series of them, in the order in which its rows are read.
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
@@ -22,10 +22,9 @@ use super::write::{self, Shape, Sink};
 use super::{Compression, EmptyRows, Format, Location, folder};
 use crate::Cancel;
 use crate::encoding::Encoding;
-use crate::endpoint::canonical;
-use crate::files::{Shelf, Temporary, at, file_name};
+use crate::files::{Place, Shelf, Temporary, UNSPLIT, at, file_name};
 use crate::journal::{Done, Head, Record, Sight, Standing, Store, Tally};
-use crate::target::{Inlet, Session, Staged, Target, WriteError, expect_rows};
+use crate::target::{Inlet, Session, Staged, Target, TargetOptions, WriteError, expect_rows};
 
 const FLUSH_BYTES: usize = 1 << 18;
 
@@ -45,6 +44,9 @@ struct Stage {
     shape: Shape,
     /// Not yet written.
     bytes: Vec<u8>,
+    /// What each file starts with.
+    head: Vec<u8>,
+    /// In this file.
     rows: u64,
     /// The rows that came over from the file that it replaces.
     kept: u64,
@@ -53,15 +55,19 @@ struct Stage {
 impl TextTarget {
     pub fn new(
         Location { engine, path, format: given, .. }: &Location,
-        if_exists: IfExists,
+        options: &TargetOptions,
         cancel: &Cancel,
     ) -> Result<Self> {
         if path == Path::new("-") {
             return Err(Error::usage("standard output is for the run's summary").with_help("name a file or a folder"));
         }
-        let (plain, ending) = folder::uncompressed(path);
-        let is_file =
-            folder::engine_of(path).is_some() || path.is_file() || (plain.extension().is_some() && !path.is_dir());
+        let path = Place::survey(path, cancel)?;
+        let (plain, ending) = folder::uncompressed(&path);
+        let is_bucket = path.bucket.is_some() && path.parent().is_none();
+        let is_file = !is_bucket
+            && (folder::engine_of(&path).is_some()
+                || path.is_file()
+                || (plain.extension().is_some() && !path.is_dir()));
         let format = Format {
             empty_rows: Some(EmptyRows::Keep),
             is_delimiter_given: given.delimiter.is_some() || given.header == Some(false),
@@ -95,32 +101,61 @@ impl TextTarget {
             (Types { engine: *engine, charset, spreadsheet }, if is_file { ending } else { given.compression });
         Ok(Self {
             // Text is written as one stream, so only a file that is in place is kept.
-            shelf: Shelf::new(path, is_file, |_, _| Sight::Void, cancel),
+            shelf: Shelf::new((path, is_file), options.file_size, |_, _| Sight::Void, cancel)?,
             dialect,
             format,
             encoding,
             compression,
-            if_exists,
+            if_exists: options.if_exists,
             stages: Mutex::default(),
         })
     }
 
-    fn home(&self, table: &TableName) -> PathBuf {
-        let ending =
+    fn ending(&self) -> String {
+        let more =
             self.compression.map_or("", |compression| if compression == Compression::Gzip { ".gz" } else { ".zst" });
-        self.shelf
-            .single
-            .clone()
-            .unwrap_or_else(|| self.shelf.folder.join(format!("{}.{}{ending}", table.name, self.dialect.engine)))
+        format!(".{}{more}", self.dialect.engine)
+    }
+
+    /// The table's file, unless it is split.
+    fn file(&self, table: &TableName) -> Place {
+        self.shelf.single.clone().unwrap_or_else(|| self.shelf.folder.join(table.name.clone() + &self.ending()))
+    }
+
+    fn home(&self, table: &TableName) -> Place {
+        if self.shelf.file_size.is_some() { self.shelf.folder.join(&table.name) } else { self.file(table) }
+    }
+
+    fn files(&self, folder: &Place) -> Result<Vec<Place>> {
+        if folder.is_dir() { folder::files(folder, self.dialect.engine) } else { Ok(Vec::new()) }
+    }
+
+    /// The file whose columns added rows take: the table's own, or the last of its folder.
+    fn model(&self, table: &TableName) -> Result<Option<TextFile>> {
+        let home = self.home(table);
+        let file = if self.shelf.file_size.is_some() { self.files(&home)?.pop() } else { Some(home) };
+        Ok(file.map(TextFile::new))
+    }
+
+    /// Why a table cannot be written in the form that is asked for.
+    fn obstacle(&self, table: &TableName) -> Result<Option<&'static str>> {
+        let folder = self.shelf.folder.join(&table.name);
+        let files = if self.shelf.single.is_none() { self.files(&folder)? } else { Vec::new() };
+        Ok(match self.shelf.file_size {
+            None => (!files.is_empty()).then_some("it is a folder of files; remove that, or give a --file-size"),
+            Some(_) if self.file(table).exists() => Some(UNSPLIT),
+            Some(_) => files.iter().any(|file| (**file).parent() != Some(&folder)).then_some("its folder has folders"),
+        })
     }
 
     fn existing(&self, name: &TableName) -> Result<Option<Existing>> {
-        let file = TextFile::new(self.home(name));
-        if !self.shelf.finds(&file.path) {
-            return Ok(None);
-        }
+        let obstacle = self.obstacle(name)?.map(str::to_owned);
         let mut existing =
-            Existing { table: Table::new(name.clone()), unique_keys: Vec::new(), has_rows: false, obstacle: None };
+            Existing { table: Table::new(name.clone()), unique_keys: Vec::new(), has_rows: false, obstacle };
+        let Some(file) = self.model(name)?.filter(|file| existing.obstacle.is_none() && self.shelf.finds(&file.path))
+        else {
+            return Ok(existing.obstacle.is_some().then_some(existing));
+        };
         match self.dialect.engine {
             _ if self.if_exists == IfExists::Replace => {}
             Engine::Csv => {
@@ -148,6 +183,7 @@ impl TextTarget {
             }
             engine => existing.has_rows = Json::open(&file, &self.format, engine == Engine::Jsonl)?.next()?,
         }
+        existing.has_rows |= self.shelf.file_size.is_some() && self.files(&self.home(name))?.len() > 1;
         Ok(Some(existing))
     }
 
@@ -161,9 +197,27 @@ impl TextTarget {
         write(&stage.shape, &mut stage.bytes);
         let is_encoded = write::encode(self.encoding, &mut stage.bytes, start).is_some();
         if stage.bytes.len() >= FLUSH_BYTES {
-            stage.sink.write(&std::mem::take(&mut stage.bytes)).map_err(at(&stage.file.path))?;
+            stage.sink.write(&std::mem::take(&mut stage.bytes)).map_err(|error| stage.sink.out().blame(error))?;
         }
         Ok(is_encoded)
+    }
+
+    fn close(&self, Stage { file, sink, bytes, rows, .. }: &mut Stage) -> Result<()> {
+        bytes.extend(if self.dialect.engine == Engine::Json { "\n]\n" } else { "" }.bytes());
+        sink.write(bytes).and_then(|()| sink.finish()).map_err(|error| sink.out().blame(error))?;
+        file.close(sink.out(), std::mem::take(rows))
+    }
+
+    /// Starts the next file, if the table is split and this one is full.
+    fn make_room(&self, stage: &mut Stage) -> Result<()> {
+        let waiting = if self.compression.is_none() { stage.bytes.len() as u64 } else { 0 };
+        if stage.rows > 0 && self.shelf.file_size.is_some_and(|size| stage.sink.out().bytes + waiting >= size) {
+            self.close(stage)?;
+            stage.sink =
+                Sink::new(self.shelf.next_file(&stage.file)?, self.compression).map_err(at(&stage.file.path))?;
+            stage.bytes.clone_from(&stage.head);
+        }
+        Ok(())
     }
 
     fn add_row(&self, stage: &mut Stage, write: impl FnOnce(&Shape, &mut Vec<u8>)) -> Result<bool> {
@@ -202,7 +256,8 @@ impl TextTarget {
         // A spreadsheet takes a file without the mark for its own code page.
         let is_marked =
             [UTF_16LE, UTF_16BE].contains(&self.encoding) || (self.dialect.spreadsheet && self.encoding == UTF_8);
-        let has_header = self.add(stage, |_, out| {
+        {
+            let out = &mut stage.head;
             out.extend(if is_marked { "\u{feff}" } else { "" }.bytes());
             for (index, name) in names.iter().enumerate().filter(|_| self.format.header) {
                 let start = out.len();
@@ -217,12 +272,13 @@ impl TextTarget {
                     if index + 1 < names.len() { &self.format.delimiter } else { &self.format.row_terminator }.bytes(),
                 );
             }
-        })?;
-        if !has_header {
+        }
+        if write::encode(self.encoding, &mut stage.head, 0).is_none() {
             return Err(Error::failed(format!("{} cannot hold the columns' names", self.encoding.name()))
                 .with_help("rename the columns"));
         }
-        while let Some(csv) = &mut old
+        stage.bytes.clone_from(&stage.head);
+        while let Some(csv) = old.as_mut().filter(|_| self.shelf.file_size.is_none())
             && csv.next()?
         {
             let field = |index, out: &mut Vec<u8>| {
@@ -239,7 +295,9 @@ impl TextTarget {
     }
 
     fn start_json(&self, stage: &mut Stage, old: Option<&TextFile>) -> Result<()> {
-        stage.bytes.extend((self.dialect.engine == Engine::Json).then_some(b'['));
+        stage.head.extend((self.dialect.engine == Engine::Json).then_some(b'['));
+        stage.bytes.clone_from(&stage.head);
+        let old = old.filter(|_| self.shelf.file_size.is_none());
         let mut old =
             old.map(|file| Json::open(file, &self.format, self.dialect.engine == Engine::Jsonl)).transpose()?;
         while let Some(json) = &mut old
@@ -253,8 +311,9 @@ impl TextTarget {
 
     fn publish(&self, load: &Load) -> Result<()> {
         let stage = self.stage_of(load)?;
-        let stage = stage.lock();
-        self.shelf.publish(&stage.file, load.mode, stage.rows).inspect(|()| drop(self.stages.lock().remove(&load.name)))
+        self.shelf.publish(&stage.lock().file, load.mode, |folder| self.files(folder))?;
+        self.stages.lock().remove(&load.name);
+        Ok(())
     }
 }
 
@@ -268,7 +327,7 @@ impl Target for TextTarget {
     }
 
     fn place(&self, table: &TableName) -> String {
-        canonical(&self.home(table))
+        self.home(table).canonical()
     }
 
     fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>> {
@@ -281,7 +340,7 @@ impl Target for TextTarget {
     }
 
     fn key(&self, table: &TableName) -> String {
-        file_name(&self.home(table))
+        file_name(&self.file(table))
     }
 
     fn store(&self) -> Result<Option<Box<dyn Store + '_>>> {
@@ -289,7 +348,7 @@ impl Target for TextTarget {
     }
 
     fn begin(&self, _loads: &[Load], heads: Vec<Head>) -> Result<Vec<Standing>> {
-        self.shelf.begin(heads, |table| self.home(table))
+        self.shelf.begin(heads, |table| self.home(table).to_path_buf())
     }
 
     fn session(&self, _memory: usize) -> Result<Box<dyn Session + '_>> {
@@ -312,10 +371,11 @@ impl Target for TextTarget {
 
 impl Session for &TextTarget {
     fn stage(&mut self, load: &Load) -> Result<()> {
-        let (file, handle) = self.shelf.create(load, self.home(&load.name))?;
-        let old = matches!(load.mode, Mode::Append | Mode::Fill).then(|| TextFile::new(file.path.clone()));
+        let (file, handle) = self.shelf.create(load, self.home(&load.name), &self.ending())?;
+        let old = matches!(load.mode, Mode::Append | Mode::Fill).then(|| self.model(&load.name)).transpose()?.flatten();
         let sink = Sink::new(handle, self.compression).map_err(at(&file.path))?;
-        let mut stage = Stage { file, sink, shape: Shape::json(load), bytes: Vec::new(), rows: 0, kept: 0 };
+        let mut stage =
+            Stage { file, sink, shape: Shape::json(load), bytes: Vec::new(), head: Vec::new(), rows: 0, kept: 0 };
         match self.dialect.engine {
             Engine::Csv => self.start_csv(&mut stage, load, old.as_ref())?,
             _ => self.start_json(&mut stage, old.as_ref())?,
@@ -331,6 +391,7 @@ impl Session for &TextTarget {
         while let Some(rows) = inlet.next()? {
             let mut refused = Vec::new();
             for row in 0..rows.len {
+                self.make_room(&mut stage)?;
                 if !self.add_row(&mut stage, |shape, out| shape.write(&self.format, &domains, &rows, row, out))? {
                     let lacks = |cell| matches!(cell, Some(Cell::Bytes(text)) if write::encode(self.encoding, &mut text.to_vec(), 0).is_none());
                     let column = rows
@@ -354,10 +415,8 @@ impl Session for &TextTarget {
     fn finish(&mut self, Staged { load, rows }: Staged<'_>) -> Result<()> {
         {
             let stage = self.stage_of(load)?;
-            let Stage { file, sink, bytes, rows: held, kept, .. } = &mut *stage.lock();
-            bytes.extend(if self.dialect.engine == Engine::Json { "\n]\n" } else { "" }.bytes());
-            sink.write(bytes).and_then(|()| sink.finish()).map_err(at(&file.path))?;
-            expect_rows(rows + *kept, *held)?;
+            let stage = &mut *stage.lock();
+            self.close(stage).and_then(|()| expect_rows(rows + stage.kept, stage.file.rows()))?;
         }
         if load.mode == Mode::Create { self.publish(load) } else { Ok(()) }
     }

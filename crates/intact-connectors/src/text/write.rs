@@ -1,6 +1,5 @@
 //! Rows as CSV or JSON text, and that text as a file's bytes.
 
-use std::fs::File;
 use std::io::{self, Write};
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
@@ -10,16 +9,17 @@ use intact_core::value::calendar::Style;
 use intact_core::value::{self, json};
 
 use super::{Compression, Format};
+use crate::files::Out;
 use crate::target::Rows;
 
 pub(super) enum Sink {
-    Plain(File),
-    Gzip(flate2::write::GzEncoder<File>),
-    Zstd(zstd::Encoder<'static, File>),
+    Plain(Out),
+    Gzip(flate2::write::GzEncoder<Out>),
+    Zstd(zstd::Encoder<'static, Out>),
 }
 
 impl Sink {
-    pub fn new(file: File, compression: Option<Compression>) -> io::Result<Self> {
+    pub fn new(file: Out, compression: Option<Compression>) -> io::Result<Self> {
         Ok(match compression {
             None => Self::Plain(file),
             Some(Compression::Gzip) => Self::Gzip(flate2::write::GzEncoder::new(file, flate2::Compression::default())),
@@ -38,12 +38,20 @@ impl Sink {
         }
     }
 
-    /// Ends the stream and syncs the file, which stays open and so locked.
+    /// Ends the stream.
     pub fn finish(&mut self) -> io::Result<()> {
         match self {
-            Self::Plain(file) => file.sync_all(),
-            Self::Gzip(encoder) => encoder.try_finish().and_then(|()| encoder.get_ref().sync_all()),
-            Self::Zstd(encoder) => encoder.do_finish().and_then(|()| encoder.get_ref().sync_all()),
+            Self::Plain(_) => Ok(()),
+            Self::Gzip(encoder) => encoder.try_finish(),
+            Self::Zstd(encoder) => encoder.do_finish(),
+        }
+    }
+
+    pub fn out(&mut self) -> &mut Out {
+        match self {
+            Self::Plain(file) => file,
+            Self::Gzip(encoder) => encoder.get_mut(),
+            Self::Zstd(encoder) => encoder.get_mut(),
         }
     }
 }

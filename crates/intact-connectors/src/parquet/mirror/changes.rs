@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ use crate::target::WriteError;
 const MEMORY: usize = 16 << 20;
 
 pub(super) struct Files {
-    zone: PathBuf,
+    zone: TableFolder,
     /// Each as it is planned, and as its files have it.
     loads: Vec<(Load, Load)>,
     /// The tables that have files in the batch.
@@ -49,12 +49,12 @@ fn write_file(path: &Path, load: &Load, columns: &[Vector]) -> parquet::errors::
 }
 
 impl Files {
-    pub fn new(zone: &Path) -> Self {
-        Self { zone: zone.to_owned(), loads: Vec::new(), touched: BTreeSet::new(), count: 0 }
+    pub fn new(zone: TableFolder) -> Self {
+        Self { zone, loads: Vec::new(), touched: BTreeSet::new(), count: 0 }
     }
 
     fn folder(&self, load: &Load) -> TableFolder {
-        TableFolder(self.zone.join(relative(&load.name)))
+        self.zone.within(relative(&load.name))
     }
 
     /// By table, the columns of its file.
@@ -139,7 +139,7 @@ impl Outbox for Files {
             let entry = entry.map_err(at(batch))?;
             let table = entry.path().parent().and_then(|folder| folder.strip_prefix(batch).ok());
             if let Some(table) = table.filter(|_| entry.file_type().is_file()) {
-                TableFolder(self.zone.join(table)).publish(Some(entry.path()))?;
+                self.zone.within(table).publish(Some(entry.path()))?;
             }
         }
         Ok(())

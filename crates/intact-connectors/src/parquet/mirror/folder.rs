@@ -1,7 +1,7 @@
 //! One table's folder: what it is known to hold, and giving a file the next number.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use intact_core::Result;
@@ -12,7 +12,7 @@ use intact_core::schema::{Column, Existing, Table, TableName};
 use serde::{Deserialize, Serialize};
 
 use super::super::file::ParquetFile;
-use crate::files::{at, file_name, in_folder, read_versioned, rewrite, sync_folder};
+use crate::files::{Place, at, file_name, in_folder, read_versioned, sync_folder};
 use crate::journal::boundary;
 
 const METADATA: &str = "_metadata.json";
@@ -31,7 +31,12 @@ struct Ledger {
     has_rows: bool,
 }
 
-pub(super) struct TableFolder(pub PathBuf);
+#[derive(Clone)]
+pub(super) struct TableFolder {
+    pub place: Place,
+    /// Where a file waits with its number: the folder itself, or for one in OneLake a folder on this machine.
+    queue: PathBuf,
+}
 
 /// A table's folder within a zone.
 pub(super) fn relative(table: &TableName) -> PathBuf {
@@ -44,31 +49,61 @@ fn number_of(name: &str) -> Option<(u64, bool)> {
     Some((digits.parse().ok()?, !name.starts_with('_')))
 }
 
+fn name_of(number: u64, is_published: bool) -> String {
+    format!("{}{number:020}.parquet", if is_published { "" } else { "_" })
+}
+
+/// In order.
+fn numbers(folder: &Place) -> Result<Vec<(u64, bool)>> {
+    let paths = match (&folder.bucket, folder.read_dir()) {
+        (Some(bucket), _) => bucket.list(folder, false).map(|()| bucket.within(folder, usize::MAX))?,
+        (None, Err(error)) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        (None, entries) => entries.and_then(|all| all.map(|entry| Ok(entry?.path())).collect()).map_err(at(folder))?,
+    };
+    let mut numbers = Vec::from_iter(paths.iter().filter_map(|path| number_of(&file_name(path))));
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+fn upload(file: &Path, to: &Place) -> Result<()> {
+    let Some(bucket) = &to.bucket else { return Ok(()) };
+    let (mut upload, mut bytes) = (bucket.upload(to)?, BufReader::new(fs::File::open(file).map_err(at(file))?));
+    while let more @ [_, ..] = bytes.fill_buf().map_err(at(file))? {
+        let count = upload.write(more).map(|()| more.len())?;
+        bytes.consume(count);
+    }
+    upload.finish()?.complete()
+}
+
 impl TableFolder {
+    /// The zone itself, whose tables are [`within`](Self::within) it. `desk` is set for one in OneLake.
+    pub fn zone(place: Place, desk: Option<&Path>) -> Self {
+        Self { queue: desk.map_or_else(|| place.to_path_buf(), |desk| desk.join("queue")), place }
+    }
+
+    pub fn within(&self, table: impl AsRef<Path>) -> Self {
+        Self { place: self.place.join(&table), queue: self.queue.join(table) }
+    }
+
     fn read(&self) -> Result<Option<Ledger>> {
-        let path = self.0.join(LEDGER);
-        match fs::read_to_string(&path) {
-            Ok(text) => read_versioned(&text, VERSION).map(Some).map_err(|error| error.context(path.display())),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(at(&path)(error)),
-        }
+        let path = self.place.join(LEDGER);
+        let ledger = path.text()?.map(|text| read_versioned(&text, VERSION)).transpose();
+        ledger.map_err(|error| error.context(path.display()))
     }
 
-    fn write(&self, name: &str, body: &impl Serialize) -> Result<()> {
-        let text = serde_json::to_string(body).map_err(at(&self.0))?;
-        rewrite(&self.0.join(name), &self.0.join("_intact_new"), &text)
+    pub fn write(&self, name: &str, body: &impl Serialize) -> Result<()> {
+        self.place.join(name).rewrite("_intact_new", &serde_json::to_string(body).map_err(at(&self.place))?)
     }
 
-    fn numbers(&self) -> Result<Vec<(u64, bool)>> {
-        let entries = match self.0.read_dir() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(at(&self.0))?,
-        };
-        Ok(entries.iter().filter_map(|entry| number_of(&file_name(&entry.path()))).collect())
+    /// The numbers of the files in the queue.
+    fn waiting(&self) -> Result<Vec<u64>> {
+        let all = numbers(&Place::local(&self.queue))?;
+        Ok(all.into_iter().filter(|(_, is_published)| !is_published).map(|(number, _)| number).collect())
     }
 
+    /// Where that cannot be told, what is done next fails with the cause.
     pub fn exists(&self) -> bool {
-        self.0.join(LEDGER).exists()
+        !matches!(self.read(), Ok(None))
     }
 
     pub fn has_rows(&self) -> Result<bool> {
@@ -80,9 +115,9 @@ impl TableFolder {
             Existing { table: Table::new(name.clone()), unique_keys: Vec::new(), has_rows: false, obstacle: None };
         let Some(ledger) = self.read()? else {
             existing.obstacle = Some("another writer has made its folder, so its types are not known".to_owned());
-            return Ok((self.0.join(METADATA).exists() || !self.numbers()?.is_empty()).then_some(existing));
+            return Ok((!numbers(&self.place)?.is_empty() || self.place.join(METADATA).exists()).then_some(existing));
         };
-        let has_waiting = self.numbers()?.iter().any(|(_, is_published)| !is_published);
+        let has_waiting = !self.waiting()?.is_empty();
         // No file has fixed its types yet.
         if ledger.last == 0 && !has_waiting {
             return Ok(None);
@@ -96,11 +131,10 @@ impl TableFolder {
 
     /// Makes the folder if it is missing, and notes the load's columns, before any file has them.
     pub fn declare(&self, load: &Load) -> Result<()> {
-        fs::create_dir_all(&self.0).map_err(at(&self.0))?;
-        self.0.ancestors().skip(1).take(2).try_for_each(sync_folder)?;
-        in_folder(&self.0, || {
-            let mut ledger = self.read()?.unwrap_or_default();
-            self.release(&mut ledger)?;
+        fs::create_dir_all(&self.queue).map_err(at(&self.queue))?;
+        self.queue.ancestors().skip(1).take(3).try_for_each(sync_folder)?;
+        in_folder(&self.queue, || {
+            let mut ledger = self.catch_up()?.unwrap_or_default();
             let is_new = ledger.last == 0;
             if is_new {
                 ledger = Ledger {
@@ -122,41 +156,73 @@ impl TableFolder {
         })
     }
 
-    /// Publishes the files that have got their numbers. Each is in the ledger before Fabric can take it.
-    fn release(&self, ledger: &mut Ledger) -> Result<()> {
-        let mut numbers = self.numbers()?;
-        numbers.sort_unstable();
-        for (number, is_published) in numbers {
-            ledger.last = ledger.last.max(number);
+    /// Publishes what a crash has left waiting. `None` if the table is gone.
+    fn catch_up(&self) -> Result<Option<Ledger>> {
+        let Some(mut ledger) = self.read()? else {
+            // What waits was for the table that has been deleted.
+            let stale = if self.place.bucket.is_some() { self.waiting()? } else { Vec::new() };
+            stale.into_iter().try_for_each(|number| Place::local(self.queue.join(name_of(number, false))).remove())?;
+            return Ok(None);
+        };
+        let (counted, found) = (ledger.last, numbers(&self.place)?);
+        let waiting = self.waiting()?;
+        for (number, is_published) in found {
             if is_published {
-                continue;
+                ledger.last = ledger.last.max(number);
+            } else if number <= counted && !waiting.contains(&number) {
+                self.rename(number)?;
             }
-            let [waiting, published] = ["_", ""].map(|mark| self.0.join(format!("{mark}{number:020}.parquet")));
-            if published.exists() {
-                return Err(
-                    at(&published)("another writer has published it").with_help(intact_core::dialect::mirror::REBUILD)
-                );
-            }
-            ledger.has_rows = ledger.has_rows || ParquetFile::open(&waiting)?.metadata().file_metadata().num_rows() > 0;
-            self.write(LEDGER, ledger)?;
-            boundary("file-counted");
-            fs::rename(&waiting, &published).map_err(at(&published)).and_then(|()| sync_folder(&self.0))?;
         }
-        Ok(())
+        for number in waiting {
+            // In OneLake, a file that is counted has gone up whole.
+            if number > counted || self.place.bucket.is_none() {
+                self.count(number, &mut ledger)?;
+            }
+            self.rename(number)?;
+        }
+        Ok(Some(ledger))
+    }
+
+    /// Each file is in the ledger before Fabric can take it.
+    fn count(&self, number: u64, ledger: &mut Ledger) -> Result<()> {
+        let (waiting, published) = (self.queue.join(name_of(number, false)), self.place.join(name_of(number, true)));
+        if published.exists() {
+            return Err(
+                at(&published)("another writer has published it").with_help(intact_core::dialect::mirror::REBUILD)
+            );
+        }
+        upload(&waiting, &self.place.join(name_of(number, false)))?;
+        let has_rows = || Ok(ParquetFile::open(&Place::local(&waiting))?.metadata().file_metadata().num_rows() > 0);
+        (ledger.last, ledger.has_rows) =
+            (ledger.last.max(number), if ledger.has_rows { Ok(true) } else { has_rows() }?);
+        self.write(LEDGER, ledger).map(|()| boundary("file-counted"))
+    }
+
+    fn rename(&self, number: u64) -> Result<()> {
+        let [waiting, published] = [false, true].map(|is_published| self.place.join(name_of(number, is_published)));
+        match &self.place.bucket {
+            #[cfg(feature = "cloud")]
+            Some(bucket) => {
+                Place::local(self.queue.join(name_of(number, false))).remove()?;
+                bucket.rename(&waiting, &published)
+            }
+            _ => fs::rename(&*waiting, &*published).map_err(at(&published)).and_then(|()| self.place.sync()),
+        }
     }
 
     /// Publishes what a crash has left waiting, and then this file, which is whole and synced. It is moved, so it
     /// can get only one number. `false` if the table is gone.
     pub fn publish(&self, file: Option<&Path>) -> Result<bool> {
-        in_folder(&self.0, || {
-            let Some(mut ledger) = self.read()? else { return Ok(false) };
-            self.release(&mut ledger)?;
+        in_folder(&self.queue, || {
+            let Some(mut ledger) = self.catch_up()? else { return Ok(false) };
             if let Some(file) = file {
-                let waiting = self.0.join(format!("_{:020}.parquet", ledger.last.saturating_add(1)));
-                fs::rename(file, &waiting).map_err(at(&waiting)).and_then(|()| sync_folder(&self.0))?;
+                let number = ledger.last.saturating_add(1);
+                let waiting = self.queue.join(name_of(number, false));
+                fs::create_dir_all(&self.queue).and_then(|()| fs::rename(file, &waiting)).map_err(at(&waiting))?;
+                sync_folder(&self.queue)?;
                 file.parent().map(sync_folder).transpose()?;
                 boundary("file-numbered");
-                self.release(&mut ledger)?;
+                self.count(number, &mut ledger).and_then(|()| self.rename(number))?;
             }
             Ok(true)
         })

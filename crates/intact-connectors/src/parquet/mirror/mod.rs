@@ -10,10 +10,10 @@ use intact_core::dialect::mirror::FabricMirror;
 use intact_core::{Error, Result};
 
 use crate::Cancel;
+use crate::cloud::Address;
 use crate::endpoint::Connector;
 use crate::target::{Target, TargetOptions};
 
-#[derive(Clone)]
 pub(crate) struct Zone {
     path: PathBuf,
     dialect: FabricMirror,
@@ -22,16 +22,21 @@ pub(crate) struct Zone {
 impl Zone {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let (path, option) = text.split_once('?').unwrap_or((text, "types=fabric"));
-        if path.is_empty() || path.contains("://") {
-            return Err(Error::usage("a landing zone must be a folder; this release cannot reach OneLake by its URL")
-                .with_help("the form is fabric-mirror:FOLDER"));
+        let is_lake = Address::parse(path)?.is_some_and(|address| address.host.is_some());
+        if path.is_empty() || (path.contains("://") && !is_lake) {
+            return Err(Error::usage("a landing zone is a folder, or its URL in OneLake").with_help(
+                "the forms are fabric-mirror:FOLDER and \
+                 fabric-mirror:https://onelake.dfs.fabric.microsoft.com/WORKSPACE/DATABASE/Files/LandingZone",
+            ));
         }
         match option {
             "types=fabric" | "types=standard" => {
                 Ok(Self { path: path.into(), dialect: FabricMirror { is_standard: option == "types=standard" } })
             }
-            _ => Err(Error::usage(format!("`{option}` is not an option of fabric-mirror"))
-                .with_help("choose from types=fabric, types=standard")),
+            _ => {
+                Err(Error::usage("fabric-mirror has no such option")
+                    .with_help("choose from types=fabric, types=standard"))
+            }
         }
     }
 }
@@ -42,6 +47,6 @@ impl Connector for Zone {
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
-        Ok(Box::new(target::MirrorTarget::new(self, options, cancel)))
+        Ok(Box::new(target::MirrorTarget::new(self, options, cancel)?))
     }
 }

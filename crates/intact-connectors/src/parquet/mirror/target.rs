@@ -1,8 +1,7 @@
 //! A copy to a landing zone. Each table becomes one file without markers, which Fabric loads by its fast path.
 
-use std::path::Path;
-
 use intact_core::dialect::Dialect;
+use intact_core::dialect::mirror::FabricMirror;
 use intact_core::plan::{Load, Mode};
 use intact_core::schema::{Existing, TableName};
 use intact_core::{Error, Result};
@@ -13,8 +12,7 @@ use super::Zone;
 use super::changes::Files;
 use super::folder::{TableFolder, relative};
 use crate::Cancel;
-use crate::endpoint::canonical;
-use crate::files::{Shelf, at, in_folder, rewrite};
+use crate::files::{Place, Shelf, at};
 use crate::follow::Replica;
 use crate::follow::outbox::Desk;
 use crate::journal::{Head, Record, Sight, Standing, Store, Tally, boundary};
@@ -25,7 +23,8 @@ const OWN_FOLDER: &str = "_intact";
 const PARTNER: &str = "_partnerEvents.json";
 
 pub(super) struct MirrorTarget {
-    zone: Zone,
+    zone: TableFolder,
+    dialect: FabricMirror,
     schema: Option<String>,
     shelf: Shelf,
     desk: Desk,
@@ -40,41 +39,52 @@ pub(super) fn as_stored(load: &Load) -> Load {
     load
 }
 
-fn look(shelf: &Shelf, record: &Record) -> Sight {
+fn look(zone: &TableFolder, shelf: &Shelf, record: &Record) -> Sight {
     match record.is_placed {
         false => parts::look(shelf, record),
-        true if TableFolder(shelf.folder.with_file_name(&record.head.key)).exists() => Sight::Intact,
+        true if zone.within(&record.head.key).exists() => Sight::Intact,
         true => Sight::Changed("its folder is gone".to_owned()),
     }
 }
 
 impl MirrorTarget {
-    pub fn new(zone: &Zone, options: &TargetOptions, cancel: &Cancel) -> Self {
-        let own = zone.path.join(OWN_FOLDER);
-        let mut shelf = Shelf::new(&own, false, look, cancel);
-        shelf.hands_over = true;
-        let (zone, schema) = (zone.clone(), options.schema.clone());
-        Self { zone, schema, shelf, desk: Desk::new(&own), stages: Stages::default(), cancel: cancel.clone() }
+    pub fn new(Zone { path, dialect }: &Zone, options: &TargetOptions, cancel: &Cancel) -> Result<Self> {
+        let place = Place::reach(path, cancel)?;
+        let desk = place.desk()?;
+        let zone = TableFolder::zone(place, desk.as_deref());
+        let (own, seen) = (desk.unwrap_or_else(|| path.join(OWN_FOLDER)), zone.clone());
+        Ok(Self {
+            zone,
+            dialect: dialect.clone(),
+            schema: options.schema.clone(),
+            shelf: Shelf::handing_over(&own, Box::new(move |shelf, record| look(&seen, shelf, record)), cancel),
+            desk: Desk::new(&own),
+            stages: Stages::default(),
+            cancel: cancel.clone(),
+        })
     }
 
     fn folder(&self, table: &TableName) -> TableFolder {
-        TableFolder(self.zone.path.join(relative(table)))
+        self.zone.within(relative(table))
     }
 
+    /// It also shows, before any row is read, that this user may write.
     fn introduce(&self, source: &str) -> Result<()> {
-        let (zone, path): (&Path, _) = (&self.zone.path, self.zone.path.join(PARTNER));
-        let kind = source.split_once(':').map_or("script", |(scheme, _)| scheme);
-        let partner = serde_json::json!({"partnerName": "Intact", "sourceInfo": {"sourceType": kind}}).to_string();
-        in_folder(zone, || if path.exists() { Ok(()) } else { rewrite(&path, &zone.join("_intact_new"), &partner) })
+        let (zone, kind) = (&self.zone.place, source.split_once(':').map_or("script", |(scheme, _)| scheme));
+        let partner = serde_json::json!({"partnerName": "Intact", "sourceInfo": {"sourceType": kind}});
+        zone.locked(|| match zone.join(PARTNER).stamp_anew()? {
+            Some(_) => zone.make_folder(),
+            None => self.zone.write(PARTNER, &partner),
+        })
     }
 
-    fn publish(&self, Staged { load, rows }: Staged<'_>) -> Result<()> {
+    fn publish(&self, Staged { load, .. }: Staged<'_>) -> Result<()> {
         let (stage, folder) = (self.stages.get(load)?, self.folder(&load.name));
         if load.mode != Mode::Append && folder.has_rows()? {
-            return Err(at(&folder.0)("someone else wrote it during the copy").with_help("run the command again"));
+            return Err(at(&folder.place)("someone else wrote it during the copy").with_help("run the command again"));
         }
         folder.declare(load)?;
-        self.shelf.seal(&stage.file, rows)?;
+        self.shelf.seal(&stage.file)?;
         boundary(if load.mode == Mode::Create { "table-renamed" } else { "rows-moved" });
         self.stages.remove(load);
         match folder.publish(Some(&self.shelf.hidden(&stage.file.piece)))? {
@@ -86,7 +96,7 @@ impl MirrorTarget {
 
 impl Target for MirrorTarget {
     fn dialect(&self) -> &dyn Dialect {
-        &self.zone.dialect
+        &self.dialect
     }
 
     fn default_schema(&self) -> Option<String> {
@@ -94,7 +104,7 @@ impl Target for MirrorTarget {
     }
 
     fn place(&self, table: &TableName) -> String {
-        canonical(&self.folder(table).0)
+        self.folder(table).place.canonical()
     }
 
     fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>> {
@@ -114,12 +124,12 @@ impl Target for MirrorTarget {
     }
 
     fn replica(&self, source: &str, creates: bool) -> Result<Option<Box<dyn Replica + '_>>> {
-        self.desk.replica(source, creates, Files::new(&self.zone.path), &self.cancel)
+        self.desk.replica(source, creates, Files::new(self.zone.clone()), &self.cancel)
     }
 
     fn begin(&self, loads: &[Load], heads: Vec<Head>) -> Result<Vec<Standing>> {
         let source = heads.first().map(|head| head.source.clone()).unwrap_or_default();
-        let standings = self.shelf.begin(heads, |table| self.folder(table).0)?;
+        let standings = self.shelf.begin(heads, |table| self.folder(table).place.to_path_buf())?;
         self.introduce(&source)?;
         // A file counts as in place once it has its number.
         loads.iter().try_for_each(|load| self.folder(&load.name).publish(None).map(drop))?;
@@ -147,7 +157,8 @@ struct MirrorSession<'a> {
 
 impl Session for MirrorSession<'_> {
     fn stage(&mut self, load: &Load) -> Result<()> {
-        let (path, load) = (self.target.folder(&load.name).0, as_stored(load));
+        // The file goes up only once it has its number, so here the name is just for messages.
+        let (path, load) = (Place::local(&*self.target.folder(&load.name).place), as_stored(load));
         let schema = super::super::schema::of_load(&load).map_err(at(&path))?;
         let stage = Stage::create(&self.target.shelf, load, path, (schema, Vec::new()), self.memory)?;
         self.target.stages.insert(stage);
