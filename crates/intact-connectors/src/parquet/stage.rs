@@ -222,6 +222,14 @@ impl<'a> Groups<'a> {
 
     /// `values` has a vector for each column of the stage's load.
     pub fn push(&mut self, values: &[&Vector], rows: usize) -> Result<()> {
+        let bytes: usize = values.iter().map(|column| column.all_bytes().len() + rows * size_of::<u64>()).sum();
+        // One batch may be more than a small file holds.
+        if self.shelf.file_size.is_some() && bytes > self.memory && rows > 1 {
+            return [0..rows / 2, rows / 2..rows].into_iter().try_for_each(|half| {
+                let picked = Vec::from_iter(values.iter().map(|column| column.pick(half.clone())));
+                self.push(&Vec::from_iter(&picked), half.len())
+            });
+        }
         if self.held == 0 {
             self.encoders =
                 (0..self.columns.len()).map(|leaf| ColumnEncoder::new(&self.schema, leaf, &self.properties)).collect();

@@ -55,7 +55,7 @@ impl MirrorTarget {
         let (own, seen) = (desk.unwrap_or_else(|| path.join(OWN_FOLDER)), zone.clone());
         Ok(Self {
             zone,
-            dialect: dialect.clone(),
+            dialect: *dialect,
             schema: options.schema.clone(),
             shelf: Shelf::handing_over(&own, Box::new(move |shelf, record| look(&seen, shelf, record)), cancel),
             desk: Desk::new(&own),
