@@ -3,7 +3,9 @@
 `scripts/setup` says where their programs are, in INTACT_POSTGRES_BIN and INTACT_MYSQL_BIN.
 """
 
+import contextlib
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -25,9 +27,11 @@ START_SECONDS = 120
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+    """It is below those that outgoing connections get, so none of them takes it while its server restarts."""
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind((HOST, port := 10_000 + secrets.randbelow(22_000)))
+            return port
 
 
 class Server(ABC):

@@ -80,5 +80,6 @@ class OneLake(Web):
                 continue
             own["ResourceType"] = "directory" if path.is_dir() else "file"
             properties = "".join(f"<{name}>{value}</{name}>" for name, value in own.items())
-            blobs += f"<Blob><Name>{escape(str(path.relative_to(self.folder)))}</Name><Properties>{properties}</Properties></Blob>"
+            name = escape(str(path.relative_to(self.folder)))
+            blobs += f"<Blob><Name>{name}</Name><Properties>{properties}</Properties></Blob>"
         return f"<EnumerationResults><Blobs>{blobs}</Blobs></EnumerationResults>"

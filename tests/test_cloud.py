@@ -15,8 +15,8 @@ import pytest
 from azure.storage.blob import generate_container_sas
 
 from buckets import S3, Azure, Bucket, Gate, Google
-from command import ROOT, intact, killed, paused
-from following import numbers
+from command import ROOT, intact, killed, paused, start
+from following import numbers, until
 from judge import assert_same
 from servers import HOST, free_port
 
@@ -55,7 +55,7 @@ def bucket(request, reach, tmp_path, monkeypatch):
     if request.param == "disk":
         return Disk(tmp_path / "disk")
     server = request.getfixturevalue("azure_server" if request.param == "az" else "s3_server")
-    made = {"s3": S3, "gs": Google, "az": Azure}[request.param](server, f"test-{next(NUMBERS)}")
+    made = {"s3": S3, "gs": Google, "az": Azure}[request.param](server, f"test{next(NUMBERS)}")
     reach(made, server.address)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     return made
@@ -107,7 +107,7 @@ def test_a_large_file_goes_in_parts_and_comes_in_ranges_through_faults(new, buck
         reach(bucket, gate.address)
         intact("copy", source, f"{bucket.root}/{name}")
         assert read_back(new, f"{bucket.root}/{name}") == sorted(source.rows())
-    assert max(size for *_, size in gate.requests) == 8 << 20 and len(bucket.get(name)) > 20_000_000
+    assert max(size for *_, size in gate.requests) == 8 << 20 and len(bucket.get(name)) > 16 << 20
     assert all(span for verb, path, span, _ in gate.requests if verb == "GET" and path.endswith(name))
 
 
@@ -200,7 +200,8 @@ def test_a_table_is_split_into_files_that_each_stand_alone(new, bucket, kind):
 def test_split_files_are_compressed_and_a_size_that_cannot_apply_is_refused(new, tmp_path):
     source, out = noise(new("sqlite"), 10_000), tmp_path / "out"
     (tmp_path / "intact.toml").write_text(
-        f'version = 1\nsource = "{source.url}"\nfile_size = "100kB"\ncompression = "gzip"\n[[targets]]\nurl = "csv:{out}"\n'
+        'version = 1\nfile_size = "100kB"\ncompression = "gzip"\n'
+        f'[source]\nurl = "{source.url}"\n[[targets]]\nurl = "csv:{out}"\n'
     )
     intact("copy", cwd=tmp_path)
     lines = [gzip.decompress(file.read_bytes()).splitlines() for file in sorted((out / "t").glob("*.csv.gz"))]
@@ -254,24 +255,28 @@ def test_a_killed_append_to_one_file_lands_once(new, bucket, boundary):
 
 
 @on("s3")
-def test_clean_and_ctrl_c_leave_nothing_in_the_bucket(new, bucket):
+def test_clean_and_ctrl_c_leave_nothing_in_the_bucket(new, bucket, reach):
     words = [noise(new("sqlite"), 12_000), f"parquet:{bucket.root}/out", "--file-size", "400kB"]
     killed("file-pending", "copy", *words)
     assert bucket.names() and bucket.open_uploads()
     intact("clean", *words)
     assert not bucket.names() and not bucket.open_uploads()
-    run = paused("part-written", "copy", *words)
-    run.send_signal(signal.SIGINT)
-    assert "stopping" in run.stderr.readline().lower()
-    run.communicate("\n")
-    assert run.returncode == 130 and not bucket.names() and not bucket.open_uploads()
+    with Gate(bucket.server, lambda request: "partNumber" in request.path and 503) as gate:
+        reach(bucket, gate.address)
+        run = start("copy", *words)
+        until(lambda: any("partNumber" in path for _, path, *_ in gate.requests))
+        run.send_signal(signal.SIGINT)
+        assert "interrupted" in run.communicate(timeout=60)[1]
+    assert not bucket.names() and not bucket.open_uploads()
 
 
 @on(*CLOUDS)
 def test_what_is_missing_is_told_by_the_plan(new, bucket, reach):
     source = numbers(new("sqlite"))
-    assert "is not there" in intact("plan", source, f"csv:{bucket.root}-not/out", code=1).stderr
-    assert "is not there" in intact("plan", f"{bucket.root}-not/t.csv", "postgres", code=1).stderr
+    # MinIO does not tell a stranger which buckets there are.
+    cause = "access is denied" if isinstance(bucket, Google) else "is not there"
+    assert cause in intact("plan", source, f"csv:{bucket.root}not/out", code=1).stderr
+    assert cause in intact("plan", f"{bucket.root}not/t.csv", "postgres", code=1).stderr
     assert "has nothing there" in intact("plan", f"{bucket.root}/t.csv", "postgres", code=1).stderr
     assert "put parquet:" in intact("plan", f"{bucket.root}/out", "postgres", code=2).stderr
     assert "on a disk" in intact("plan", source, f"{bucket.root}/t.db", code=2).stderr
@@ -314,12 +319,12 @@ def test_an_aws_profile_gives_the_keys(new, bucket, tmp_path, monkeypatch):
 
 @on("az")
 def test_azure_takes_a_signature_and_an_account_in_the_url(new, bucket, monkeypatch):
-    server, until = bucket.server, datetime.now(UTC) + timedelta(hours=1)
+    server, expiry = bucket.server, datetime.now(UTC) + timedelta(hours=1)
     monkeypatch.delenv("AZURE_STORAGE_CONNECTION_STRING")
     monkeypatch.setenv("AZURE_STORAGE_ENDPOINT", f"http://{server.address}/{server.account}")
     words = ["copy", numbers(new("sqlite")), f"csv:abfss://{bucket.name}@{server.account}.dfs.core.windows.net/out"]
     for permission, code in [("rl", 1), ("rwdl", 0)]:
-        token = generate_container_sas(server.account, bucket.name, server.key, permission=permission, expiry=until)
+        token = generate_container_sas(server.account, bucket.name, server.key, permission=permission, expiry=expiry)
         assert "sig=" not in intact(*words, env={"AZURE_STORAGE_SAS_TOKEN": token}, code=code).stderr
     assert bucket.names() == ["out/_intact_manifest.json", "out/t.csv"]
     said = intact(

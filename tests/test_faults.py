@@ -3,24 +3,17 @@
 import resource
 import signal
 import socket
-import time
 
 import pytest
 
 import servers
 from command import ROOT, intact, start
+from following import until
 from stores import ENGINES, MySqlStore, PostgresStore
 
 SHOP = ROOT / "examples/shop.db"
 OLD = [(0, "old")]
 SIMPLE = {"id": "int", "v": "text"}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def stalled(source, target, *flags):
@@ -36,7 +29,7 @@ def stalled(source, target, *flags):
     source.create("numbers", {"n": "int"}, [(n,) for n in range(1, 9001)], key=["n"])
     query = f"SELECT n AS id, {value} AS v FROM numbers"
     run = start("copy", source, target, "--query", query, "--as", "t", "--cast", "t.v=text", "--memory", "1MB", *flags)
-    wait_until(lambda: source.query(waiting))
+    until(lambda: source.query(waiting))
     return run, waiting
 
 
@@ -145,7 +138,7 @@ def test_a_killed_run_leaves_no_table_and_the_next_clears_up_after_it(new, to):
     run.kill()
     run.communicate()
     assert "t" not in target.tables() and any("_intact_" in name for name in target.tables())
-    wait_until(lambda: intact("copy", SHOP, target, "--if-exists", "replace") and len(target.tables()) == 3)
+    until(lambda: intact("copy", SHOP, target, "--if-exists", "replace") and len(target.tables()) == 3)
 
 
 @pytest.mark.parametrize("engine", ["postgres", "mysql"])

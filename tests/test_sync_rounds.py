@@ -130,6 +130,7 @@ def test_a_row_that_a_repair_has_brought_is_removed_with_the_sources(new):
     assert target.rows() == source.rows()
 
 
+@pytest.mark.logged
 @pytest.mark.parametrize("odd", ["🦀".encode(), b"\xff\xfe"])
 @pytest.mark.parametrize("flags", [["--capture=native-cdc"], ["--capture=polling", "--cursor=t.v"]])
 def test_others_statements_that_mysqls_own_lists_cannot_spell_stop_nothing(new, flags, odd):
