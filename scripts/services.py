@@ -1,18 +1,31 @@
-"""Scratch servers on loopback that need no set-up of their own: a Kafka broker, S3 and Azure's blob storage."""
+"""Scratch servers on loopback that stand in for: a Kafka broker, cloud storage, Snowflake, Oracle, Sybase ASE."""
 
 import base64
 import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
-from servers import HOST, START_SECONDS, free_port
+import oracledb
+
+import ase_sql
+from servers import HOST, START_SECONDS, Postgres, free_port
+
+# For `mirror.py`'s names in lower case, and a view that the Mirror lacks.
+CATALOG = """
+    DO $$ BEGIN
+        EXECUTE replace(pg_get_functiondef('sys.ora_name'::regproc), 'ELSE $1', 'ELSE rtrim($1, ''~'')');
+    END $$;
+    CREATE VIEW sys."gv$transaction" AS SELECT 1 AS inst_id, backend_xid::text AS xidusn, 0 AS xidslot, 0 AS xidsqn
+        FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = current_database()"""
 
 
 class Service(ABC):
@@ -31,7 +44,7 @@ class Service(ABC):
         return self
 
     def start(self) -> None:
-        environment = os.environ | self.environment
+        environment = os.environ | {"TMPDIR": str(self.folder)} | self.environment
         self.process = subprocess.Popen(
             self.command(), cwd=self.folder, env=environment, stdout=self.log, stderr=self.log
         )
@@ -85,3 +98,67 @@ class Azurite(Service):
     def command(self) -> list[str]:
         quiet = ["--disableTelemetry", "--silent", "--skipApiVersionCheck"]
         return [os.environ["INTACT_AZURITE"], "--blobHost", HOST, "--blobPort", str(self.port), *quiet]
+
+
+class Fakesnow(Service):
+    """It speaks Snowflake's protocol, and runs the statements on DuckDB."""
+
+    environment = {"SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true"}
+
+    def command(self) -> list[str]:
+        place = ["--host", HOST, "--port", str(self.port), "--no-access-log"]
+        return [sys.executable, "-m", "uvicorn", "fakesnow.server:app", *place]
+
+    def url(self, database: str, address: str = "") -> str:
+        return f"snowflake://me:made-up@{address or self.address}/{database}?protocol=http&account=test"
+
+
+class Mirror(Service):
+    """It stands in for Oracle, on a database of a PostgreSQL server."""
+
+    users, password = [f"U{number}" for number in range(4)], "made_up"
+    environment = {"MIRROR_USERS": ",".join(map(f"{{}}:{password}".format, users))}
+
+    def __init__(self, postgres: Postgres, options: Sequence[str] = ("--encryption", "accepted")) -> None:
+        self.postgres, self.options, self.database = postgres, options, f"mirror_{free_port()}"
+        with postgres.connect() as admin:
+            admin.execute(f"CREATE DATABASE {self.database}")
+            for setting in ["timezone = UTC", "datestyle = ISO", "intervalstyle = postgres", "extra_float_digits = 3"]:
+                admin.execute(f"ALTER DATABASE {self.database} SET {setting}")
+
+    def command(self) -> list[str]:
+        program, place = str(Path(__file__).with_name("mirror.py")), ["--host", HOST, "--port", str(self.port)]
+        return [sys.executable, program, *place, *self.options, "postgres", self.postgres.url(self.database)]
+
+    def answers(self) -> bool:
+        """A probe would start a session, and two first ones race."""
+        return "listening" in (self.folder / "log").read_text()
+
+    def start(self) -> None:
+        super().start()
+        # The first session installs the catalog.
+        oracledb.connect(user=self.users[0], password=self.password, dsn=f"{self.address}/mirror").close()
+        with self.postgres.connect(self.database) as admin:
+            admin.execute(CATALOG)
+
+    def url(self, user: str) -> str:
+        return f"oracle://{user}:{self.password}@{self.address}/mirror"
+
+
+class Ase(Service):
+    """It stands in for Sybase ASE, on the databases of a PostgreSQL server."""
+
+    def __init__(self, postgres: Postgres, charset: str = "utf8") -> None:
+        self.postgres, self.charset = postgres, charset
+
+    def command(self) -> list[str]:
+        program = str(Path(__file__).with_name("ase_server.py"))
+        return [sys.executable, program, str(self.port), self.postgres.url(), self.charset]
+
+    def create(self, database: str) -> str:
+        """Makes a database, and gives its URL."""
+        with self.postgres.connect() as admin:
+            admin.execute(f"CREATE DATABASE {database}")
+        with self.postgres.connect(database) as admin:
+            admin.execute(ase_sql.CATALOG.encode())
+        return f"sybase://sa:made_up@{self.address}/{database}"

@@ -6,7 +6,10 @@ import trustme
 
 import servers
 import services
+from ase import SybaseStore
 from onelake import OneLake
+from ora import OracleStore
+from snow import SnowflakeStore
 from sqlserver import SqlServerStore
 from stores import MySqlStore, ParquetStore, PostgresStore, SqliteStore
 from streams import KafkaStore, PubSub, PubSubStore
@@ -19,8 +22,10 @@ AWKWARD = ["timezone=Asia/Kathmandu", "datestyle=SQL,DMY", "intervalstyle=sql_st
 
 def pytest_configure():
     """No test may reach the account of whoever runs it."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "ORACLE_", "SNOWFLAKE_", "SYBASE_"))]:
         del os.environ[name]
+    # Snowflake's client would otherwise ask each cloud's metadata service where it runs.
+    os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
 
 
 @pytest.fixture(scope="session")
@@ -75,6 +80,24 @@ def azure_server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def snowflake_server():
+    with services.Fakesnow() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def oracle_server(postgres_server):
+    with services.Mirror(postgres_server) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sybase_server(postgres_server):
+    with services.Ase(postgres_server) as server:
+        yield server
+
+
 @pytest.fixture
 def lake(tmp_path, monkeypatch):
     with OneLake(tmp_path / "lake") as server:
@@ -99,6 +122,12 @@ def new(request, tmp_path):
             store = MySqlStore(request.getfixturevalue(f"{kind}mysql_server"), name, local_infile=engine == "mysql")
         elif engine == "sqlserver":
             store = SqlServerStore(name)
+        elif engine == "oracle":
+            store = OracleStore(lambda: request.getfixturevalue("oracle_server"), sum(it.engine == engine for it in made))
+        elif engine == "sybase":
+            store = SybaseStore(lambda: request.getfixturevalue("sybase_server"), name)
+        elif engine == "snowflake":
+            store = SnowflakeStore(request.getfixturevalue("snowflake_server"), name)
         elif engine in ("kafka", "pubsub"):
             stream = KafkaStore if engine == "kafka" else PubSubStore
             store = stream(request.getfixturevalue(f"{engine}_server"), name, tmp_path / "state")

@@ -10,7 +10,8 @@ from command import intact, stops_at, tables
 from judge import assert_same
 from stores import ENGINES
 
-SOURCES, TARGETS = [*ENGINES, "sqlserver"], [*stores.TARGETS, "sqlserver"]
+OTHERS = ["sqlserver", "oracle", "sybase", "snowflake"]
+SOURCES, TARGETS = [*ENGINES, *OTHERS], [*stores.TARGETS, *OTHERS]
 SIMPLE = {"id": "int NOT NULL", "v": "varchar(20)"}
 ROWS = [(1, "one"), (2, None)]
 NAMES = [
@@ -71,7 +72,12 @@ def test_empty_tables_and_tables_without_a_key_arrive(pair):
 def test_awkward_names_are_kept(pair):
     source, target = pair
     table = "order 'by' `a.b` 表;--"
-    source.create(table, dict.fromkeys(NAMES, "int"), [tuple(range(len(NAMES)))], key=NAMES[:4])
+    if any(getattr(store, "stand_in", None) == "fakesnow" for store in pair):
+        # It pastes a table's name into its own statements.
+        table = table.replace("'", "")
+    # Oracle has no way to spell a double quote in a name.
+    names = [name for name in NAMES if '"' not in name or "oracle" not in (source.engine, target.engine)]
+    source.create(table, dict.fromkeys(names, "int"), [tuple(range(len(names)))], key=names[:4])
     for flags in [[], ["--if-exists", "replace", "--table", f'"{table}"']]:
         intact("copy", source, target, *flags)
         assert_same(source, target, table)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import time
 
 import pytest
 
@@ -155,6 +156,8 @@ def test_a_restored_source_is_noticed_even_once_it_has_written_past_the_position
         restart(source, lambda: copy_folder(server, server.data, server.folder / "backup"))
         source.run("INSERT INTO t VALUES (4, 4)")
         once(source, target)
+        # A binary log is known by the second in which it was begun, and MariaDB restarts within one.
+        time.sleep(1)
         restart(source, lambda: copy_folder(server, server.folder / "backup", server.data))
         for n in range(5, 200):
             source.run(f"INSERT INTO t VALUES ({n}, {n})")

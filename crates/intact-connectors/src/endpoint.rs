@@ -67,6 +67,12 @@ impl Endpoint {
             Engine::SqlServer => {
                 Box::new(crate::sqlserver::Settings::parse(location, location.len() < text.trim().len())?)
             }
+            #[cfg(feature = "oracle")]
+            Engine::Oracle => Box::new(crate::oracle::Settings::parse(location)?),
+            #[cfg(feature = "sybase")]
+            Engine::Sybase => Box::new(crate::sybase::Settings::parse(location)?),
+            #[cfg(feature = "snowflake")]
+            Engine::Snowflake => Box::new(crate::snowflake::Settings::parse(location)?),
             #[cfg(feature = "sqlite")]
             Engine::Sqlite => Box::new(crate::sqlite::Database::new(location)),
             #[cfg(feature = "parquet")]
@@ -158,6 +164,9 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         ("mysql" | "mariadb", Some(url), _) => Some((Engine::Mysql, url)),
         ("sqlserver" | "mssql", Some(url), _) => Some((Engine::SqlServer, url)),
         _ if is_connection_string(text) => Some((Engine::SqlServer, text)),
+        ("oracle", Some(url), _) => Some((Engine::Oracle, url)),
+        ("sybase", Some(url), _) => Some((Engine::Sybase, url)),
+        ("snowflake", Some(url), _) => Some((Engine::Snowflake, url)),
         ("kafka", Some(url), _) => Some((Engine::Kafka, url)),
         ("pubsub", Some(url), _) => Some((Engine::Pubsub, url)),
         ("fabric-mirror", path, _) => Some((Engine::FabricMirror, path.unwrap_or(rest))),
@@ -199,7 +208,8 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
             text.to_owned()
         };
         Error::usage(format!("`{shown}` is not a source or target that Intact knows")).with_help(
-            "use postgres://USER@HOST/DATABASE, the same with mysql:// or sqlserver://, sqlite:FILE, or parquet:PATH, csv:PATH, \
+            "use postgres://USER@HOST/DATABASE, the same with mysql://, sqlserver://, oracle://, sybase:// or snowflake://, \
+             sqlite:FILE, or parquet:PATH, csv:PATH, \
              json:PATH or jsonl:PATH, with - for standard input or an s3://, gs://, az:// or abfss:// URL; \
              a target may also be kafka://HOST:PORT, \
              pubsub://PROJECT or fabric-mirror:FOLDER; \

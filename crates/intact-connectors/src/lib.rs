@@ -2,6 +2,18 @@
 //!
 //! A connector moves values and never decides a type. This crate is internal; the `intact` crate is the public library.
 
+// What the connectors share, not each of them uses.
+#![cfg_attr(
+    not(all(
+        feature = "postgres",
+        feature = "mysql",
+        feature = "sqlserver",
+        feature = "oracle",
+        feature = "snowflake"
+    )),
+    allow(dead_code, unused_imports)
+)]
+
 mod cancel;
 mod cloud;
 mod encoding;
@@ -15,6 +27,8 @@ mod kafka;
 mod mapped;
 #[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "oracle")]
+mod oracle;
 #[cfg(feature = "parquet")]
 mod parquet;
 pub mod piles;
@@ -23,9 +37,11 @@ mod postgres;
 #[cfg(feature = "pubsub")]
 mod pubsub;
 mod script;
+#[cfg(feature = "snowflake")]
+mod snowflake;
 pub mod source;
 mod split;
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
+#[cfg(feature = "sql")]
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -33,11 +49,13 @@ mod sqlite;
 mod sqlserver;
 #[cfg(any(feature = "kafka", feature = "pubsub"))]
 mod stream;
+#[cfg(feature = "sybase")]
+mod sybase;
 pub mod target;
 mod text;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 mod tls;
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "kafka", feature = "pubsub"))]
+#[cfg(any(feature = "networked", feature = "kafka", feature = "pubsub"))]
 mod url;
 
 pub use cancel::Cancel;

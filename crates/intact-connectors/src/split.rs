@@ -97,8 +97,10 @@ impl Split {
 
     /// Equal parts of `from..to`.
     pub(crate) fn evenly(from: i128, to: i128, parts: u64, rows: Option<u64>) -> Self {
-        let count = i128::from(parts).clamp(1, (to - from).max(1));
-        let bounds = (1..count).map(|index| Bound::Count(from + (to - from) * index / count)).collect();
+        let span = to.saturating_sub(from);
+        let count = i128::from(parts).clamp(1, span.max(1));
+        let bound = |index| Bound::Count(from + span / count * index + span % count * index / count);
+        let bounds = (1..count).map(bound).collect();
         Self { cuts: Cuts { bounds, basis: String::new() }, rows }
     }
 
@@ -136,7 +138,7 @@ impl Stripe<'_> {
     }
 
     /// Adds the same test to a `WHERE`, or to nothing. `column` is SQL.
-    #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
+    #[cfg(feature = "networked")]
     pub(crate) fn narrow(self, filter: &mut String, column: &str) {
         let (word, Self { shard, .. }) = (if filter.is_empty() { "WHERE" } else { "AND" }, self);
         *filter +=

@@ -205,7 +205,7 @@ pub fn expect_rows(given: u64, held: u64) -> Result<()> {
 }
 
 /// For a value that is in `holder` already, and that its column's new type cannot hold.
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite", feature = "parquet"))]
+#[cfg(any(feature = "sql", feature = "parquet"))]
 pub(crate) fn old_value(holder: &dyn std::fmt::Display, reason: &str, [table, column, key, value]: [&str; 4]) -> Error {
     let lines = format!("\n  table:  {table}\n  column: {column}\n  key:    {key}\n  value:  {value}");
     Error::failed(format!("a value in {holder} does not fit its column's new type: {reason}{lines}"))

@@ -40,11 +40,16 @@ fn malformed(why: &str) -> Error {
         .with_help("the form is SCHEME://USER:PASSWORD@HOST:PORT/DATABASE; in a password write / as %2F and ? as %3F")
 }
 
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "pubsub"))]
 pub(crate) fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     let error = Error::usage(format!("the database URL has the unknown parameter `{name}`"));
     match intact_core::nearest(name, known) {
         Some(known) => error.with_help(format!("did you mean `{known}`?")),
         None => error,
     }
+}
+
+/// A name stands for its upper case, unless it is in double quotes.
+pub(crate) fn folded_up(name: &str) -> String {
+    let quoted = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    quoted.map_or_else(|| name.to_uppercase(), |inner| inner.replace("\"\"", "\""))
 }

@@ -143,7 +143,7 @@ fn mask_login(line: &str) -> String {
 
 fn mask_parameters(line: &str) -> String {
     let lower = line.to_ascii_lowercase();
-    let names = ["password=", "password =", "pwd=", "token=", "secret=", "key.pem="];
+    let names = ["password=", "password =", "pwd=", "passphrase=", "token=", "secret=", "key.pem="];
     let Some(at) = names.iter().filter_map(|name| Some(lower.find(name)? + name.len())).min() else {
         return line.to_owned();
     };

@@ -126,7 +126,7 @@ pub fn lost(why: impl std::fmt::Display) -> Error {
         .with_help("run `intact clean`, and then the sync with --if-exists replace")
 }
 
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
+#[cfg(feature = "sql")]
 pub(crate) fn damaged_position() -> Error {
     lost("the stored position is not one of this source's")
 }

@@ -17,15 +17,9 @@ use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 pub use record::{Done, Head, Record, Seal, Sending, Tally, Unreadable, fingerprint};
 pub(crate) use record::{Entry, SealedFile};
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
+#[cfg(feature = "sql")]
 pub(crate) use record::{HEAD, escape, unescape};
-#[cfg(any(
-    feature = "postgres",
-    feature = "mysql",
-    feature = "sqlserver",
-    feature = "sqlite",
-    feature = "parquet"
-))]
+#[cfg(any(feature = "sql", feature = "parquet"))]
 pub(crate) use shards::leave;
 pub use shards::{Departure, Shard, Share};
 

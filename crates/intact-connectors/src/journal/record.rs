@@ -227,13 +227,7 @@ impl Record {
             .collect()
     }
 
-    #[cfg(any(
-        feature = "postgres",
-        feature = "mysql",
-        feature = "sqlserver",
-        feature = "sqlite",
-        feature = "parquet"
-    ))]
+    #[cfg(any(feature = "sql", feature = "parquet"))]
     pub(crate) fn farewell(&self) -> Entry {
         entry(&self.stage, LEFT, &())
     }

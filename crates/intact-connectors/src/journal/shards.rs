@@ -214,7 +214,7 @@ pub struct Departure {
 }
 
 /// Records that a shard's share is staged.
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver", feature = "sqlite", feature = "parquet"))]
+#[cfg(any(feature = "sql", feature = "parquet"))]
 pub(crate) fn leave(store: &mut dyn Store, journal: &TableName, cancel: &Cancel) -> Result<Departure> {
     super::exclusively(store, cancel, |store| {
         let own = own_records(store, journal)?;

@@ -7,13 +7,12 @@ use intact_core::batch::Vector;
 use intact_core::convert::{Risk, ServerRisk};
 use intact_core::dialect::mysql::charset_name;
 use intact_core::plan::Load;
-use intact_core::value::json::{self, Token};
-use intact_core::value::number::Number;
 use intact_core::{Error, Result};
 use mysql_common::value::Value;
 
 use super::client::{Client, failure};
 use super::decode::only_value;
+use crate::sql::changed_numbers;
 use crate::target::{Rows, WriteError};
 
 #[derive(Default)]
@@ -33,7 +32,8 @@ impl Probes {
                     self.faithful.entry(index).or_default(),
                 )?
             } else if column.has_risk(Risk::Server(ServerRisk::JsonNumber)) {
-                changed_number(client, values)?
+                let parse = "SELECT CAST(CONVERT(CAST(? AS BINARY) USING utf8mb4) AS JSON)";
+                changed_numbers(values, |list| ask(client, parse, list))?.pop_first()
             } else if column.has_risk(Risk::Server(ServerRisk::Respelled)) {
                 changed_spelling(client, &column.ty.name, values)?
             } else {
@@ -89,35 +89,6 @@ fn changed_spelling(client: &mut Client, ty: &str, values: &Vector) -> Result<Op
         let back = ask(client, &query, values.bytes(row).to_vec())?;
         if back.as_bytes() != values.bytes(row) {
             return Ok(Some((row, format!("{ty} would store it as {back}"))));
-        }
-    }
-    Ok(None)
-}
-
-fn changed_number(client: &mut Client, values: &Vector) -> Result<Option<(usize, String)>> {
-    let numbers = |text| {
-        json::tokens(text).filter_map(|token| if let Token::Number(number) = token { Some(number) } else { None })
-    };
-    let is_small_integer = |number: &[u8]| str::from_utf8(number).is_ok_and(|number| number.parse::<i64>().is_ok());
-    let doubtful: Vec<(usize, &[u8])> = (0..values.len())
-        .flat_map(|row| numbers(values.bytes(row)).map(move |number| (row, number)))
-        .filter(|(_, number)| !is_small_integer(number))
-        .collect();
-    let reason =
-        |number: &[u8], fate: &str| format!("json would {fate} the number {}", String::from_utf8_lossy(number));
-    let too_large = |number: &[u8]| intact_core::value::number::parse_float(number, false).is_none_or(f64::is_infinite);
-    if let Some((row, number)) = doubtful.iter().find(|(_, number)| too_large(number)) {
-        return Ok(Some((*row, reason(number, "refuse"))));
-    }
-    for chunk in doubtful.chunks(10_000) {
-        let list = [b"[", &chunk.iter().map(|(_, number)| *number).collect::<Vec<_>>().join(&b',')[..], b"]"].concat();
-        let back = ask(client, "SELECT CAST(CONVERT(CAST(? AS BINARY) USING utf8mb4) AS JSON)", list)?;
-        let mut back = json::tokens(back.as_bytes());
-        for (row, number) in chunk {
-            let stored = if let Some(Token::Number(stored)) = back.next() { Number::parse(stored) } else { None };
-            if !stored.zip(Number::parse(number)).is_some_and(|(stored, sent)| stored.equals(&sent)) {
-                return Ok(Some((*row, reason(number, "round"))));
-            }
         }
     }
     Ok(None)

@@ -14,7 +14,7 @@ mod schema;
 mod source;
 mod stage;
 mod target;
-mod write;
+pub(crate) mod write;
 
 use std::path::PathBuf;
 

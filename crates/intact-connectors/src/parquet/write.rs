@@ -34,7 +34,7 @@ impl PageWriter for Pages {
     }
 }
 
-pub(super) struct ColumnEncoder {
+pub(crate) struct ColumnEncoder {
     writer: ColumnWriter<'static>,
     pages: Pages,
     levels: Levels,
@@ -247,7 +247,7 @@ impl ColumnEncoder {
 }
 
 /// Adds a row group whose columns are encoded already.
-pub(super) fn append_group<R: parquet::file::reader::ChunkReader>(
+pub(crate) fn append_group<R: parquet::file::reader::ChunkReader>(
     file: &mut SerializedFileWriter<impl Write + Send>,
     columns: impl IntoIterator<Item = (impl std::borrow::Borrow<R>, ColumnCloseResult)>,
 ) -> Result<()> {

@@ -1,9 +1,10 @@
 //! Drift: what every engine does before it alters a table.
 
-use intact_core::Result;
 use intact_core::convert::Risk;
 use intact_core::dialect::SqlDialect;
-use intact_core::plan::Load;
+use intact_core::plan::{Alteration, Load};
+use intact_core::schema::Table;
+use intact_core::{Error, Result};
 
 use super::{Connection, SqlEngine};
 use crate::target::old_value;
@@ -41,4 +42,40 @@ pub(crate) fn check_old_rows<E: SqlEngine>(
         }
     }
     Ok(())
+}
+
+/// The column that holds another's values while that is rebuilt.
+pub(crate) const HELPER: &str = "_intact_altered";
+
+/// Statements that each commit, and together give a column a type that the server cannot alter it to. It then takes NULL.
+pub(crate) fn rebuild_sql(
+    dialect: &impl SqlDialect,
+    load: &Load,
+    alteration: &Alteration,
+    value: &str,
+) -> Result<[String; 4]> {
+    if load.key_names().any(|key| key == alteration.name) {
+        return Err(Error::failed(format!(
+            "{} is in its key, and cannot become {}",
+            alteration.name, alteration.to.name
+        )));
+    }
+    let (table, [name, helper]) =
+        (dialect.qualified(&load.name), [&alteration.name, HELPER].map(|name| dialect.quote(name)));
+    Ok([
+        format!("ALTER TABLE {table} ADD {helper} {}", dialect.type_sql(&alteration.to)),
+        format!("UPDATE {table} SET {helper} = {value}"),
+        format!("ALTER TABLE {table} DROP COLUMN {name}"),
+        format!("ALTER TABLE {table} RENAME COLUMN {helper} TO {name}"),
+    ])
+}
+
+/// Why no load can go into a table, if a run has ended between those statements.
+pub(crate) fn half_rebuilt(table: &Table) -> Option<String> {
+    table.columns.iter().any(|column| column.name == HELPER).then(|| {
+        format!(
+            "a run ended while it rebuilt a column: if that one is missing, give its name to {HELPER}, \
+             and otherwise drop {HELPER}"
+        )
+    })
 }

@@ -20,6 +20,8 @@ pub(crate) trait SqlEngine: Send + Sync {
     const MAX_SESSIONS: usize = usize::MAX;
     const BEGIN: &str = "BEGIN";
     const COUNT: &str = "count(*)";
+    const CROSS_JOIN: &str = " CROSS JOIN ";
+    const BIGINT: &str = "bigint";
     /// The type for ASCII text of any length, and what follows the columns of a journal.
     const LONG_TEXT: &str = "text";
     const JOURNAL_OPTIONS: &str = "";
@@ -27,6 +29,8 @@ pub(crate) trait SqlEngine: Send + Sync {
     const ALTER_COMMITS: bool = false;
     /// See [`Target::locks_keys`](crate::target::Target::locks_keys).
     const LOCKS_KEYS: bool = false;
+    /// Whether [`load`](Self::load) itself gives back each row that the stage would turn down.
+    const SIFTS_LOADS: bool = false;
     /// What sets a savepoint, goes back to it, and gives it up.
     const SAVEPOINT: [&str; 3] = ["SAVEPOINT attempt", "ROLLBACK TO attempt", "RELEASE SAVEPOINT attempt"];
     /// Makes a row that breaks a constraint fail its own statement, and no more than that.
@@ -152,7 +156,8 @@ pub(crate) trait SqlEngine: Send + Sync {
 
     /// Statements that make `table` of a stage's rows, with these columns before its own and an index on the first.
     fn copy_sql(&self, table: &TableName, stage: &str, columns: &str, first: &str) -> Vec<String> {
-        let (index, table) = (format!("{}_rows", table.name), self.dialect().qualified(table));
+        let (index, table) =
+            (self.dialect().own_name(&format!("{}_rows", table.name)), self.dialect().qualified(table));
         vec![
             format!("CREATE TABLE {table} AS SELECT {columns}, s.* FROM {stage} s"),
             format!("CREATE INDEX {index} ON {table} ({first})"),
@@ -183,6 +188,24 @@ pub(crate) struct Swap<'a> {
     /// Each of those columns, and each of the key.
     pub names: Vec<String>,
     pub key: Vec<String>,
+    /// See [`SqlDialect::own_name`].
+    pub own: OwnNames,
+}
+
+#[derive(Clone)]
+pub(crate) struct OwnNames {
+    /// The stage's alias in a subquery.
+    pub keys: String,
+    /// The columns that number a stage's copy, and mark its rows.
+    pub row: String,
+    pub is_out: String,
+}
+
+impl OwnNames {
+    pub fn of(dialect: &impl SqlDialect) -> Self {
+        let [keys, row, is_out] = ["_intact_keys", "_intact_row", "_intact_out"].map(|name| dialect.own_name(name));
+        Self { keys, row, is_out }
+    }
 }
 
 impl<'a> Swap<'a> {
@@ -191,7 +214,18 @@ impl<'a> Swap<'a> {
         let names: Vec<String> = load.column_names().map(|name| dialect.quote(name)).collect();
         let key = load.key_names().map(|name| dialect.quote(name)).collect();
         let (table, own_rows) = (dialect.qualified(&load.name), engine.own_rows(&load.name));
-        Self { load, rows, matches: 0, table, own_rows, stage, columns: names.join(", "), names, key }
+        Self {
+            load,
+            rows,
+            matches: 0,
+            table,
+            own_rows,
+            stage,
+            columns: names.join(", "),
+            names,
+            key,
+            own: OwnNames::of(dialect),
+        }
     }
 
     /// Writes the rows, and fails unless the table took them all.

@@ -3,9 +3,9 @@
 use intact_core::{Error, Result};
 
 use super::Connection;
+use super::Own::{Number, Text};
 use crate::follow::RowHash;
 
-const ROWS_AT_ONCE: usize = 500;
 const ROWS_IN_A_PAGE: i64 = 50_000;
 
 /// Those of one source table. A transaction is open.
@@ -22,9 +22,9 @@ fn damaged() -> Error {
 }
 
 impl<C: Connection> Hashes<'_, C> {
-    pub fn columns(long_text: &str) -> String {
+    pub fn columns(bigint: &str, long_text: &str) -> String {
         format!(
-            "item bigint NOT NULL, high bigint NOT NULL, low bigint NOT NULL, digest bigint NOT NULL, \
+            "item {bigint} NOT NULL, high {bigint} NOT NULL, low {bigint} NOT NULL, digest {bigint} NOT NULL, \
              packed {long_text} NOT NULL, PRIMARY KEY (item, high, low)"
         )
     }
@@ -56,22 +56,21 @@ impl<C: Connection> Hashes<'_, C> {
     }
 
     pub fn store(&mut self, hashes: &[(RowHash, String)], replaces: bool) -> Result<()> {
-        for some in hashes.chunks(ROWS_AT_ONCE) {
+        for some in hashes.chunks(C::LISTED) {
             if replaces {
                 self.connection.execute(&format!("DELETE {}", self.these(some.iter().map(|(hash, _)| *hash))))?;
             }
-            let row = |(RowHash { key: [high, low], row }, packed): &(RowHash, String)| {
-                format!("({}, {high}, {low}, {row}, '{packed}')", self.item)
-            };
-            let rows = Vec::from_iter(some.iter().map(row)).join(", ");
-            self.connection.execute(&format!("INSERT INTO {} VALUES {rows}", self.name))?;
+            let rows = some.iter().map(|(RowHash { key: [high, low], row }, packed)| {
+                [Number(&self.item), Number(high), Number(low), Number(row), Text(packed)]
+            });
+            self.connection.insert(&self.name, &Vec::from_iter(rows))?;
         }
         Ok(())
     }
 
     pub fn take(&mut self, hashes: &[RowHash]) -> Result<Vec<String>> {
         let mut keys = Vec::new();
-        for these in hashes.chunks(ROWS_AT_ONCE).map(|some| self.these(some.iter().copied())).collect::<Vec<_>>() {
+        for these in hashes.chunks(C::LISTED).map(|some| self.these(some.iter().copied())).collect::<Vec<_>>() {
             keys.extend(self.connection.rows(&format!("SELECT packed {these}"))?.into_iter().map(|[key]| key));
             self.connection.execute(&format!("DELETE {these}"))?;
         }

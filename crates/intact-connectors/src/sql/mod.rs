@@ -4,6 +4,7 @@ mod bisect;
 mod drift;
 mod engine;
 mod hashes;
+mod json;
 mod order;
 mod removal;
 mod replay;
@@ -12,35 +13,53 @@ mod sieve;
 mod staging;
 mod store;
 mod structure;
+pub(crate) mod table_lock;
 mod upsert;
 
 use std::collections::HashSet;
 
-pub(crate) use drift::check_old_rows;
+pub(crate) use drift::{HELPER, check_old_rows, half_rebuilt, rebuild_sql};
 pub(crate) use engine::{SqlEngine, Swap};
 use intact_core::dialect::SqlDialect;
+use intact_core::domain::Domain;
 use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
+pub(crate) use json::changed_numbers;
 pub(crate) use order::parents_first;
-#[cfg(feature = "postgres")]
+pub(crate) use order::refuse_ties;
 pub(crate) use replay::Replay;
 pub(crate) use replay::{Form, Replays};
-#[cfg(any(feature = "fabric-mirror", feature = "kafka", feature = "pubsub"))]
 pub(crate) use replica::SqlReplica;
 pub(crate) use staging::SqlTarget;
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 pub(crate) use structure::StructureQueries;
-#[cfg(feature = "sqlserver")]
 pub(crate) use structure::StructureRows;
 
-#[cfg(any(feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
 use crate::source::Split;
 use crate::source::{Bound, Part};
 
 /// A result's row as text, with NULL as the empty string.
 pub(crate) type Row = Vec<String>;
 
+/// A value for one of Intact's own tables. Its text is ASCII, and needs no escaping.
+#[derive(Clone, Copy)]
+pub(crate) enum Own<'a> {
+    Number(&'a dyn std::fmt::Display),
+    Text(&'a str),
+}
+
+impl std::fmt::Display for Own<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => write!(f, "'{text}'"),
+        }
+    }
+}
+
 pub(crate) trait Connection: Send {
+    /// How many rows or values one statement lists.
+    const LISTED: usize = 500;
+
     /// Runs one statement, and says how many rows it changed.
     fn execute(&mut self, sql: &str) -> Result<u64>;
 
@@ -49,6 +68,27 @@ pub(crate) trait Connection: Send {
     /// Runs a statement that gives no rows, now or in the round trip of the next one, which then fails if it does.
     fn execute_soon(&mut self, sql: &str) -> Result<()> {
         self.execute(sql).map(drop)
+    }
+
+    /// Adds rows to one of Intact's own tables, as [`execute_soon`](Self::execute_soon) would.
+    fn insert<const N: usize>(&mut self, table: &str, rows: &[[Own<'_>; N]]) -> Result<()> {
+        let rows = rows.iter().map(|row| format!("({})", row.map(|value| value.to_string()).join(", ")));
+        self.execute_soon(&format!("INSERT INTO {table} VALUES {}", Vec::from_iter(rows).join(", ")))
+    }
+
+    /// A constant for such text, of any length.
+    fn long_text(text: &str) -> String {
+        Own::Text(text).to_string()
+    }
+
+    /// Drops a table, if it is there.
+    fn drop_table(&mut self, table: &str) -> Result<()> {
+        self.execute(&format!("DROP TABLE IF EXISTS {table}")).map(drop)
+    }
+
+    /// Fails if the session is lost.
+    fn ping(&mut self) -> Result<()> {
+        self.query("SELECT 1").map(drop)
     }
 
     /// The rows of a query that has `N` columns.
@@ -77,7 +117,7 @@ pub(crate) trait Connection: Send {
     }
 }
 
-fn odd_answer() -> Error {
+pub(crate) fn odd_answer() -> Error {
     Error::failed("the server's answer to a catalog query has an unexpected form")
 }
 
@@ -118,7 +158,6 @@ pub(crate) fn part_filter(part: Part<'_>, column: &str, value: impl Fn(&Bound) -
 }
 
 /// `range` is a query for the least and the greatest key.
-#[cfg(any(feature = "mysql", feature = "sqlserver", feature = "sqlite"))]
 pub(crate) fn split_by_integer(
     connection: &mut impl Connection,
     range: &str,
@@ -132,12 +171,37 @@ pub(crate) fn split_by_integer(
     Ok(Split::evenly(least.parse().unwrap_or(0), greatest.parse().unwrap_or(0), parts, rows))
 }
 
+/// The column by whose values a table is cut into ranges: the first of its key, if that has whole numbers.
+fn range_column(table: &Table) -> Option<&Column> {
+    let first = table.key.first().filter(|_| table.query.is_none())?;
+    let is_whole = |domain: &Domain| *domain != Domain::Bool && domain.scaled().is_some_and(|number| number.scale == 0);
+    table.columns.iter().find(|column| column.name == *first && is_whole(&column.ty.domain))
+}
+
+pub(crate) fn split_by_key(
+    connection: &mut impl Connection,
+    dialect: &impl SqlDialect,
+    table: &Table,
+    parts: u64,
+    rows: Option<u64>,
+) -> Result<Split> {
+    let Some(column) = range_column(table).map(|column| dialect.quote(&column.name)) else {
+        return Ok(Split::whole(rows));
+    };
+    let range = format!("SELECT MIN({column}), MAX({column}) FROM {}", dialect.qualified(&table.name));
+    split_by_integer(connection, &range, parts, rows).map(|split| split.resting_on(column))
+}
+
+/// The condition for a part that [`split_by_key`] has cut.
+pub(crate) fn key_filter(dialect: &impl SqlDialect, table: &Table, part: Part<'_>) -> Result<String> {
+    part_filter(part, &range_column(table).map(|column| dialect.quote(&column.name)).unwrap_or_default(), integer)
+}
+
 pub(crate) fn integer(bound: &Bound) -> Option<String> {
     if let Bound::Count(key) = bound { Some(key.to_string()) } else { None }
 }
 
 /// Escapes the text from `start` on, as both COPY and LOAD DATA read a field.
-#[cfg(any(feature = "postgres", feature = "mysql"))]
 #[inline]
 pub(crate) fn escape_field(out: &mut Vec<u8>, start: usize) {
     if !needs_escapes(&out[start..]) {
@@ -154,7 +218,6 @@ pub(crate) fn escape_field(out: &mut Vec<u8>, start: usize) {
     }
 }
 
-#[cfg(any(feature = "postgres", feature = "mysql"))]
 #[inline]
 pub(crate) fn needs_escapes(bytes: &[u8]) -> bool {
     bytes.iter().fold(false, |any, byte| any | matches!(byte, b'\\' | b'\t' | b'\n' | b'\r'))
@@ -164,7 +227,6 @@ pub(crate) const TRIGGER_NOTE: &str =
     "the target table has triggers or rules, which fire for the copied rows and may change them";
 
 /// The cursor of an engine that tracks no changes by itself.
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 pub(crate) fn needed(cursor: Option<&Column>) -> Result<&Column> {
     cursor.ok_or_else(|| Error::usage("the table has no cursor"))
 }
@@ -175,7 +237,6 @@ pub(crate) fn from_floor(dialect: &dyn SqlDialect, cursor: &Column, floor: &str)
     format!("{name} >= {floor}{}", if cursor.nullable { format!(" OR {name} IS NULL") } else { String::new() })
 }
 
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlserver"))]
 pub(crate) fn polled_replica() -> intact_core::plan::Obstacle {
     use intact_core::plan::{Mend, Obstacle};
     let reason = "it is a replica, which cannot see the open transactions whose rows may be committed late";

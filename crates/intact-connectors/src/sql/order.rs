@@ -40,3 +40,19 @@ pub(crate) fn parents_first<'a, 'k, K: Eq + Hash>(
     }
     (ordered, circular)
 }
+
+/// Fails if a foreign key ties the tables that a sync follows. `switch_off` gives the statement that lifts one.
+pub(crate) fn refuse_ties(
+    keys: &[Item],
+    is_followed: impl Fn(&TableName) -> bool,
+    switch_off: impl Fn(&TableName, &str) -> String,
+) -> intact_core::Result<()> {
+    let is_tied = |item: &&Item| {
+        matches!(&item.detail, Detail::ForeignKey { parent, .. }
+        if item.obstacle.is_none() && is_followed(parent) && is_followed(&item.table))
+    };
+    keys.iter().find(is_tied).map_or(Ok(()), |Item { table, name, .. }| {
+        let reason = format!("{table} has the foreign key {name}, which no session can switch off for itself");
+        Err(intact_core::Error::failed(reason).with_help(format!("until cut-over: {}", switch_off(table, name))))
+    })
+}

@@ -10,8 +10,9 @@ use super::{Connection, SqlEngine, Swap};
 impl Swap<'_> {
     /// Whether a row of `table` has a staged key.
     fn is_staged_sql(&self, table: &str) -> String {
-        let same_key = Vec::from_iter(self.key.iter().map(|key| format!("{table}.{key} = _intact_keys.{key}")));
-        format!("EXISTS (SELECT 1 FROM {} _intact_keys WHERE {})", self.stage, same_key.join(" AND "))
+        let keys = &self.own.keys;
+        let same_key = Vec::from_iter(self.key.iter().map(|key| format!("{table}.{key} = {keys}.{key}")));
+        format!("EXISTS (SELECT 1 FROM {} {keys} WHERE {})", self.stage, same_key.join(" AND "))
     }
 
     /// Leaves only the rows that the staged ones will update.

@@ -26,6 +26,8 @@ const STAGE_BYTES: usize = 1 << 20;
 pub(crate) trait Replays: SqlEngine {
     /// See [`Replica::moves_keys`](crate::follow::Replica::moves_keys).
     const MOVES_KEYS: bool = true;
+    /// Whether it can remove just one of two equal rows.
+    const DELETES_WITHOUT_KEY: bool = true;
     const EMPTY: &str = "DELETE FROM";
 
     /// Settings for a session that replays.
@@ -147,8 +149,8 @@ impl Stage {
             other => other,
         })?;
         for (condition, reason) in engine.unfit(&self.load) {
-            let stage = engine.dialect().qualified(&self.name);
-            if connection.any(&format!("SELECT 1 FROM {stage} WHERE {ROW_NUMBER} >= {} AND {condition}", self.first))? {
+            let (stage, number) = (engine.dialect().qualified(&self.name), engine.dialect().own_name(ROW_NUMBER));
+            if connection.any(&format!("SELECT 1 FROM {stage} WHERE {number} >= {} AND {condition}", self.first))? {
                 return Err(WriteError::Row { row: 0, column: None, reason });
             }
         }
@@ -189,9 +191,20 @@ impl<E: Replays> Form<'_, E> {
         Vec::from_iter(self.columns.iter().map(|column| format!("{}.{}", self.rows, self.name(*column)))).join(", ")
     }
 
+    /// The same of the row that is meant, in a table without a key.
+    fn key_values(&self) -> String {
+        let side = self.keys.unwrap_or(self.rows);
+        Vec::from_iter((0..self.load.columns.len()).map(|column| format!("{side}.{}", self.name(column)))).join(", ")
+    }
+
+    /// Whether the rows have nothing but the key.
+    pub fn is_all_key(&self) -> bool {
+        self.columns.len() == self.load.key.len()
+    }
+
     /// What an update sets, with `prefix` before each of the table's columns.
     pub fn assignments(&self, prefix: &str) -> String {
-        let sets_key = self.keys.is_some() || self.columns.len() == self.load.key.len();
+        let sets_key = self.keys.is_some() || self.is_all_key();
         let columns = self.columns.iter().filter(|column| sets_key || !self.load.key.contains(column));
         let set = |column: &usize| format!("{prefix}{0} = {1}.{0}", self.name(*column), self.rows);
         Vec::from_iter(columns.map(set)).join(", ")
@@ -232,30 +245,45 @@ impl<E: Replays> Replay<'_, E> {
     }
 
     fn run(&self, connection: &mut E::Connection, step: &Step) -> Result<(), WriteError> {
-        let (engine, form, count) = (self.engine, self.form(step, KEYS, ROWS), step.count as u64);
-        let side = |(slice, alias): (Option<Slice>, &str)| {
+        let [keys, rows, number] = [KEYS, ROWS, ROW_NUMBER].map(|name| self.engine.dialect().own_name(name));
+        let (engine, form, count) = (self.engine, self.form(step, &keys, &rows), step.count as u64);
+        let side = |(slice, alias): (Option<Slice>, &String)| {
             let stage = self.stages[slice?.lot];
             let first = stage.first + slice?.first;
-            let range = format!("{alias}.{ROW_NUMBER} BETWEEN {first} AND {}", first + step.count - 1);
+            let range = format!("{alias}.{number} BETWEEN {first} AND {}", first + step.count - 1);
             Some((format!("{} {alias}", engine.dialect().qualified(&stage.name)), range))
         };
         let (from, range): (Vec<_>, Vec<_>) =
-            [(step.keys, KEYS), (step.rows, ROWS)].into_iter().filter_map(side).unzip();
-        let (from, range, table) = (from.join(" CROSS JOIN "), range.join(" AND "), form.table());
+            [(step.keys, &keys), (step.rows, &rows)].into_iter().filter_map(side).unzip();
+        let (from, range, table) = (from.join(E::CROSS_JOIN), range.join(" AND "), form.table());
         let on = || format!("{range} AND {}", form.matching("t"));
         let insert = |connection: &mut E::Connection, only: &str| {
-            let select =
-                format!("SELECT {} FROM {from} WHERE {range}{only} ORDER BY {ROWS}.{ROW_NUMBER}", form.values());
+            let select = format!("SELECT {} FROM {from} WHERE {range}{only} ORDER BY {rows}.{number}", form.values());
             engine.insert(connection, form.load, &select)
         };
         // Not every engine counts the rows that an update leaves as they were.
         let update =
             |connection: &mut E::Connection| match connection.execute(&engine.update_sql(&form, &from, &on()))? {
                 updated if updated == count => Ok(updated),
-                _ => connection.number(&format!("SELECT {} FROM {from} CROSS JOIN {table} t WHERE {}", E::COUNT, on())),
+                _ => connection.number(&format!(
+                    "SELECT {} FROM {from}{}{table} t WHERE {}",
+                    E::COUNT,
+                    E::CROSS_JOIN,
+                    on()
+                )),
             };
         let taken = match step.act {
             Act::Clear => return Ok(connection.execute(&format!("DELETE FROM {table}")).map(drop)?),
+            Act::Delete if form.load.key.is_empty() && !E::DELETES_WITHOUT_KEY => {
+                match connection.execute(&engine.delete_sql(&form, &from, &range))? {
+                    0 => 0,
+                    // The other rows that were like it go back in.
+                    removed => (1..removed).try_fold(count, |count, _| {
+                        let select = format!("SELECT {} FROM {from} WHERE {range}", form.key_values());
+                        engine.insert(connection, form.load, &select).map(|_| count)
+                    })?,
+                }
+            }
             Act::Delete => connection.execute(&engine.delete_sql(&form, &from, &range))?,
             Act::Discard => connection.execute(&engine.delete_sql(&form, &from, &range))?.max(count),
             Act::Update => update(connection)?,

@@ -10,6 +10,7 @@ use intact_core::{Cause, Error, Result};
 use serde::Serialize;
 
 use super::Connection;
+use super::Own::{Number, Text};
 use super::hashes::Hashes;
 use super::replay::{Replays, Stages};
 use crate::Cancel;
@@ -101,9 +102,8 @@ impl<'a, E: Replays> SqlReplica<'a, E> {
     }
 
     fn insert(&mut self, item: &str, (body, checksum): &(String, String)) -> Result<()> {
-        let (table, source) = (self.sql(), &self.source);
-        let insert = format!("INSERT INTO {table} VALUES ({FORMAT}, '{source}', '{item}', '{body}', '{checksum}')");
-        self.connection.execute_soon(&insert)
+        let row = [Number(&FORMAT), Text(&self.source), Text(item), Text(body), Text(checksum)];
+        self.connection.insert(&self.sql(), &[row])
     }
 
     fn hashes_table(&self) -> TableName {
@@ -112,7 +112,7 @@ impl<'a, E: Replays> SqlReplica<'a, E> {
 
     fn hashes_of(&mut self, table: &TableName) -> Result<Hashes<'_, E::Connection>> {
         if !std::mem::replace(&mut self.has_hashes, true) {
-            self.create(&self.hashes_table(), &Hashes::<E::Connection>::columns(E::LONG_TEXT))?;
+            self.create(&self.hashes_table(), &Hashes::<E::Connection>::columns(E::BIGINT, E::LONG_TEXT))?;
         }
         self.begin()?;
         let name = self.engine.dialect().qualified(&self.hashes_table());
@@ -222,7 +222,7 @@ impl<E: Replays> Replica for SqlReplica<'_, E> {
             Vec::from_iter(unsaved.iter().map(|(item, _)| format!("DELETE FROM {table} WHERE {}", row(item))));
         if let Some(stored) = &state.stored {
             let ((body, checksum), own) = (&course, row(COURSE));
-            let set = format!("body = '{body}', checksum = '{checksum}'");
+            let set = format!("body = {}, checksum = '{checksum}'", E::Connection::long_text(body));
             if self.connection.execute(&format!("UPDATE {table} SET {set} WHERE {own} AND checksum = '{stored}'"))? != 1
             {
                 return Err(Error::failed("someone else has changed the sync's state").because(Cause::Passing));
@@ -243,7 +243,7 @@ impl<E: Replays> Replica for SqlReplica<'_, E> {
 
     fn forget(&mut self) -> Result<()> {
         let (table, hashes) = (self.sql(), self.engine.dialect().qualified(&self.hashes_table()));
-        self.connection.execute(&format!("DROP TABLE IF EXISTS {hashes}"))?;
+        self.connection.drop_table(&hashes)?;
         self.connection.execute(&format!("DELETE FROM {table} WHERE source = '{}'", self.source))?;
         if !self.connection.any(&format!("SELECT 1 FROM {table}"))? {
             self.connection.execute(&format!("DROP TABLE {table}"))?;
@@ -277,7 +277,7 @@ impl<E: Replays> Drop for SqlReplica<'_, E> {
     fn drop(&mut self) {
         let lasting = Vec::from_iter(self.stages.names().filter(|name| journal::run_of(&name.name).is_some()));
         for name in lasting.into_iter().filter(|_| !self.is_open) {
-            let _ = self.connection.execute(&format!("DROP TABLE IF EXISTS {}", self.engine.dialect().qualified(name)));
+            let _ = self.connection.drop_table(&self.engine.dialect().qualified(name));
         }
     }
 }

@@ -12,11 +12,10 @@ use intact_core::schema::TableName;
 use intact_core::structure::{Detail, Item};
 
 use super::bisect::bisect;
+use super::engine::OwnNames;
 use super::{Connection, SqlEngine, Swap, odd_answer};
 use crate::target::Bin;
 
-const ROW: &str = "_intact_row";
-const IS_OUT: &str = "_intact_out";
 const LISTED_ROWS: usize = 1000;
 
 pub(super) struct Sieve<'a, E: SqlEngine> {
@@ -30,31 +29,34 @@ pub(super) struct Sieve<'a, E: SqlEngine> {
 }
 
 pub(super) fn number_sql<E: SqlEngine>(engine: &E, copy: &TableName, stage: &str) -> Vec<String> {
-    let columns = format!("{} AS {ROW}, 0 AS {IS_OUT}", engine.row_number_sql());
-    engine.copy_sql(copy, stage, &columns, ROW)
+    let OwnNames { row: number, is_out, .. } = OwnNames::of(engine.dialect());
+    let columns = format!("{} AS {number}, 0 AS {is_out}", engine.row_number_sql());
+    engine.copy_sql(copy, stage, &columns, &number)
 }
 
 /// A query for the rows that are not out.
-pub(super) fn rest_sql(Swap { columns, stage, .. }: &Swap<'_>) -> String {
-    format!("SELECT {columns} FROM {stage} WHERE {IS_OUT} = 0")
+pub(super) fn rest_sql(Swap { columns, stage, own: OwnNames { is_out, .. }, .. }: &Swap<'_>) -> String {
+    format!("SELECT {columns} FROM {stage} WHERE {is_out} = 0")
 }
 
 /// Conditions that together pick these rows.
-fn conditions(rows: impl Iterator<Item = u64>) -> Vec<String> {
+fn conditions(number: &str, rows: impl Iterator<Item = u64>) -> Vec<String> {
     let rows: Vec<String> = rows.map(|row| row.to_string()).collect();
-    rows.chunks(LISTED_ROWS).map(|rows| format!("{ROW} IN ({})", rows.join(", "))).collect()
+    rows.chunks(LISTED_ROWS).map(|rows| format!("{number} IN ({})", rows.join(", "))).collect()
 }
 
 /// Queries for the rows that are out, each with its number.
-pub(super) fn out_sql(Swap { columns, stage, .. }: &Swap<'_>, out: &BTreeMap<u64, String>) -> Vec<String> {
-    let query = |these| format!("SELECT {ROW}, {columns} FROM {stage} WHERE {these}");
-    conditions(out.keys().copied()).into_iter().map(query).collect()
+pub(super) fn out_sql(swap: &Swap<'_>, out: &BTreeMap<u64, String>) -> Vec<String> {
+    let Swap { columns, stage, own: OwnNames { row: number, .. }, .. } = swap;
+    let query = |these| format!("SELECT {number}, {columns} FROM {stage} WHERE {these}");
+    conditions(number, out.keys().copied()).into_iter().map(query).collect()
 }
 
 impl<E: SqlEngine> Sieve<'_, E> {
     fn mark(&mut self, table: usize, rows: impl Iterator<Item = u64>) -> Result<()> {
-        let mark = |these| format!("UPDATE {} SET {IS_OUT} = 1 WHERE {these}", self.swaps[table].stage);
-        conditions(rows).into_iter().try_for_each(|these| self.connection.execute(&mark(these)).map(drop))
+        let Swap { stage, own: OwnNames { row: number, is_out, .. }, .. } = &self.swaps[table];
+        let mark = |these| format!("UPDATE {stage} SET {is_out} = 1 WHERE {these}");
+        conditions(number, rows).into_iter().try_for_each(|these| self.connection.execute(&mark(these)).map(drop))
     }
 
     /// Takes out the rows that a query finds in `FROM {rest}`, as `c`. Says whether there were any.
@@ -65,7 +67,7 @@ impl<E: SqlEngine> Sieve<'_, E> {
             return Ok(false);
         }
         (0..count).try_for_each(|_| self.bin.admit(table, reason))?;
-        let rows = self.connection.rows(&format!("SELECT c.{ROW} FROM {rest}"))?;
+        let rows = self.connection.rows(&format!("SELECT c.{} FROM {rest}", self.swaps[table].own.row))?;
         let rows = rows.iter().map(|[row]| row.parse().map_err(|_| odd_answer())).collect::<Result<Vec<u64>>>()?;
         self.out[table].extend(rows.iter().map(|row| (*row, reason.to_owned())));
         self.mark(table, rows.into_iter()).map(|()| true)
@@ -73,13 +75,18 @@ impl<E: SqlEngine> Sieve<'_, E> {
 
     /// Values that the server would change, and keys that repeat where no table is there yet to say so.
     pub fn take_out_unfit(&mut self) -> Result<()> {
-        for (table, Swap { load, stage, key, .. }) in self.swaps.iter().enumerate() {
+        for (table, Swap { load, stage, key, own, .. }) in self.swaps.iter().enumerate() {
+            let OwnNames { row: number, is_out, .. } = own;
             for (condition, reason) in self.engine.unfit(load) {
-                self.take_out(table, &format!("{stage} c WHERE {IS_OUT} = 0 AND {condition}"), &reason)?;
+                self.take_out(table, &format!("{stage} c WHERE {is_out} = 0 AND {condition}"), &reason)?;
             }
             if matches!(load.mode, Mode::Create | Mode::Upsert) && !key.is_empty() {
-                let rank = format!("ROW_NUMBER() OVER (PARTITION BY {} ORDER BY {ROW}) AS place", key.join(", "));
-                let later = format!("(SELECT {ROW}, {rank} FROM {stage} WHERE {IS_OUT} = 0) c WHERE place > 1");
+                let (keys, same) = (key.join(", "), Vec::from_iter(key.iter().map(|key| format!("c.{key} = e.{key}"))));
+                let later = format!(
+                    "{stage} c JOIN (SELECT {keys}, MIN({number}) AS {number} FROM {stage} WHERE {is_out} = 0 \
+                     GROUP BY {keys} HAVING count(*) > 1) e ON {} WHERE c.{is_out} = 0 AND c.{number} > e.{number}",
+                    same.join(" AND ")
+                );
                 self.take_out(table, &later, "another row has the same key")?;
             }
         }
@@ -118,8 +125,9 @@ impl<E: SqlEngine> Sieve<'_, E> {
         if !has(child, &columns) || staged.is_some_and(|staged| !has(staged, &referred)) {
             return None;
         }
+        let is_out = &child.own.is_out;
         let new =
-            staged.map(|it| format!("(SELECT DISTINCT {} FROM {} WHERE {IS_OUT} = 0)", referred.join(", "), it.stage));
+            staged.map(|it| format!("(SELECT DISTINCT {} FROM {} WHERE {is_out} = 0)", referred.join(", "), it.stage));
         let old = staged.is_none_or(|it| it.load.mode != Mode::Replace).then(|| dialect.qualified(parent));
         let mut rest = format!("{} c", child.stage);
         let mut tests = Vec::from_iter(columns.iter().map(|column| format!("c.{column} IS NOT NULL")));
@@ -129,7 +137,7 @@ impl<E: SqlEngine> Sieve<'_, E> {
             rest += &format!(" LEFT JOIN {parents} p{at} ON {}", same.join(" AND "));
             tests.push(format!("p{at}.{} IS NULL", referred.first()?));
         }
-        Some(format!("{rest} WHERE c.{IS_OUT} = 0 AND {}", tests.join(" AND ")))
+        Some(format!("{rest} WHERE c.{is_out} = 0 AND {}", tests.join(" AND ")))
     }
 
     /// Puts the rows into their tables, parents first, within the open transaction, and rolls that back.
@@ -139,8 +147,9 @@ impl<E: SqlEngine> Sieve<'_, E> {
         engine.make_room(self.connection, ordered)?;
         for swap in ordered {
             let table = self.swaps.iter().position(|own| own.stage == swap.stage).ok_or_else(odd_answer)?;
+            let number = &swap.own.row;
             let put = |connection: &mut E::Connection, rows: std::ops::Range<usize>| {
-                let stage = format!("({} AND {ROW} > {} AND {ROW} <= {})", rest_sql(swap), rows.start, rows.end);
+                let stage = format!("({} AND {number} > {} AND {number} <= {})", rest_sql(swap), rows.start, rows.end);
                 let some = Swap { stage, ..swap.clone() };
                 (some.load.mode == Mode::Upsert).then(|| some.count_matches(engine, connection)).transpose()?;
                 match engine.put(connection, &some) {

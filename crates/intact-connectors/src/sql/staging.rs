@@ -77,7 +77,7 @@ impl<E: Replays> SqlTarget<E> {
 
     /// A connection that no longer answers may have left a transaction open, so it is given up for `end` to silence.
     fn keep_lock<T>(&self, mut connection: E::Connection, outcome: Result<T>) -> Result<T> {
-        *self.keeper.lock() = (outcome.is_ok() || connection.query("SELECT 1").is_ok()).then_some(connection);
+        *self.keeper.lock() = (outcome.is_ok() || connection.ping().is_ok()).then_some(connection);
         outcome
     }
 
@@ -276,7 +276,7 @@ impl<E: Replays> Target for SqlTarget<E> {
 
     fn commit(&self, loads: &[Staged<'_>]) -> Result<()> {
         // A server that has crashed meanwhile may have emptied the stages, and another run may have the tables now.
-        self.keeper.lock().iter_mut().try_for_each(|keeper| keeper.query("SELECT 1").map(drop))?;
+        self.keeper.lock().iter_mut().try_for_each(Connection::ping)?;
         // The rows were checked against the columns as they were, and the server would round them to new ones.
         let names: Vec<TableName> = loads.iter().map(|staged| staged.load.name.clone()).collect();
         for (name, now) in names.iter().zip(self.engine.describe(&names, IfExists::Append, &self.cancel)?) {
@@ -400,7 +400,7 @@ impl<E: Replays> Session for SqlSession<'_, E> {
     fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<Tally, WriteError> {
         let (engine, stage) = (&self.target.engine, &self.target.record(load)?.stage);
         engine.begin(&mut self.connection, self.target.run.0)?;
-        let taken = match inlet.sets_aside() {
+        let taken = match inlet.sets_aside() && !E::SIFTS_LOADS {
             true => bisect::load(engine, &mut self.connection, stage, load, inlet),
             false => engine.load(&mut self.connection, stage, load, inlet),
         };

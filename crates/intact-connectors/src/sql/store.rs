@@ -7,6 +7,7 @@ use intact_core::plan::IfExists;
 use intact_core::schema::TableName;
 use intact_core::{Error, Result};
 
+use super::Own::{Number, Text};
 use super::replica::SYNC_STATE;
 use super::{Connection, SqlEngine};
 use crate::Cancel;
@@ -25,15 +26,12 @@ pub(super) struct SqlStore<'a, E: SqlEngine> {
     pub has_sync: &'a AtomicBool,
 }
 
-/// A transaction is open. Entries need no escaping.
+/// A transaction is open.
 pub(super) fn insert(connection: &mut impl Connection, journal: &str, entries: &[Entry]) -> Result<()> {
-    let row = |[format, stage, part, body, checksum]: &Entry| {
-        format!("({format}, '{stage}', {part}, '{body}', '{checksum}', 0)")
-    };
-    entries.chunks(ROWS_AT_ONCE).try_for_each(|entries| {
-        let rows: Vec<String> = entries.iter().map(row).collect();
-        connection.execute_soon(&format!("INSERT INTO {journal} VALUES {}", rows.join(", ")))
-    })
+    let rows = Vec::from_iter(entries.iter().map(|[format, stage, part, body, checksum]| {
+        [Number(format), Text(stage), Number(part), Text(body), Text(checksum), Number(&0)]
+    }));
+    rows.chunks(ROWS_AT_ONCE).try_for_each(|rows| connection.insert(journal, rows))
 }
 
 /// Locks a record until the transaction ends. A run does this before each commit, and so does one that takes it over.
@@ -104,7 +102,7 @@ impl<E: SqlEngine> Store for SqlStore<'_, E> {
     }
 
     fn destroy(&mut self, name: &TableName) -> Result<()> {
-        self.connection.execute(&format!("DROP TABLE IF EXISTS {}", self.sql(name))).map(drop)
+        self.connection.drop_table(&self.sql(name))
     }
 
     fn is_live(&mut self, run: RunId) -> Result<bool> {

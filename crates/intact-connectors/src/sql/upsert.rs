@@ -51,19 +51,44 @@ impl Swap<'_> {
         (columns.len() > self.key.len()).then_some(rest)
     }
 
+    fn each_key(&self, each: impl Fn(&String) -> String) -> String {
+        self.key.iter().map(each).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The staged key as text.
+    fn staged_key<E: SqlEngine>(&self) -> String {
+        self.each_key(|key| E::text_sql(&format!("s.{key}")))
+    }
+
+    fn shown(&self, values: &[String]) -> String {
+        Vec::from_iter(self.load.key_names().zip(values).map(|(name, value)| format!("{name} = {value}"))).join(", ")
+    }
+
+    /// Fails if two staged rows have one key.
+    pub fn check_unique<E: SqlEngine>(&self, connection: &mut E::Connection) -> Result<()> {
+        let twice =
+            format!("{} s GROUP BY {} HAVING count(*) > 1", self.stage, self.each_key(|key| format!("s.{key}")));
+        connection.first(&self.staged_key::<E>(), &twice)?.map_or(Ok(()), |key| {
+            Err(Error::failed(format!("the source has two rows with the key {}", self.shown(&key)))
+                .with_help("remove one, or name the whole key with --key")
+                .because(Cause::Data))
+        })
+    }
+
+    /// Fails if the table has a staged key already.
+    pub fn check_new<E: SqlEngine>(&self, connection: &mut E::Connection) -> Result<()> {
+        let joined = format!("{} s JOIN {} t ON {}", self.stage, self.own_rows, self.same_key());
+        connection.first(&self.staged_key::<E>(), &joined)?.map_or(Ok(()), |key| {
+            Err(Error::failed(format!("it has a row with the key {} already", self.shown(&key)))
+                .with_help("choose --if-exists upsert or --if-exists replace")
+                .because(Cause::Data))
+        })
+    }
+
     /// Fails unless each staged row is for one row of its own, and says how many of those exist.
     pub(super) fn count_matches<E: SqlEngine>(&self, engine: &E, connection: &mut E::Connection) -> Result<u64> {
-        let (stage, load) = (&self.stage, self.load);
-        let list = |each: &dyn Fn(&String) -> String| self.key.iter().map(each).collect::<Vec<_>>().join(", ");
-        let shown = |values: &[String]| {
-            load.key_names().zip(values).map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
-        };
-        let (keys, of_stage) = (list(&|key| format!("s.{key}")), list(&|key| E::text_sql(&format!("s.{key}"))));
-        if let Some(key) = connection.first(&of_stage, &format!("{stage} s GROUP BY {keys} HAVING count(*) > 1"))? {
-            return Err(Error::failed(format!("the source has two rows with the key {}", shown(&key)))
-                .with_help("remove one, or name the whole key with --key")
-                .because(Cause::Data));
-        }
+        self.check_unique::<E>(connection)?;
+        let (stage, load, of_stage) = (&self.stage, self.load, self.staged_key::<E>());
         let joined = format!("{stage} s JOIN {} t ON {}", self.own_rows, self.same_key());
         let texts = load.key.iter().map(|key| &load.columns[*key]).filter(|column| {
             matches!(column.domain, Domain::Text(_) | Domain::Dynamic(_) | Domain::Opaque(_) | Domain::Interval { .. })
@@ -71,7 +96,7 @@ impl Swap<'_> {
         let differs = texts
             .map(|column| engine.dialect().quote(&column.name))
             .map(|key| format!("{} <> {}", E::exact_sql(&format!("t.{key}")), E::exact_sql(&format!("s.{key}"))));
-        let both = format!("{of_stage}, {}", list(&|key| E::text_sql(&format!("t.{key}"))));
+        let both = format!("{of_stage}, {}", self.each_key(|key| E::text_sql(&format!("t.{key}"))));
         let alike =
             differs.reduce(|any, one| format!("{any} OR {one}")).map(|differs| format!("{joined} WHERE {differs}"));
         for rest in alike.into_iter().chain(self.respelled_moments::<E>()) {
@@ -79,8 +104,8 @@ impl Swap<'_> {
             let (new, old) = row.split_at(self.key.len().min(row.len()));
             return Err(Error::failed(format!(
                 "it takes the key {} for the one that it has, {}",
-                shown(new),
-                shown(old)
+                self.shown(new),
+                self.shown(old)
             ))
             .with_help("spell the key as the table does, or give its column a binary collation")
             .because(Cause::Data));

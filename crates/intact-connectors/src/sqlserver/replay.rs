@@ -1,17 +1,16 @@
 //! Replaying changes.
 
+use intact_core::Result;
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::tsql::reseed_sql;
 use intact_core::plan::{Load, ROW_NUMBER};
 use intact_core::schema::TableName;
-use intact_core::structure::{Detail, Item};
-use intact_core::{Error, Result};
 
 use super::catalog::folded;
 use super::client::Client;
 use super::target::SqlServerTarget;
 use crate::journal::RunId;
-use crate::sql::{Connection, Form, Replays, SqlEngine};
+use crate::sql::{self, Connection, Form, Replays, SqlEngine};
 
 impl Replays for SqlServerTarget {
     /// An identity column takes no update.
@@ -23,16 +22,9 @@ impl Replays for SqlServerTarget {
 
     fn suspend_foreign_keys(&self, client: &mut Client, tables: &[&TableName]) -> Result<()> {
         let is_followed = |name: &TableName| tables.iter().any(|table| folded(table) == folded(name));
-        let is_tied = |item: &&Item| {
-            matches!(&item.detail, Detail::ForeignKey { parent, .. }
-            if item.obstacle.is_none() && is_followed(parent) && is_followed(&item.table))
-        };
-        let Some(Item { table, name, .. }) = self.structure(client)?.items.iter().find(is_tied).cloned() else {
-            return Ok(());
-        };
-        let (quoted, own) = (self.dialect().qualified(&table), self.dialect().quote(&name));
-        Err(Error::failed(format!("{table} has the foreign key {name}, which no session can switch off for itself"))
-            .with_help(format!("until cut-over: ALTER TABLE {quoted} NOCHECK CONSTRAINT {own}")))
+        sql::refuse_ties(&self.structure(client)?.items, is_followed, |table, key| {
+            format!("ALTER TABLE {} NOCHECK CONSTRAINT {}", self.dialect().qualified(table), self.dialect().quote(key))
+        })
     }
 
     /// The bulk load reads its table's columns from the database's own catalog, which has no temporary tables.

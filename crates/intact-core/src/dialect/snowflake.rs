@@ -11,7 +11,7 @@ use crate::schema::ColumnType;
 const MAX_TEXT_BYTES: u32 = 134_217_728;
 const DEFAULT_TEXT_CHARS: i32 = 16_777_216;
 const MAX_BINARY_BYTES: u32 = 67_108_864;
-const DEFAULT_BINARY_BYTES: u64 = 8_388_608;
+const DEFAULT_BINARY_BYTES: i32 = 8_388_608;
 
 const SYNONYMS: [(&str, &str); 24] = [
     ("decimal", "number"),
@@ -67,7 +67,9 @@ pub fn resolve(text: &str) -> Option<ColumnType> {
         ("char", _) => text(1)?,
         ("varchar", _) => text(DEFAULT_TEXT_CHARS)?,
         ("char(#)" | "varchar(#)", &[length]) => text(length)?,
-        ("binary", _) => plain(Domain::binary(DEFAULT_BINARY_BYTES)),
+        ("binary", _) | ("binary(#)", [DEFAULT_BINARY_BYTES]) => {
+            ("binary".to_owned(), Domain::binary(DEFAULT_BINARY_BYTES.unsigned_abs().into()))
+        }
         ("binary(#)", &[length]) => plain(Domain::binary(sized(length, 1, MAX_BINARY_BYTES)?.into())),
         ("boolean", _) => plain(Domain::Bool),
         ("uuid", _) => plain(Domain::Uuid),
@@ -172,10 +174,18 @@ impl Dialect for Snowflake {
     }
 }
 
+/// A string constant.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}
+
 impl SqlDialect for Snowflake {
+    fn own_name(&self, name: &str) -> String {
+        self.quote(name)
+    }
+
     fn type_sql(&self, ty: &ColumnType) -> String {
-        let collate =
-            |name, spec: &String| format!("{name} COLLATE '{}'", spec.replace('\\', "\\\\").replace('\'', "''"));
+        let collate = |name, spec: &String| format!("{name} COLLATE {}", literal(spec));
         ty.attributes.collation.iter().fold(ty.name.clone(), collate)
     }
 

@@ -10,6 +10,11 @@ pub trait SqlDialect: Dialect {
         format!("\"{}\"", name.replace('"', "\"\""))
     }
 
+    /// A column or an alias of Intact's own, which most engines take without quotes.
+    fn own_name(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
     /// The type with its attributes, as a column's definition has it.
     fn type_sql(&self, ty: &ColumnType) -> String {
         ty.name.clone()

@@ -59,7 +59,8 @@ fn offer(name: &str) -> ColumnType {
 }
 
 impl Sybase {
-    pub(super) fn with_page(index: usize) -> Self {
+    /// For pages of `2 << index` kB.
+    pub fn with_page(index: usize) -> Self {
         PAGES.get(index).copied().unwrap_or_default()
     }
 
@@ -192,6 +193,9 @@ impl Dialect for Sybase {
     }
 
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String> {
+        if matches!(ty.domain, Domain::Binary(BinaryDomain { fixed: true, .. })) {
+            return Ok(Some(ty.clone()));
+        }
         // The target would fill a timestamp column itself.
         Ok(self.resolve(if ty.name == "timestamp" { "varbinary(8)" } else { &ty.name }))
     }
@@ -210,7 +214,9 @@ impl Dialect for Sybase {
                 let charset = Charset::Other("the server's".to_owned());
                 Domain::Text(TextDomain { max_bytes: text.longest(), charset, trimmed, empty: false, ..text })
             }
-            Domain::Binary(binary) => Domain::Binary(BinaryDomain { trimmed, empty: false, ..binary }),
+            Domain::Binary(binary) => {
+                Domain::Binary(BinaryDomain { trimmed: trimmed && !binary.fixed, empty: false, ..binary })
+            }
             own => own,
         })
     }

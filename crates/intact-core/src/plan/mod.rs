@@ -35,7 +35,7 @@ use crate::dialect::Dialect;
 use crate::domain::Domain;
 use crate::schema::{ColumnType, Declaration, Sequence, Table, TableName};
 
-/// The column that [`Load::numbered`] adds. It needs no quotes.
+/// The column that [`Load::numbered`] adds.
 pub const ROW_NUMBER: &str = "_intact_number";
 
 /// One table of one target, ready to be written. Only [`Planned::approve`] hands these out.

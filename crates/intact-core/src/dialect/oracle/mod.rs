@@ -244,6 +244,10 @@ impl Dialect for Oracle {
 }
 
 impl SqlDialect for Oracle {
+    fn own_name(&self, name: &str) -> String {
+        self.quote(name)
+    }
+
     fn terminator(&self, statement: &str) -> &'static str {
         if statement.starts_with("CREATE TYPE") { ";\n/" } else { ";" }
     }

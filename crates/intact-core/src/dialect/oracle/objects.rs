@@ -1,9 +1,11 @@
 //! Object types and collections.
 
+use std::collections::HashSet;
+
 use super::{Oracle, builtin};
 use crate::dialect::SqlDialect;
 use crate::domain::{Domain, JsonForm};
-use crate::schema::{ColumnType, Definition, TableName, UserType};
+use crate::schema::{Column, ColumnType, Definition, Role, TableName, UserType};
 
 /// A user-defined type, with what a column of it becomes where there are no objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +35,20 @@ impl Structured {
             leaves.extend(inner.leaves.into_iter().map(|(path, ty)| ([vec![name.clone()], path].concat(), ty)));
         }
         Self { ty, leaves }
+    }
+
+    /// The columns for an object's attributes, each with its path. `None` if one has no name that is not `taken`.
+    pub fn attributes(&self, whole: &Column, taken: &mut HashSet<String>) -> Option<Vec<(Column, &[String])>> {
+        let mut columns = Vec::new();
+        for (path, ty) in &self.leaves {
+            // Oracle's own name for an attribute stands in where the usual one is taken.
+            let names = ["_", "."].map(|mark| format!("{}{mark}{}", whole.name, path.join(mark)));
+            let mut column = Column::new(names.into_iter().find(|name| taken.insert(name.clone()))?, ty.clone(), true);
+            (column.traits.role, column.traits.generator) =
+                (Role::Attribute(whole.name.clone()), whole.traits.generator.clone());
+            columns.push((column, path.as_slice()));
+        }
+        Some(columns)
     }
 
     /// A VARRAY, or without a limit a nested table.

@@ -23,14 +23,14 @@ impl<'a> Resolver<'a> {
     pub(super) fn oracle_columns(&mut self, draft: &'a DraftTable, table: &mut Table) -> Parsed<()> {
         let mut taken: HashSet<String> = draft.columns.iter().map(|column| column.name.clone()).collect();
         for column in &draft.columns {
-            let Structured { ty, leaves } = match &column.ty {
+            let structured = match &column.ty {
                 Some(ty) => self.oracle_type(ty, 0)?,
                 None => Structured::plain(virtual_type(draft, column, &mut table.notes)?),
             };
-            let mut whole = Column::new(&column.name, ty, column.nullable.unwrap_or(true));
+            let mut whole = Column::new(&column.name, structured.ty.clone(), column.nullable.unwrap_or(true));
             whole.traits.generator =
                 column.traits.generator.clone().map(|generator| self.settle(generator, column, &whole.ty));
-            whole.traits.role = if leaves.is_empty() { Role::Plain } else { Role::Object };
+            whole.traits.role = if structured.leaves.is_empty() { Role::Plain } else { Role::Object };
             if column.ty.as_ref().is_some_and(
                 |ty| matches!(self.users(ty), Ok(Some((index, _))) if self.catalog.supertypes.contains(&index)),
             ) {
@@ -39,18 +39,10 @@ impl<'a> Resolver<'a> {
                     column.name
                 ));
             }
-            let generator = whole.traits.generator.clone();
-            table.columns.push(whole);
-            for (path, ty) in leaves {
-                // Oracle's own name for an attribute stands in where the usual one is taken.
-                let names = ["_", "."].map(|mark| format!("{}{mark}{}", column.name, path.join(mark)));
-                let name = names.into_iter().find(|name| taken.insert(name.clone()));
-                let name = name.ok_or_else(|| column.place.fault("an attribute has the name of another column"))?;
-                let mut attribute = Column::new(name, ty, true);
-                (attribute.traits.role, attribute.traits.generator) =
-                    (Role::Attribute(column.name.clone()), generator.clone());
-                table.columns.push(attribute);
-            }
+            let attributes = structured.attributes(&whole, &mut taken);
+            let attributes =
+                attributes.ok_or_else(|| column.place.fault("an attribute has the name of another column"))?;
+            table.columns.extend([whole].into_iter().chain(attributes.into_iter().map(|(column, _)| column)));
             if table.columns.len() > MAX_COLUMNS {
                 return Err(column
                     .place

@@ -1,0 +1,207 @@
+//! Reading: several readers as of one SCN, or one reader in a read-only transaction.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use intact_core::convert::Risk;
+use intact_core::dialect::oracle::{self, Oracle};
+use intact_core::dialect::{Engine, SqlDialect};
+use intact_core::domain::Domain;
+use intact_core::schema::{Column, Entry, EntryKind, Table, TableName};
+use intact_core::{Cause, Error, Result, value};
+use oracledb::Metadata;
+
+use super::catalog::{Listed, Server};
+use super::client::Client;
+use super::shape::Shape;
+use super::{Settings, decode};
+use crate::Cancel;
+use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
+use crate::sql::{self, Connection};
+
+const MOST_IN_A_PAGE: u64 = 5000;
+const LARGE_IN_A_PAGE: u64 = 16;
+/// What the driver takes for each value, beside its bytes.
+const VALUE_BYTES: u64 = 100;
+
+/// For each table, how a query names the columns that are attributes.
+type Paths = HashMap<TableName, HashMap<String, String>>;
+
+pub(super) struct OracleSource {
+    settings: Settings,
+    client: Client,
+    server: Server,
+    listed: HashMap<TableName, Listed>,
+    paths: Paths,
+}
+
+impl OracleSource {
+    pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
+        let mut client = Client::connect(settings, cancel)?;
+        let server = Server::read(&mut client)?;
+        Ok(Self { settings: settings.clone(), client, server, listed: HashMap::new(), paths: HashMap::new() })
+    }
+
+    /// What follows a table's name to read it as it is now, if this user may flash all of them back.
+    fn flashback(&mut self, tables: &[Table]) -> Result<Option<String>> {
+        let is_table =
+            |table: &Table| self.listed.get(&table.name).is_some_and(|own| own.entry.kind == EntryKind::Table);
+        if !tables.iter().all(|table| table.query.is_none() && is_table(table)) {
+            return Ok(None);
+        }
+        let mut attempt = || {
+            let number: u64 = self.client.number("SELECT DBMS_FLASHBACK.GET_SYSTEM_CHANGE_NUMBER FROM DUAL")?;
+            let clause = format!(" AS OF SCN {number}");
+            for table in tables {
+                self.client.query(&format!(
+                    "SELECT 1 FROM {}{clause} WHERE 1 = 0",
+                    self.server.dialect.qualified(&table.name)
+                ))?;
+            }
+            Ok(clause)
+        };
+        attempt().map(Some).or_else(|error: Error| if error.cause() == Cause::Passing { Err(error) } else { Ok(None) })
+    }
+}
+
+fn query_column(column: &Metadata) -> Result<Column> {
+    let name = column.data_type();
+    let ty = oracle::builtin(&name).or_else(|| oracle::builtin(name.strip_prefix("SYS.")?));
+    // An expression's length may be any.
+    let ty = ty.or_else(|| oracle::builtin(&format!("{}(4000)", name.split('(').next()?))).ok_or_else(|| {
+        Error::usage(format!("{} is of the type {name}, which a query cannot give", column.name()))
+            .with_help("select its attributes, or copy its table")
+    })?;
+    Ok(Column::new(column.name(), ty, true))
+}
+
+impl Source for OracleSource {
+    fn engine(&self) -> Engine {
+        Engine::Oracle
+    }
+
+    fn default_schema(&self) -> Option<String> {
+        Some(self.server.schema.clone())
+    }
+
+    fn place(&self, table: &TableName) -> String {
+        self.server.place(table)
+    }
+
+    fn list(&mut self) -> Result<Vec<Entry>> {
+        let listed = Server::list(&self.client, &self.server.schema)?;
+        let entries = listed.iter().map(|own| own.entry.clone()).collect();
+        self.listed = listed.into_iter().map(|own| (own.entry.name.clone(), own)).collect();
+        Ok(entries)
+    }
+
+    fn describe(&mut self, names: &[TableName]) -> Result<Vec<Table>> {
+        let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?.into_iter();
+        let tables = relations.map(|relation| {
+            self.paths.insert(relation.table.name.clone(), relation.paths);
+            relation.table
+        });
+        Ok(tables.collect())
+    }
+
+    fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
+        // To parse DDL is to run it, so only what can be nested is parsed.
+        let columns = self.client.describe(format!("SELECT * FROM (\n{}\n) t", sql::bare_query(query)))?;
+        sql::query_table(query, name, columns.iter().map(query_column).collect::<Result<_>>()?)
+    }
+
+    fn explain(&self, consistency: Consistency) -> &'static str {
+        match consistency {
+            Consistency::None => "each range is read at its own moment; it needs SELECT",
+            _ => {
+                "one reader holds one SCN, and needs SELECT; with FLASHBACK, and EXECUTE on DBMS_FLASHBACK, several share it"
+            }
+        }
+    }
+
+    fn begin(&mut self, tables: &[Table], consistency: Consistency, most: usize) -> Result<Vec<Box<dyn Reader>>> {
+        let clause = if consistency == Consistency::None { Some(String::new()) } else { self.flashback(tables)? };
+        let (paths, is_converted) = (Arc::new(self.paths.clone()), self.server.charset != "AL32UTF8");
+        let reader = |_| {
+            let mut client = Client::connect(&self.settings, &self.client.cancel)?;
+            if clause.is_none() || tables.iter().any(|table| table.query.is_some()) {
+                client.execute("BEGIN").and_then(|_| client.execute("SET TRANSACTION READ ONLY"))?;
+            }
+            let (clause, paths) = (clause.clone().unwrap_or_default(), paths.clone());
+            Ok(Box::new(OracleReader { client, clause, paths, is_converted }) as Box<dyn Reader>)
+        };
+        (0..if clause.is_some() { most } else { 1 }).map(reader).collect()
+    }
+
+    fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
+        let (rows, bytes) = self.listed.get(&table.name).map_or((None, 0), |own| (own.rows, own.bytes));
+        sql::split_by_key(&mut self.client, &self.server.dialect, table, grain.parts(bytes), rows)
+    }
+}
+
+struct OracleReader {
+    client: Client,
+    clause: String,
+    paths: Arc<Paths>,
+    /// The server turns its text into Unicode, and a byte that is no character into U+FFFD.
+    is_converted: bool,
+}
+
+fn page_rows(shapes: &[Shape], limit: usize) -> u32 {
+    let width = |shape: &Shape| match shape.domain() {
+        Domain::Text(text) => text.longest().min(4000),
+        Domain::Binary(binary) => binary.max_bytes.min(4000),
+        _ => 0,
+    };
+    let row: u64 = shapes.iter().map(|shape| width(shape) + VALUE_BYTES).sum();
+    let most = if shapes.iter().any(Shape::is_large) { LARGE_IN_A_PAGE } else { MOST_IN_A_PAGE };
+    u32::try_from((4 * limit as u64 / row.max(1)).clamp(LARGE_IN_A_PAGE, most)).unwrap_or(1)
+}
+
+impl Reader for OracleReader {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
+        let (dialect, paths) = (Oracle::default(), self.paths.get(&table.name).filter(|_| table.query.is_none()));
+        let shapes = table.columns.iter().map(|column| Shape::of(&column.ty)).collect::<Result<Vec<_>>>()?;
+        let (mut selected, mut places) = (Vec::new(), Vec::new());
+        for (column, shape) in table.columns.iter().zip(&shapes) {
+            let name =
+                paths.and_then(|paths| paths.get(&column.name).cloned()).unwrap_or_else(|| dialect.quote(&column.name));
+            let own = decode::selected(shape, &format!("t.{name}"));
+            places.push((selected.len(), own.len()));
+            selected.extend(own);
+        }
+        let from = match &table.query {
+            Some(query) => format!("(\n{query}\n) t"),
+            None => format!(
+                "{}{} t{}",
+                dialect.qualified(&table.name),
+                self.clause,
+                sql::key_filter(&dialect, table, part)?
+            ),
+        };
+        let mut pages =
+            self.client.open(format!("SELECT {} FROM {from}", selected.join(", ")), page_rows(&shapes, out.limit))?;
+        while let rows = self.client.page(&mut pages)?
+            && !rows.is_empty()
+        {
+            for mut row in rows {
+                let mut bytes = 0;
+                for (index, (shape, values)) in shapes.iter().zip(&mut out.batch.columns).enumerate() {
+                    let before = values.all_bytes().len();
+                    decode::push_selected(&mut row, places[index], shape, values)
+                        .map_err(|error| error.context(format!("column {}", table.columns[index].name)))?;
+                    let own = &values.all_bytes()[before..];
+                    bytes += own.len();
+                    if self.is_converted
+                        && matches!(shape.domain(), Domain::Text(_))
+                        && memchr::memmem::find(own, "\u{fffd}".as_bytes()).is_some()
+                    {
+                        values.flag_last(Risk::IllFormed, value::show_text(own));
+                    }
+                }
+                out.added(1, bytes)?;
+            }
+        }
+        Ok(())
+    }
+}

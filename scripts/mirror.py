@@ -1,0 +1,56 @@
+"""Starts seerdb's Mirror, which speaks Oracle's protocol and runs the statements on PostgreSQL, with three changes."""
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from seerdb.common import tns
+from seerdb.server import launcher, session
+from seerdb.server.backends import postgres
+
+# It offers thin clients only the 11g password verifier, which Oracle's Rust driver lacks.
+session.make_challenge = functools.partial(session.make_challenge, verifier_type=session.VFR_12C_SHA2)
+tns.VFR_11G_SHA1 = session.VFR_12C_SHA2
+
+# It takes "id" for ID, and does not take "ID" for it. So the first is stored with this after it, and the second folded.
+MARK = "~"
+NAME = re.compile(r"""'(?:[^']|'')*'|"(?:([a-z][a-z0-9_$#]*)|([A-Z][A-Z0-9_$#]*)|[^"]*)\"""")
+
+
+def stored(name: re.Match[str]) -> str:
+    is_folded = name[2] and name[2] not in postgres._ORACLE_RESERVED_WORDS
+    return f'"{name[1]}{MARK}"' if name[1] else name[2] if is_folded else name[0]
+
+
+def marking(method: Callable[..., Any]) -> Callable[..., Any]:
+    def run(backend: object, sql: str, *more: Any, **named: Any) -> Any:
+        return method(backend, NAME.sub(stored, sql).replace("AS CLOB NO INDENT", "AS text"), *more, **named)
+
+    return run
+
+
+for name in ["parse", "execute", "execute_many", "execute_many_rowcounts"]:
+    setattr(postgres.PostgresBackend, name, marking(getattr(postgres.PostgresBackend, name)))
+column_name = postgres._oracle_column_name
+postgres._oracle_column_name = lambda name: name[:-1] if name.endswith(MARK) else column_name(name)
+
+# It asks for the extension orafce, of which no package suits it. No test needs more of that than these.
+PIECES = {
+    "orafce": ["CREATE SCHEMA oracle", "CREATE DOMAIN oracle.date AS timestamp(0)"],
+    "orafce helpers": ["CREATE VIEW sys.dual AS SELECT 'X'::varchar AS dummy"],
+}
+install = postgres.PostgresBackend._install_part
+
+
+def install_part(backend: Any, part: str, *statements: str) -> None:
+    backend._install_failures.clear()  # It can do without pgvector.
+    install(backend, part, *PIECES.get(part, statements))
+    if backend._install_failures:
+        raise RuntimeError(f"the Mirror cannot install its {part}")
+
+
+postgres.PostgresBackend._install_part = install_part
+
+sys.exit(launcher.main())
