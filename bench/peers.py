@@ -3,8 +3,13 @@
 Without tables it copies `lineitem`. With them, a Parquet target is a folder.
 """
 
+import itertools
+import os
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 QUERY = "SELECT * FROM lineitem"
 
@@ -112,6 +117,82 @@ def python_tds(source: str, target: str) -> None:
     cursor.execute("ALTER TABLE lineitem ADD PRIMARY KEY (l_id)")
 
 
+def oracle(url: str) -> Any:
+    from urllib.parse import urlsplit
+
+    import oracledb
+
+    parts = urlsplit(url)
+    return oracledb.connect(user=parts.username, password=parts.password, dsn=url.rpartition("@")[2])
+
+
+def snowflake(url: str) -> Any:
+    from urllib.parse import urlsplit
+
+    os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+    from snowflake.connector import connect
+
+    parts, quiet = urlsplit(url), {"CLIENT_TELEMETRY_ENABLED": False, "CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False}
+    place = {
+        "host": parts.hostname,
+        "port": parts.port,
+        "protocol": "http",
+        "database": parts.path[1:],
+        "schema": "PUBLIC",
+    }
+    settings = {"arrow_number_to_decimal": True, "platform_detection_timeout_seconds": 0, "session_parameters": quiet}
+    return connect(user=parts.username, password=parts.password, account="test", **place, **settings)
+
+
+def write_tables(tables: Iterator[Any], target: str) -> None:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetWriter(target, (first := next(tables)).schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+
+
+def quoted_table() -> str:
+    """Without its key."""
+    script = Path(__file__).with_name("lineitem.sql").read_text()
+    create = script[script.index("CREATE TABLE lineitem") : script.index(";")].replace("PRIMARY KEY", "NOT NULL")
+    return re.sub(r"\b(l_\w+|lineitem)", r'"\1"', create)
+
+
+def oracle_read(source: str, target: str) -> None:
+    import pyarrow
+
+    frames = oracle(source).fetch_df_batches('SELECT * FROM "lineitem"', size=5000, fetch_decimals=True)
+    write_tables(map(pyarrow.table, frames), target)
+
+
+def oracle_load(source: str, target: str) -> None:
+    import pyarrow.parquet
+
+    cursor = (connection := oracle(target)).cursor()
+    cursor.execute(re.sub(r" (big)?int ", " NUMBER(19) ", quoted_table()).replace("decimal", "NUMBER"))
+    for batch in pyarrow.parquet.ParquetFile(source).iter_batches(1000):
+        marks = ", ".join(f":{at + 1}" for at in range(batch.num_columns))
+        cursor.executemany(f'INSERT INTO "lineitem" VALUES ({marks})', pyarrow.table(batch))
+    connection.commit()
+    cursor.execute('ALTER TABLE "lineitem" ADD PRIMARY KEY ("l_id")')
+
+
+def snowflake_read(source: str, target: str) -> None:
+    write_tables(snowflake(source).cursor().execute('SELECT * FROM "lineitem"').fetch_arrow_batches(), target)
+
+
+def snowflake_load(source: str, target: str) -> None:
+    cursor = snowflake(target).cursor()
+    cursor.execute(quoted_table())
+    cursor.execute("CREATE STAGE own")
+    cursor.execute(f"PUT 'file://{source}' @own AUTO_COMPRESS = FALSE")
+    cursor.execute(
+        'COPY INTO "lineitem" FROM @own FILE_FORMAT = (TYPE = PARQUET) MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE'
+    )
+    cursor.execute('ALTER TABLE "lineitem" ADD PRIMARY KEY ("l_id")')
+
+
 if __name__ == "__main__":
     name, source, target, *tables = sys.argv[1:]
     if name.startswith("connectorx"):
@@ -123,6 +204,10 @@ if __name__ == "__main__":
             "adbc-csv": adbc_csv,
             "kafka-loop": kafka_loop,
             "mssql-python": mssql_python,
+            "oracle-load": oracle_load,
+            "oracle-read": oracle_read,
             "python-tds": python_tds,
+            "snowflake-load": snowflake_load,
+            "snowflake-read": snowflake_read,
         }
         others[name](source, target)

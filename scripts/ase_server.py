@@ -96,7 +96,10 @@ class Session(socketserver.StreamRequestHandler):
         return self.database
 
     def batch(self, text: str) -> bytes:
-        answer, (parts, held) = [], statements(re.sub(r"(?i)^(SET FMTONLY ON) ", r"\1\n", text.replace("select *", "SELECT *")))
+        answer, (parts, held) = (
+            [],
+            statements(re.sub(r"(?i)^(SET FMTONLY ON) ", r"\1\n", text.replace("select *", "SELECT *"))),
+        )
         for number, sql in enumerate(parts, 1):
             more = MORE * (number < len(parts))
             try:
@@ -106,7 +109,11 @@ class Session(socketserver.StreamRequestHandler):
             except psycopg.Error as error:
                 if self.postgres.broken:
                     return b""
-                code = 3701 if sql.startswith("DROP") and error.sqlstate == "42P01" else NUMBERS.get(error.sqlstate or "", 102)
+                code = (
+                    3701
+                    if sql.startswith("DROP") and error.sqlstate == "42P01"
+                    else NUMBERS.get(error.sqlstate or "", 102)
+                )
                 answer += [message(code, str(error)), done(more | ERROR)]
         return b"".join(answer) or done(0)
 
@@ -145,18 +152,27 @@ class Session(socketserver.StreamRequestHandler):
         options = f"-c search_path=dbo,ase -c ase.charset={CHARSET} -c ase.encoding={ENCODING} -c jit=off"
         options += " -c timezone=UTC -c datestyle=ISO -c extra_float_digits=3"
         try:
-            self.database = psycopg.connect(POSTGRES, dbname=name, options=options, autocommit=True, prepare_threshold=None)
+            self.database = psycopg.connect(
+                POSTGRES, dbname=name, options=options, autocommit=True, prepare_threshold=None
+            )
         except psycopg.OperationalError:
-            raise Refusal(911, f"Attempt to locate entry in sysdatabases for database '{name}' by name failed.") from None
+            raise Refusal(
+                911, f"Attempt to locate entry in sysdatabases for database '{name}' by name failed."
+            ) from None
         return b""
 
     def domain(self, spelled: str) -> str:
         name, ty = spelled.lower().replace(", ", ","), Type.parse(spelled)
-        if name not in self.domains and not self.postgres.execute("SELECT FROM declared WHERE name = %s", [name]).rowcount:
+        if (
+            name not in self.domains
+            and not self.postgres.execute("SELECT FROM declared WHERE name = %s", [name]).rowcount
+        ):
             # The session's own transaction may be rolled back.
             with psycopg.connect(POSTGRES, dbname=self.postgres.info.dbname) as own:
                 facts = [name, ty.user_type, ty.bytes, ty.size, ty.scale]
-                if own.execute("INSERT INTO ase.declared VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING", facts).rowcount:
+                if own.execute(
+                    "INSERT INTO ase.declared VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING", facts
+                ).rowcount:
                     own.execute(f'CREATE DOMAIN ase."{name}" AS {ty.postgres}'.encode())
         self.domains.add(name)
         return f'ase."{name}"'
@@ -197,7 +213,10 @@ class Session(socketserver.StreamRequestHandler):
         described = b"".join(ty.describe(name) for name, ty in zip(names, types, strict=True))
         answer = [token(0xEE, struct.pack("<H", len(types)) + described)]
         for row in rows:
-            cut = (value[: self.text_size] if ty.is_large and value else value for ty, value in zip(types, row, strict=True))
+            cut = (
+                value[: self.text_size] if ty.is_large and value else value
+                for ty, value in zip(types, row, strict=True)
+            )
             answer.append(b"\xd1" + b"".join(map(Type.field, types, cut)))
         return b"".join(answer)
 

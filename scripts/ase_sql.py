@@ -8,7 +8,9 @@ from ase_types import PATTERN, TYPES, Type
 TOKEN = re.compile(r"'(?:[^']|'')*'|\[[^\]]*\]|\b0x[0-9a-f]*")
 HOLE = re.compile(r"\0(\d+)\0")
 NAME = r"(?:\0\d+\0\.)?(?:\0\d+\0|#?\w+)"
-STARTS = r"(?<!\()\n(?=(?:SELECT|INSERT|UPDATE|DELETE|SET|USE|EXECUTE|CREATE|DROP|ALTER|BEGIN|COMMIT) )| (?=SET FMTONLY)"
+STARTS = (
+    r"(?<!\()\n(?=(?:SELECT|INSERT|UPDATE|DELETE|SET|USE|EXECUTE|CREATE|DROP|ALTER|BEGIN|COMMIT) )| (?=SET FMTONLY)"
+)
 # Statements that ASE allows in no transaction.
 ALONE = re.compile(r"(?i)CREATE |DROP |ALTER |EXEC |INSERT BULK |SELECT .* INTO ")
 
@@ -16,15 +18,16 @@ CATALOG = f"""
     CREATE SCHEMA dbo; CREATE SCHEMA ase; SET search_path = ase;
     CREATE TABLE declared (name text PRIMARY KEY, usertype int, length int, prec int, scale int);
     CREATE DOMAIN "int" AS int; INSERT INTO declared VALUES ('int', 7, 4);
-    CREATE VIEW systypes(name, usertype, type) AS VALUES {", ".join(str((name, it[2], it[0])) for name, it in TYPES.items())};
+    CREATE VIEW systypes(name, usertype, type) AS
+        VALUES {", ".join(str((name, it[2], it[0])) for name, it in TYPES.items())};
     CREATE VIEW sysusers AS SELECT nspname::text AS name FROM pg_namespace;
     CREATE VIEW sysobjects AS SELECT oid::int AS id, relname::text AS name, relnamespace::int AS uid,
         CASE relkind WHEN 'r' THEN 'U' ELSE 'V' END AS type, 0 AS updtrig, 0 AS deltrig,
         (SELECT count(*) FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal) AS instrig
         FROM pg_class c WHERE relkind IN ('r', 'v') AND relnamespace::regnamespace::text !~ '^(pg_|ase$|information_)';
-    CREATE VIEW syscolumns AS SELECT attrelid::int AS id, attnum AS colid, attname::text AS name, usertype, length, prec,
-        scale, 8 * (NOT attnotnull)::int + 128 * (attidentity <> '')::int AS status, 0 AS status2, 0 AS status3,
-        atthasdef::int AS cdefault FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    CREATE VIEW syscolumns AS SELECT attrelid::int AS id, attnum AS colid, attname::text AS name, usertype, length,
+        prec, scale, 8 * (NOT attnotnull)::int + 128 * (attidentity <> '')::int AS status, 0 AS status2,
+        0 AS status3, atthasdef::int AS cdefault FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
         JOIN declared d ON d.name = CASE typname WHEN 'int4' THEN 'int' ELSE typname END WHERE attnum > 0;
     CREATE VIEW sysindexes AS SELECT indrelid::int AS id, indexrelid::int AS indid, indnatts + 1 AS keycnt,
         2 * indisunique::int + 2048 * indisprimary::int AS status FROM pg_index;
@@ -34,8 +37,8 @@ CATALOG = f"""
     CREATE VIEW spt_values AS SELECT 'P' AS type, generate_series(0, 32) AS number;
     CREATE VIEW syscurconfigs AS SELECT 131 AS config, 1 AS value;
     CREATE VIEW syscharsets AS SELECT 1 AS id, 1001 AS type, current_setting('ase.charset') AS name;
-    CREATE VIEW systransactions AS SELECT backend_xid::text AS xactkey, xact_start::timestamp AS starttime, 1 AS masterdbid
-        FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = current_database();
+    CREATE VIEW systransactions AS SELECT backend_xid::text AS xactkey, xact_start::timestamp AS starttime,
+        1 AS masterdbid FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = current_database();
     CREATE FUNCTION db_id() RETURNS int RETURN 1;
     CREATE FUNCTION db_name() RETURNS text RETURN current_database();
     CREATE FUNCTION user_name() RETURNS text RETURN 'dbo';
@@ -49,11 +52,6 @@ CATALOG = f"""
         RETURN (SELECT col_name(indrelid::int, indkey[$3 - 1]) FROM pg_index WHERE indexrelid = $2);
     CREATE FUNCTION row_count(int, int) RETURNS bigint RETURN NULL::bigint;
     CREATE FUNCTION data_pages(int, int) RETURNS bigint RETURN pg_relation_size($2) / 2048;
-    CREATE FUNCTION utf16(text) RETURNS bytea RETURN (
-        SELECT string_agg(substr(int4send(unit), 4) || substr(int4send(unit), 3, 1), '' ORDER BY place, half)
-        FROM string_to_table($1, NULL) WITH ORDINALITY c(letter, place), ascii(letter) point,
-        unnest(CASE WHEN point < 65536 THEN ARRAY[point] ELSE ARRAY[55232 + point / 1024, 56320 + point % 1024] END)
-        WITH ORDINALITY u(unit, half));
     CREATE FUNCTION wide(text) RETURNS text RETURN $1;
     CREATE FUNCTION wide(bytea) RETURNS text RETURN ('"' ||
         regexp_replace(encode($1, 'hex'), '(..)(..)', '\\\\u\\2\\1', 'g') || '"')::jsonb #>> '{{}}';
@@ -61,7 +59,7 @@ CATALOG = f"""
     CREATE FUNCTION narrow(text) RETURNS text RETURN $1;
     CREATE FUNCTION narrow(bytea) RETURNS text RETURN convert_from($1, current_setting('ase.encoding'));
     CREATE FUNCTION narrow(anyelement) RETURNS text LANGUAGE sql AS 'SELECT $1::text';
-    CREATE FUNCTION bytes(text) RETURNS bytea RETURN utf16($1);
+    CREATE FUNCTION bytes(text) RETURNS bytea RETURN convert_to($1, 'utf8');
     CREATE FUNCTION bytes(bytea) RETURNS bytea RETURN $1"""
 
 
@@ -91,9 +89,16 @@ def conversions(sql: str, domain: Callable[[str], str]) -> str:
             depth += {"(": 1, ")": -1}.get(sql[end], 0)
             end += 1
         value = re.sub(r", \d+$", "", sql[found[0].end() : end - 1])
+        if ty.name == "image":
+            # The server gives the text of such a result as UTF-16.
+            sql = f"{sql[: found[0].start()]}(CASE WHEN true THEN {value} END)::{domain('unitext')}{sql[end:]}"
+            continue
         is_text = "char" in ty.name or "text" in ty.name
         function = "wide" if ty.is_wide else "narrow" if is_text else "bytes" if ty.is_binary else ""
-        sql = f"{sql[: found[0].start()]}{function}({value})::{domain(found[0][1])}{sql[end:]}"
+        # In this form the result's column is named for the domain.
+        sql = (
+            f"{sql[: found[0].start()]}(CASE WHEN true THEN {function}({value}) END)::{domain(found[0][1])}{sql[end:]}"
+        )
     return sql
 
 

@@ -173,7 +173,8 @@ class Type:
 def offsets(row: bytes) -> list[int]:
     """Where each varying column of an allpages row starts, and where the last ends.
 
-    The row ends in their low bytes, backwards. Before those, a byte for each further 256 says which is the first past it.
+    The row ends in their low bytes, backwards. Before those, a byte for each further 256 says which
+    is the first past it.
     """
     count = row[0] + 1
     low, before = row[: -count - 1 : -1], row[-count - 1 :: -1]
@@ -191,7 +192,7 @@ def bulk_rows(data: bytes, types: list[Type]) -> list[list[Any]]:
     rows, at = [], 0
     while at < len(data):
         end = at + 2 + int.from_bytes(data[at : at + 2], "little")
-        row, at, large = data[at + 2 : end], end, {}
+        row, at, large = data[at + 2 : end], end, dict[int, bytes]()
         while data[at : at + 2] == b"\0\0":
             place, length = struct.unpack_from("<Hi", data, at + 4)
             at += 10 + length

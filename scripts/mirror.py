@@ -1,5 +1,6 @@
-"""Starts seerdb's Mirror, which speaks Oracle's protocol and runs the statements on PostgreSQL, with three changes."""
+"""Starts seerdb's Mirror, which speaks Oracle's protocol and runs the statements on PostgreSQL, with some changes."""
 
+import contextlib
 import functools
 import re
 import sys
@@ -35,6 +36,21 @@ for name in ["parse", "execute", "execute_many", "execute_many_rowcounts"]:
     setattr(postgres.PostgresBackend, name, marking(getattr(postgres.PostgresBackend, name)))
 column_name = postgres._oracle_column_name
 postgres._oracle_column_name = lambda name: name[:-1] if name.endswith(MARK) else column_name(name)
+
+# It takes an array as whole once a packet ends where a row does, and parses it anew for each packet.
+FULL_PACKET = 8100
+complete = session._complete_message
+
+
+def complete_message(stream: Any, body: bytes, parse: Callable[[bytes], object]) -> Any:
+    pieces = [body]
+    with contextlib.suppress(TimeoutError):
+        while len(pieces[-1]) >= FULL_PACKET and (packet := stream.read_packet(within=0.5)):
+            pieces.append(packet[1])
+    return complete(stream, b"".join(pieces), parse)
+
+
+session._complete_message = complete_message
 
 # It asks for the extension orafce, of which no package suits it. No test needs more of that than these.
 PIECES = {

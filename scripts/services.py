@@ -19,11 +19,15 @@ import oracledb
 import ase_sql
 from servers import HOST, START_SECONDS, Postgres, free_port
 
-# For `mirror.py`'s names in lower case, and a view that the Mirror lacks.
+# For `mirror.py`'s names in lower case, and what the Mirror lacks.
 CATALOG = """
     DO $$ BEGIN
         EXECUTE replace(pg_get_functiondef('sys.ora_name'::regproc), 'ELSE $1', 'ELSE rtrim($1, ''~'')');
+        EXECUTE replace(pg_get_functiondef('sys.ora_type_name'::regproc),
+            'CASE $1', 'CASE $1 WHEN ''xml'' THEN ''XMLTYPE''');
     END $$;
+    CREATE FUNCTION sys.sys_extract_utc(ora_tstz) RETURNS timestamp RETURN $1.utc AT TIME ZONE 'UTC';
+    CREATE FUNCTION sys.sys_extract_utc(timestamptz) RETURNS timestamp RETURN $1 AT TIME ZONE 'UTC';
     CREATE VIEW sys."gv$transaction" AS SELECT 1 AS inst_id, backend_xid::text AS xidusn, 0 AS xidslot, 0 AS xidsqn
         FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = current_database()"""
 
@@ -107,7 +111,7 @@ class Fakesnow(Service):
 
     def command(self) -> list[str]:
         place = ["--host", HOST, "--port", str(self.port), "--no-access-log"]
-        return [sys.executable, "-m", "uvicorn", "fakesnow.server:app", *place]
+        return [sys.executable, "-m", "uvicorn", "--app-dir", str(Path(__file__).parent), "fakesnow_app:app", *place]
 
     def url(self, database: str, address: str = "") -> str:
         return f"snowflake://me:made-up@{address or self.address}/{database}?protocol=http&account=test"
@@ -116,7 +120,7 @@ class Fakesnow(Service):
 class Mirror(Service):
     """It stands in for Oracle, on a database of a PostgreSQL server."""
 
-    users, password = [f"U{number}" for number in range(4)], "made_up"
+    users, password = [f"U{number}" for number in range(6)], "made_up"
     environment = {"MIRROR_USERS": ",".join(map(f"{{}}:{password}".format, users))}
 
     def __init__(self, postgres: Postgres, options: Sequence[str] = ("--encryption", "accepted")) -> None:

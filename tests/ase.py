@@ -3,6 +3,7 @@
 INTACT_TEST_SYBASE_URL names a server, with a login that may create databases. Without it, the server is our own.
 """
 
+import copy
 import ctypes
 import functools
 import os
@@ -73,7 +74,8 @@ class Connection:
             db.dbanydatecrack(own, parts := (c_int * 12)(), code, start)
             year, _, month, day, _, _, _, hour, minute, second, nanos, _ = parts
             # A tick counts as the millisecond that it falls in.
-            clock = f"{hour:02}:{minute:02}:{second:02}.{nanos:09}"[: 15 if code > 180 else 12]
+            nanos = nanos if code > 180 else round(nanos * 3e-7) * 10 // 3 * 10**6
+            clock = f"{hour:02}:{minute:02}:{second:02}.{nanos:09}"
             return clock if code in TIMES else f"{year:04}-{month + 1:02}-{day:02} {clock}"
         text = ctypes.create_string_buffer(100)
         size = db.dbconvert(own, code, start, length, CHAR, text, -1)
@@ -91,6 +93,7 @@ def literal(value):
 
 class SybaseStore(SqlStore):
     engine = "sybase"
+    stand_in = None if URL else "ours"
     KINDS = {
         r"(tiny|small|big|u\w*)?int|decimal|numeric|(small)?money": "number",
         "real": "single",
@@ -121,6 +124,12 @@ class SybaseStore(SqlStore):
         admin.query(sql)
         admin.close()
 
+    def begin(self):
+        """The same store on a second connection, in a transaction."""
+        other = copy.copy(self)
+        other.connection = Connection(self.url)
+        return other.run("BEGIN TRANSACTION")
+
     def quote(self, name):
         return f"[{name}]"
 
@@ -134,7 +143,9 @@ class SybaseStore(SqlStore):
 
     def create(self, table, columns, rows, key=()):
         """A column takes NULL unless it says otherwise, as in the other engines."""
-        plain = {name: "" if name in key or re.search("NULL|IDENTITY|^bit", ty) else " NULL" for name, ty in columns.items()}
+        plain = {
+            name: "" if name in key or re.search("NULL|IDENTITY|^bit", ty) else " NULL" for name, ty in columns.items()
+        }
         body = [f"{self.quote(name)} {ty}{plain[name]}" for name, ty in columns.items()]
         body += [f"PRIMARY KEY ({', '.join(map(self.quote, key))})"] if key else []
         self.query(f"CREATE TABLE {self.quote(table)} ({', '.join(body)})")

@@ -22,7 +22,11 @@ AWKWARD = ["timezone=Asia/Kathmandu", "datestyle=SQL,DMY", "intervalstyle=sql_st
 
 def pytest_configure():
     """No test may reach the account of whoever runs it."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "ORACLE_", "SNOWFLAKE_", "SYBASE_"))]:
+    for name in [
+        name
+        for name in os.environ
+        if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "ORACLE_", "SNOWFLAKE_", "SYBASE_"))
+    ]:
         del os.environ[name]
     # Snowflake's client would otherwise ask each cloud's metadata service where it runs.
     os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
@@ -123,7 +127,9 @@ def new(request, tmp_path):
         elif engine == "sqlserver":
             store = SqlServerStore(name)
         elif engine == "oracle":
-            store = OracleStore(lambda: request.getfixturevalue("oracle_server"), sum(it.engine == engine for it in made))
+            store = OracleStore(
+                lambda: request.getfixturevalue("oracle_server"), sum(it.engine == engine for it in made)
+            )
         elif engine == "sybase":
             store = SybaseStore(lambda: request.getfixturevalue("sybase_server"), name)
         elif engine == "snowflake":

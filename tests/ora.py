@@ -3,6 +3,7 @@
 INTACT_TEST_ORACLE_URL names a server, with a user that may create users. Without it, the server is seerdb's Mirror.
 """
 
+import copy
 import os
 import re
 from decimal import Decimal
@@ -55,6 +56,13 @@ class OracleStore(SqlStore):
         with connect(URL) if URL else self.server.postgres.connect(self.server.database) as admin:
             for statement in statements:
                 admin.cursor().execute(statement)
+
+    def begin(self):
+        """The same store on a second connection, in a transaction."""
+        other = copy.copy(self)
+        other.connection = connect(self.url)
+        other.connection.autocommit = False
+        return other
 
     def run(self, script):
         for statement in filter(str.strip, re.split(r";\s*(?:\n|$)", script)):

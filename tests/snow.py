@@ -87,7 +87,8 @@ class SnowflakeStore(SqlStore):
         return {name: Column(ty, kind_of(ty, self.KINDS), null == "Y", []) for name, ty, _, null, *_ in found}
 
     def as_text(self, name, column):
-        return name
+        # fakesnow gives the client a timestamp that is NULL as 1970.
+        return f"{name}::VARCHAR" if self.stand_in and column.type.startswith("TIMESTAMP") else name
 
     def read(self, table="t"):
         found = super().read(table)
@@ -97,7 +98,10 @@ class SnowflakeStore(SqlStore):
         return found
 
     def key(self, table="t"):
-        return [row[4] for row in sorted(self.query(f"SHOW PRIMARY KEYS IN TABLE {self.quote(table)}"), key=lambda row: row[5])]
+        return [
+            row[4]
+            for row in sorted(self.query(f"SHOW PRIMARY KEYS IN TABLE {self.quote(table)}"), key=lambda row: row[5])
+        ]
 
     def close(self):
         if URL:

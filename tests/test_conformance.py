@@ -30,6 +30,11 @@ NAMES = [
 ]
 
 
+def is_slow(pair):
+    """Whether a server is written in Python."""
+    return any(getattr(store, "stand_in", None) in ("seerdb", "ours") for store in pair)
+
+
 @pytest.fixture(params=[("from", engine) for engine in SOURCES] + [("to", engine) for engine in TARGETS], ids="-".join)
 def pair(request, new):
     """The connector as the source or as the target, with PostgreSQL at the other end."""
@@ -61,8 +66,10 @@ def test_keys_and_nullability_arrive(pair):
 def test_empty_tables_and_tables_without_a_key_arrive(pair):
     source, target = pair
     source.create("empty", SIMPLE, [], key=["id"])
-    source.create("heap", {"id": "int", "v": "text"}, [(1, "a"), (1, "a"), (None, None), (None, "")])
-    source.create("lone", {"v": "text"}, [("",), (None,), ("\\.",)])
+    # The tests of these two say what becomes of empty text there.
+    least = " " if {source.engine, target.engine} & {"oracle", "sybase"} else ""
+    source.create("heap", {"id": "int", "v": "text"}, [(1, "a"), (1, "a"), (None, None), (None, least)])
+    source.create("lone", {"v": "text"}, [(least,), (None,), ("\\.",)])
     summary = tables("copy", source, target)
     assert {name: table["rows"] for name, table in summary.items()} == {"empty": 0, "heap": 4, "lone": 3}
     for table in summary:
@@ -75,8 +82,12 @@ def test_awkward_names_are_kept(pair):
     if any(getattr(store, "stand_in", None) == "fakesnow" for store in pair):
         # It pastes a table's name into its own statements.
         table = table.replace("'", "")
-    # Oracle has no way to spell a double quote in a name.
-    names = [name for name in NAMES if '"' not in name or "oracle" not in (source.engine, target.engine)]
+    engines = {source.engine, target.engine}
+    if "sybase" in engines:
+        # Its procedures would take the dot for the end of an owner's name.
+        table = table.replace(".", "")
+    # These have no way to spell a double quote in a name.
+    names = [name for name in NAMES if '"' not in name or not engines & {"oracle", "sybase"}]
     source.create(table, dict.fromkeys(names, "int"), [tuple(range(len(names)))], key=names[:4])
     for flags in [[], ["--if-exists", "replace", "--table", f'"{table}"']]:
         intact("copy", source, target, *flags)
@@ -85,7 +96,7 @@ def test_awkward_names_are_kept(pair):
 
 def test_many_batches_and_ranges_hold_each_row_once(pair):
     source, target = pair
-    rows = [(number * number, f"{number:x}" * 60) for number in range(40_000)]
+    rows = [(number * number, f"{number:x}" * 60) for number in range(8_000 if is_slow(pair) else 40_000)]
     source.create("t", {"id": "bigint NOT NULL", "v": "text"}, rows, key=["id"])
     if source.engine == "mysql":
         source.run("ANALYZE TABLE t")
@@ -121,6 +132,10 @@ def test_keys_that_differ_by_case_accent_or_blank_stay_apart(new, target):
         assert "key-merge" in intact("plan", source, target).stdout
         assert "trailing blanks" in intact("copy", source, target, code=1).stderr and target.tables() == []
         source.run("DELETE FROM t WHERE v = 'abc '")
+    if target.engine == "sybase":
+        # It drops trailing blanks, and the smallest page has room for a key of 300 characters.
+        stops_at("v", "v = 'abc '", "abc", source, target)
+        source.run("DELETE FROM t WHERE v = 'abc '; UPDATE t SET v = right(v, 300)")
     intact("copy", source, target)
     assert_same(source, target)
 

@@ -23,13 +23,15 @@ from test_routes import SEED
 from workload import Workload
 
 HARD = """
-    CREATE TABLE t (id int PRIMARY KEY, n numeric(38,10), m numeric(12,2), big bigint, s text, at timestamp, z timestamptz,
-        d date, clock time, f float8, b boolean, raw bytea, u uuid, j jsonb);
+    CREATE TABLE t (id int PRIMARY KEY, n numeric(38,10), m numeric(12,2), big bigint, s text, at timestamp,
+        z timestamptz, d date, clock time, f float8, b boolean, raw bytea, u uuid, j jsonb);
     INSERT INTO t VALUES
         (1, 9999999999999999999999999999.9999999999, -0.01, -9223372036854775808, E'it''s "q" \\\\ \\\\N\\n語🦀 ',
-         '9999-12-31 23:59:59.999999', '1969-12-31 23:59:59.000001+05:45', '0001-01-01', '23:59:59.999999', 0.1 + 0.2::float8,
-         true, '\\x00ff', '00112233-4455-6677-8899-aabbccddeeff', '{"a": [1, "x", null], "b": 0.5}'),
-        (2, -0.0000000001, 0, 0, '', '1970-01-01', '2024-06-01 08:00', '9999-12-31', '00:00', 'NaN', false, '', NULL, 'null'),
+         '9999-12-31 23:59:59.999999', '1969-12-31 23:59:59.000001+05:45', '0001-01-01', '23:59:59.999999',
+         0.1 + 0.2::float8, true, '\\x00ff', '00112233-4455-6677-8899-aabbccddeeff',
+         '{"a": [1, "x", null], "b": 0.5}'),
+        (2, -0.0000000001, 0, 0, '', '1970-01-01', '2024-06-01 08:00', '9999-12-31', '00:00',
+         'NaN', false, '', NULL, 'null'),
         (3, NULL, NULL, NULL, E'\\\\N', NULL, NULL, NULL, NULL, '-Infinity', NULL, NULL, NULL, NULL)"""
 
 
@@ -60,7 +62,10 @@ def test_a_query_is_typed_and_only_a_query_is_run(new):
 
 
 def test_nan_stops_the_run_unless_a_rule_counts_it(new):
-    source, target = new("postgres").create("t", {"id": "int", "n": "numeric(5,2)"}, [(1, "NaN")], ["id"]), new("snowflake")
+    source, target = (
+        new("postgres").create("t", {"id": "int", "n": "numeric(5,2)"}, [(1, "NaN")], ["id"]),
+        new("snowflake"),
+    )
     stops_at("n", "id = 1", "NaN", source, target)
     assert tables("copy", source, target, "--accept", "t.n=null")["t"]["changed"] == 1 and target.rows() == [(1, None)]
 
@@ -80,7 +85,9 @@ def test_an_offset_is_kept_or_the_plan_says_that_it_is_not(new, front, tmp_path)
 
 
 def test_a_number_that_variant_would_round_is_named_or_set_aside(new, front, tmp_path):
-    source = new("postgres").create("t", {"id": "int", "j": "jsonb"}, [(1, "[0.5]"), (2, "[0.1234567890123456789]")], ["id"])
+    source = new("postgres").create(
+        "t", {"id": "int", "j": "jsonb"}, [(1, "[0.5]"), (2, "[0.1234567890123456789]")], ["id"]
+    )
     front.decide = lambda sql: sql.replace("234567890123456789", "2345678901234568") if "TO_JSON" in sql else None
     stops_at("j", "id = 2", "0.1234567890123456789", source, url := front.url(target := new("snowflake")))
     intact("copy", source, url, "--rejects", tmp_path / "aside", code=5)
@@ -186,7 +193,9 @@ def test_files_are_staged_in_each_cloud(new, front, request, cloud):
             info = {"storageAccount": server.account, "creds": {"AZURE_SAS_TOKEN": f"?{token}"}}
             info["endPoint"], get = f"http://{server.address}/{server.account}", bucket.get
         else:
-            google.answer = lambda it, body: files.update({(it.headers["authorization"], it.path): body}) or (200, {}, b"")
+            google.answer = lambda it, body: (
+                files.update({(it.headers["authorization"], it.path): body}) or (200, {}, b"")
+            )
             info = {"creds": {"GCS_ACCESS_TOKEN": "hush"}, "endPoint": f"http://{google.address}"}
             get = lambda name: files["Bearer hush", f"/stage/{name}"]  # noqa: E731
         info["locationType"] = cloud
@@ -257,7 +266,9 @@ def test_ctrl_c_aborts_the_statement_and_ends_the_sessions(new, front):
 
 
 def test_polling_keeps_a_cursors_fraction_and_finds_a_late_row(new):
-    source = new("snowflake").create("t", {"id": "int", "at": "TIMESTAMP_NTZ(9)"}, [(1, "2024-01-01 10:00:05.7")], ["id"])
+    source = new("snowflake").create(
+        "t", {"id": "int", "at": "TIMESTAMP_NTZ(9)"}, [(1, "2024-01-01 10:00:05.7")], ["id"]
+    )
     words = [source, target := new("postgres"), "--capture=polling", "--cursor=t.at"]
     once(*words)
     source.run("""INSERT INTO "t" VALUES (2, '2024-01-01 10:00:05.9'), (3, '2024-01-01 09:30:00')""")
@@ -273,7 +284,9 @@ def test_polling_keeps_a_cursors_fraction_and_finds_a_late_row(new):
 def test_one_of_two_equal_rows_is_deleted_and_a_missing_row_is_named(new):
     source = numbers(new("postgres")).create("u", {"n": "int", "s": "text"}, [(1, None)] * 4 + [(2, "x")])
     once(source.run("ALTER TABLE u REPLICA IDENTITY FULL"), target := new("snowflake"))
-    source.run("DELETE FROM u WHERE ctid = '(0,1)'; UPDATE u SET n = 5 WHERE ctid = '(0,2)'; UPDATE t SET id = 9 WHERE id = 1")
+    source.run(
+        "DELETE FROM u WHERE ctid = '(0,1)'; UPDATE u SET n = 5 WHERE ctid = '(0,2)'; UPDATE t SET id = 9 WHERE id = 1"
+    )
     once(source, target)
     assert (target.rows(), target.rows("u")) == (source.rows(), source.rows("u"))
     target.run('DELETE FROM "t" WHERE "id" = 3')
@@ -290,9 +303,9 @@ def test_a_workload_arrives_through_kills(new, front, capture):
     words = [source, front.url(target), "--capture", capture, "--table", "accounts", "--table", "items"]
     with workload:
         for _ in range(2):
-            before = len(front.statements)
+            last = len(front.statements) + random.randrange(60, 200)
             sync = Running(*words, "--interval", "100ms")
-            sync.until(lambda last=before + random.randrange(60, 200): len(front.statements) > last)
+            sync.until(lambda last=last: len(front.statements) > last)
             sync.kill()
     once(*words)
     for table in ["accounts", "items"]:

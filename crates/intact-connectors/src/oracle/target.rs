@@ -26,7 +26,7 @@ use crate::sql::table_lock::TableLock;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, Rows, Staged, TargetOptions, WriteError};
 
-const ARRAY_ROWS: usize = 2000;
+const ARRAY_ROWS: usize = 1000;
 const HAS_KEY: &str = "ORA-02260";
 
 pub(super) struct OracleTarget {

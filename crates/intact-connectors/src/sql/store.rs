@@ -14,7 +14,7 @@ use crate::Cancel;
 use crate::journal::{Entry, HEAD, Record, RunId, Sight, Store, run_of};
 
 /// The lock under which records change hands. No run has this id.
-const DOOR: i64 = 0;
+pub(super) const DOOR: i64 = 0;
 const ROWS_AT_ONCE: usize = 200;
 
 pub(super) struct SqlStore<'a, E: SqlEngine> {

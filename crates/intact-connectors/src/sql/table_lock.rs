@@ -34,6 +34,10 @@ fn release(session: &mut impl Connection, table: &str) -> Result<()> {
 impl<C: LocksTables> TableLock<C> {
     /// `schema` is where Intact's own tables live.
     pub fn take<E: SqlEngine<Connection = C>>(engine: &E, schema: Option<&str>, id: i64) -> Result<Option<Self>> {
+        // Every run and every `clean` comes this way.
+        if id == super::store::DOOR {
+            Self::sweep(engine, schema)?;
+        }
         let name = TableName::new(schema, &format!("{PREFIX}{id:x}"));
         let (table, mut session) = (engine.dialect().qualified(&name), engine.connect(&Cancel::default())?);
         let mut created = Ok(0);

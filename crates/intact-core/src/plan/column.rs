@@ -478,7 +478,13 @@ impl ColumnPlanner<'_> {
 
     fn risk_finding(&self, risk: Risk, accepted: &[Rule], ty: &ColumnType, exists_nullable: Option<bool>) -> Finding {
         let column = &self.source.name;
-        let cause = risk.reason(&ty.name);
+        let limit = match &ty.domain {
+            _ if risk != Risk::Length || ty.name.contains('(') => None,
+            Domain::Binary(binary) => Some(binary.max_bytes),
+            Domain::Text(text) if text.max_chars.or(text.max_utf16).is_none() => Some(text.max_bytes),
+            _ => None,
+        };
+        let cause = risk.reason(&ty.name) + &limit.map(|bytes| format!(" of {bytes} bytes")).unwrap_or_default();
         // A cast does not change a column that exists.
         let mut remedies = Vec::from_iter(exists_nullable.is_none().then(|| self.safer_cast(risk, ty)).flatten());
         let Some(rule) = risk.settled_by(accepted) else {
