@@ -65,7 +65,21 @@ fn each<T: for<'a> FromDbValue<'a>>(
 ) -> Result<()> {
     values.each(|value| match value {
         Some(value) => push(value, out),
-        None => Ok(out.push_null()),
+        None => {
+            out.push_null();
+            Ok(())
+        }
+    })
+}
+
+fn plain<T: for<'a> FromDbValue<'a>>(
+    values: impl Values,
+    out: &mut Vector,
+    push: impl Fn(T, &mut Vector),
+) -> Result<()> {
+    each(values, out, |value, out| {
+        push(value, out);
+        Ok(())
     })
 }
 
@@ -154,7 +168,8 @@ fn push_structured(values: impl Values, shape: &Shape, out: &mut Vector) -> Resu
                     out.push(b':');
                     write_inner((&mut object, at), shape, out)?;
                 }
-                Ok(out.push(b'}'))
+                out.push(b'}');
+                Ok(())
             })
         }),
         Shape::List(_, element) => each(values, out, |list: DbCollection, out| {
@@ -173,19 +188,19 @@ fn push_structured(values: impl Values, shape: &Shape, out: &mut Vector) -> Resu
 fn push(values: impl Values, shape: &Shape, out: &mut Vector) -> Result<()> {
     let Shape::Leaf(builtin, domain) = shape else { return push_structured(values, shape, out) };
     match (builtin, domain) {
-        (Builtin::Vector(_), _) => each(values, out, |own, out| Ok(out.push_with(|out| write_vector(&own, out)))),
+        (Builtin::Vector(_), _) => plain(values, out, |own, out| out.push_with(|out| write_vector(&own, out))),
         (_, Domain::Zoned(_)) => push_structured(values, shape, out),
-        (_, Domain::Bool) => each(values, out, |own: bool, out| Ok(out.push_int(own.into()))),
-        (_, Domain::Decimal(_)) => each(values, out, |own: String, out| Ok(push_number(&own, domain, out))),
-        (_, Domain::Float(float)) if float.single => each(values, out, |own: f32, out| Ok(out.push_float(own.into()))),
-        (_, Domain::Float(_)) => each(values, out, |own, out| Ok(out.push_float(own))),
-        (_, Domain::Temporal(_)) => each(values, out, |own, out| Ok(out.push_int(nanoseconds(own)))),
-        (_, Domain::Span(own)) if own.precision.is_some() => each(values, out, |own, out| Ok(out.push_int(span(own)))),
-        (_, Domain::Span(_)) => each(values, out, |own: OracleIntervalYM, out| {
-            Ok(out.push_int(i128::from(own.years()) * 12 + i128::from(own.months())))
+        (_, Domain::Bool) => plain(values, out, |own: bool, out| out.push_int(own.into())),
+        (_, Domain::Decimal(_)) => plain(values, out, |own: String, out| push_number(&own, domain, out)),
+        (_, Domain::Float(float)) if float.single => plain(values, out, |own: f32, out| out.push_float(own.into())),
+        (_, Domain::Float(_)) => plain(values, out, |own, out| out.push_float(own)),
+        (_, Domain::Temporal(_)) => plain(values, out, |own, out| out.push_int(nanoseconds(own))),
+        (_, Domain::Span(own)) if own.precision.is_some() => plain(values, out, |own, out| out.push_int(span(own))),
+        (_, Domain::Span(_)) => plain(values, out, |own: OracleIntervalYM, out| {
+            out.push_int(i128::from(own.years()) * 12 + i128::from(own.months()));
         }),
-        (_, Domain::Binary(_)) => each(values, out, |own: Vec<u8>, out| Ok(out.push_bytes(&own))),
-        _ => each(values, out, |own: String, out| Ok(out.push_bytes(own.as_bytes()))),
+        (_, Domain::Binary(_)) => plain(values, out, |own: Vec<u8>, out| out.push_bytes(&own)),
+        _ => plain(values, out, |own: String, out| out.push_bytes(own.as_bytes())),
     }
 }
 
@@ -211,7 +226,10 @@ pub(super) fn push_selected(
     out: &mut Vector,
 ) -> Result<()> {
     if let Shape::Leaf(Builtin::WithZone { .. }, _) = shape {
-        let Some(local) = row.get(first).map_err(failure)? else { return Ok(out.push_null()) };
+        let Some(local) = row.get(first).map_err(failure)? else {
+            out.push_null();
+            return Ok(());
+        };
         let utc = row.get(first + 1).map_err(failure)?;
         return row.get(first + 2).map(|zone| push_zoned([local, utc], zone, out)).map_err(failure);
     }

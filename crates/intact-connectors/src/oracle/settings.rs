@@ -59,8 +59,10 @@ impl Settings {
         config = setting("wallet_location").into_iter().fold(config, Config::set_wallet_location);
         config = secret("wallet_password").as_deref().into_iter().fold(config, Config::set_wallet_password);
         let config = config.set_connect_string(&address).map_err(|error| {
-            Error::usage(error).with_help(format!("{FORM}\nTNS_ADMIN or config_dir=FOLDER says where tnsnames.ora is; \
-                 the driver misses a name there that follows a comment with no blank line between"))
+            Error::usage(error).with_help(format!(
+                "{FORM}\nTNS_ADMIN or config_dir=FOLDER says where tnsnames.ora is; \
+                 the driver misses a name there that follows a comment with no blank line between"
+            ))
         })?;
         let seconds = setting("connect_timeout").map_or(Ok(30), str::parse);
         let schema = setting("schema").map(url::folded_up);

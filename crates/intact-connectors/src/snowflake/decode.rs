@@ -86,9 +86,20 @@ fn nanoseconds(array: &dyn Array, field: &Field, kind: TemporalKind) -> Option<V
 fn each(array: &dyn Array, out: &mut Vector, mut push: impl FnMut(usize, &mut Vector) -> Option<()>) -> Option<()> {
     let first = array.as_struct_opt().and_then(|record| record.columns().first()).filter(|_| array.null_count() == 0);
     let nulls = first.map_or_else(|| array.logical_nulls(), |member| member.logical_nulls());
-    (0..array.len()).try_for_each(|row| match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-        true => Some(out.push_null()),
-        false => push(row, out),
+    for row in 0..array.len() {
+        match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            true => out.push_null(),
+            false => push(row, out)?,
+        }
+    }
+    Some(())
+}
+
+#[inline]
+fn plain(array: &dyn Array, out: &mut Vector, push: impl Fn(usize, &mut Vector)) -> Option<()> {
+    each(array, out, |row, out| {
+        push(row, out);
+        Some(())
     })
 }
 
@@ -105,7 +116,8 @@ fn push_floating(array: &dyn Array, out: &mut Vector) -> Option<()> {
     each(array, out, |row, out| {
         let text = format!("{}e{}", num_bigint::BigInt::from_signed_bytes_be(digits.value(row)), exponents[row]);
         let number = Number::parse(text.as_bytes())?;
-        Some(out.push_with(|out| number.write_fixed(-number.lowest().unwrap_or(0).min(0), false, out)))
+        out.push_with(|out| number.write_fixed(-number.lowest().unwrap_or(0).min(0), false, out));
+        Some(())
     })
 }
 
@@ -122,7 +134,8 @@ fn push_vectors(array: &dyn Array, out: &mut Vector) -> Option<()> {
             }
         }
         text.push(b']');
-        Some(push_json(&text, out))
+        push_json(&text, out);
+        Some(())
     })
 }
 
@@ -140,22 +153,23 @@ fn push_known(array: &dyn Array, field: &Field, domain: &Domain, out: &mut Vecto
         (_, DataType::Null) => each(array, out, |_, _| None),
         (Domain::Bool, _) => {
             let values = array.as_boolean_opt()?;
-            each(array, out, |row, out| Some(out.push_int(values.value(row).into())))
+            plain(array, out, |row, out| out.push_int(values.value(row).into()))
         }
         (Domain::Float(_), _) => {
             let values = array.as_primitive_opt::<Float64Type>()?;
-            each(array, out, |row, out| Some(out.push_float(values.value(row))))
+            plain(array, out, |row, out| out.push_float(values.value(row)))
         }
         (Domain::Decimal(_), DataType::Struct(_)) if domain.scaled().is_none() => push_floating(array, out),
         (Domain::Decimal(_), _) => {
             let values = integers(array).filter(|_| domain.scaled().map(|own| own.scale) == field.scale.or(Some(0)))?;
-            each(array, out, |row, out| Some(out.push_int(values[row])))
+            plain(array, out, |row, out| out.push_int(values[row]))
         }
         (Domain::Temporal(time), _) => {
             let values = nanoseconds(array, field, time.kind)?;
             each(array, out, |row, out| {
                 out.push_int(values[row].clamp(time.min, time.max));
-                Some(check_range(time, values[row], out))
+                check_range(time, values[row], out);
+                Some(())
             })
         }
         (Domain::Zoned(zoned), _) => {
@@ -163,25 +177,29 @@ fn push_known(array: &dyn Array, field: &Field, domain: &Domain, out: &mut Vecto
             each(array, out, |row, out| {
                 let offset = (zones[row] - UTC) * MINUTE;
                 out.push_with(|out| zoned::write(values[row] + offset, offset, None, out));
-                Some(check_range(&zoned.instant, values[row], out))
+                check_range(&zoned.instant, values[row], out);
+                Some(())
             })
         }
         (Domain::Json(_), DataType::FixedSizeList(..)) => push_vectors(array, out),
         (Domain::Binary(_) | Domain::Opaque(_), DataType::Binary) => {
             let (values, is_spatial) = (array.as_binary_opt::<i32>()?, matches!(domain, Domain::Opaque(_)));
-            each(array, out, |row, out| match is_spatial {
-                true => Some(out.push_bytes(hex::encode_upper(values.value(row)).as_bytes())),
-                false => Some(out.push_bytes(values.value(row))),
+            plain(array, out, |row, out| match is_spatial {
+                true => out.push_bytes(hex::encode_upper(values.value(row)).as_bytes()),
+                false => out.push_bytes(values.value(row)),
             })
         }
         _ => {
             let values = array.as_string_opt::<i32>()?;
-            each(array, out, |row, out| match (domain, values.value(row).as_bytes()) {
-                (Domain::Text(_) | Domain::Opaque(_), text) => Some(out.push_bytes(text)),
-                (Domain::Json(_), text) => Some(push_json(text, out)),
-                (Domain::Uuid, text) => Some(out.push_bytes(&value::parse_uuid(text)?)),
+            let text = |row| values.value(row).as_bytes();
+            match domain {
+                Domain::Text(_) | Domain::Opaque(_) => plain(array, out, |row, out| out.push_bytes(text(row))),
+                Domain::Json(_) => plain(array, out, |row, out| push_json(text(row), out)),
+                Domain::Uuid => {
+                    each(array, out, |row, out| value::parse_uuid(text(row)).map(|own| out.push_bytes(&own)))
+                }
                 _ => None,
-            })
+            }
         }
     }
 }

@@ -261,7 +261,8 @@ pub(super) fn moment(ty: &ColumnType, text: &str) -> String {
     format!("CONVERT({}, {})", ty.name, super::literal(&text.replace('-', "").replace('T', " ")))
 }
 
-#[cfg(all(test, target_endian = "little"))]
+#[cfg(test)]
+#[cfg(target_endian = "little")]
 mod tests {
     use intact_core::batch::Layout;
     use intact_core::dialect::sybase::Sybase;
