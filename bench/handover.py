@@ -39,10 +39,12 @@ def to_kafka(source: str, tool: str, scratch: Path) -> tuple[Measure, list[objec
         ours = words(INTACT, "copy", source, f"kafka://{broker.address}?state={scratch}")
         theirs = words(sys.executable, HERE / "peers.py", "kafka-loop", source, broker.address)
         measure = timed(ours if tool == "intact" else theirs, scratch)
-        consumer = kafka.Consumer({"bootstrap.servers": broker.address, "group.id": "bench"})
+        # This broker answers a fetch with all that it has.
+        settings = {"bootstrap.servers": broker.address, "group.id": "bench", "receive.message.max.bytes": 2 * 10**9}
+        consumer = kafka.Consumer(settings)
         consumer.assign([kafka.TopicPartition("lineitem", 0, kafka.OFFSET_BEGINNING)])
         with (scratch / "messages.jsonl").open("wb") as file:
-            while messages := consumer.consume(10_000, timeout=3):
+            while messages := consumer.consume(10_000, timeout=10):
                 file.writelines((message.value() or b"") + b"\n" for message in messages)
         consumer.close()
     return measure, fingerprint(f"(SELECT unnest(after) FROM '{scratch}/messages.jsonl')")

@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -183,6 +184,10 @@ def snowflake_read(source: str, target: str) -> None:
 
 
 def snowflake_load(source: str, target: str) -> None:
+    if source.startswith("postgres"):
+        with tempfile.TemporaryDirectory() as folder:
+            adbc(source, file := f"{folder}/lineitem.parquet", [])
+            return snowflake_load(file, target)
     cursor = snowflake(target).cursor()
     cursor.execute(quoted_table())
     cursor.execute("CREATE STAGE own")

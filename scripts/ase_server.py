@@ -140,10 +140,9 @@ class Session(socketserver.StreamRequestHandler):
         if found := re.fullmatch(r"insert bulk (.*)", sql):
             self.bulk_table = filled(translated(found[1], self.domain), held)
             return b""
-        if found := re.fullmatch(r"EXEC sp_rename '(.*)', '\[?(.*?)\]?'", words):
-            old, new = (own.replace("''", "'") for own in found.groups())
-            schema, table, *column = (f'"{name.strip("[]")}"' for name in old.split("]."))
-            sql, held = f'ALTER TABLE {schema}.{table} RENAME {"".join(column)} TO "{new}"', []
+        if found := re.fullmatch(r"EXEC sp_rename '(\w+)(?:\.(\w+))?', '\[?(.*?)\]?'(, 'column')?", words):
+            column, new = f'"{found[2]}"' if found[2] else "", found[3].replace("''", "'")
+            sql = f'ALTER TABLE "{found[1]}" RENAME {column} TO "{new}"'
         else:
             sql = filled(translated(sql, self.domain), held) + " LIMIT 0" * self.is_format_only
         return self.execute(sql, bool(is_open) and not re.match("SAVEPOINT|ROLLBACK|COMMIT", sql))

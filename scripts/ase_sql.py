@@ -27,7 +27,7 @@ CATALOG = f"""
         FROM pg_class c WHERE relkind IN ('r', 'v') AND relnamespace::regnamespace::text !~ '^(pg_|ase$|information_)';
     CREATE VIEW syscolumns AS SELECT attrelid::int AS id, attnum AS colid, attname::text AS name, usertype, length,
         prec, scale, 8 * (NOT attnotnull)::int + 128 * (attidentity <> '')::int AS status, 0 AS status2,
-        0 AS status3, atthasdef::int AS cdefault FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+        0 AS type, 0 AS status3, atthasdef::int AS cdefault FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
         JOIN declared d ON d.name = CASE typname WHEN 'int4' THEN 'int' ELSE typname END WHERE attnum > 0;
     CREATE VIEW sysindexes AS SELECT indrelid::int AS id, indexrelid::int AS indid, indnatts + 1 AS keycnt,
         2 * indisunique::int + 2048 * indisprimary::int AS status FROM pg_index;
@@ -36,9 +36,10 @@ CATALOG = f"""
         NULL AS pmrydbname, NULL AS frgndbname FROM pg_constraint WHERE contype = 'f';
     CREATE VIEW spt_values AS SELECT 'P' AS type, generate_series(0, 32) AS number;
     CREATE VIEW syscurconfigs AS SELECT 131 AS config, 1 AS value;
+    CREATE VIEW sysconfigures AS SELECT 131 AS config, 'enable unicode normalization' AS name;
     CREATE VIEW syscharsets AS SELECT 1 AS id, 1001 AS type, current_setting('ase.charset') AS name;
-    CREATE VIEW systransactions AS SELECT backend_xid::text AS xactkey, xact_start::timestamp AS starttime,
-        1 AS masterdbid FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = current_database();
+    CREATE VIEW systransactions AS SELECT backend_xid::text AS xactkey, xact_start::timestamp AS starttime
+        FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND datname = current_database();
     CREATE FUNCTION db_id() RETURNS int RETURN 1;
     CREATE FUNCTION db_name() RETURNS text RETURN current_database();
     CREATE FUNCTION user_name() RETURNS text RETURN 'dbo';
@@ -131,6 +132,7 @@ def translated(sql: str, domain: Callable[[str], str]) -> str:
         (r"@@maxpagesize", "2048"),
         (r"@@servername", "inet_server_port()"),
         (r"@@boottime", "pg_postmaster_start_time()"),
+        (r"@@error", "0"),
         (r"@@spid", "pg_backend_pid() % 30000"),
     ]:
         sql = re.sub(pattern, replacement, sql)

@@ -107,7 +107,10 @@ class Type:
         """Its part of a ROW token."""
         body = b"" if value is None else self.pack(value)
         if self.is_large:
-            return b"\0" if value is None else b"\x10" + bytes(24) + struct.pack("<i", len(body)) + body
+            # A value that was set to NULL keeps its pointer.
+            return (
+                b"\0" if value is None and self.is_wide else b"\x10" + bytes(24) + struct.pack("<i", len(body)) + body
+            )
         if self.is_fixed:
             return body
         return len(body).to_bytes(4 if self.code in (LONGCHAR, LONGBINARY) else 1, "little") + body

@@ -27,7 +27,8 @@ def stored(name: re.Match[str]) -> str:
 
 def marking(method: Callable[..., Any]) -> Callable[..., Any]:
     def run(backend: object, sql: str, *more: Any, **named: Any) -> Any:
-        return method(backend, NAME.sub(stored, sql).replace("AS CLOB NO INDENT", "AS text"), *more, **named)
+        sql = sql.replace("AS CLOB NO INDENT", "AS text").replace(", ROWNUM,", ", row_number() OVER (),")
+        return method(backend, NAME.sub(stored, sql), *more, **named)
 
     return run
 

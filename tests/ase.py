@@ -64,7 +64,7 @@ class Connection:
     def value(self, at, code):
         db, own = self.db, self.handle
         start, length = c_void_p(db.dbdata(own, at)), db.dbdatlen(own, at)
-        if not start:
+        if not length:
             return None
         if code in BYTES | TEXTS:
             data = ctypes.string_at(start, length)

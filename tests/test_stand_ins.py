@@ -107,6 +107,16 @@ def test_one_of_two_equal_rows_is_deleted(new, store):
 
 
 @pytest.mark.logged
+def test_a_key_moves_with_a_value_that_the_log_leaves_out(new, store):
+    source = new("postgres").create("t", {"id": "int", "n": "int", "s": "text"}, [], key=["id"])
+    once(
+        source.run("ALTER TABLE t ALTER s SET STORAGE EXTERNAL; INSERT INTO t VALUES (1, 1, repeat('ab', 3000))"), store
+    )
+    once(source.run("UPDATE t SET id = 2, n = 2"), store)
+    assert store.rows() == source.rows()
+
+
+@pytest.mark.logged
 @pytest.mark.parametrize("capture", ["native-cdc", "reconstruction"])
 def test_a_workload_arrives_through_kills(new, store, capture):
     random, source = Random(f"{SEED} {capture}"), new("postgres")

@@ -186,6 +186,7 @@ def test_each_failure_to_connect_has_its_cause(new, ours, tmp_path):
     said(url.replace(":made_up", ""), code=0, SYBASE_PASSWORD="made_up")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         elsewhere = url.replace(ours.address, f"127.0.0.1:{silent.getsockname()[1]}")
-        assert "did not answer" in said(elsewhere + "?connect_timeout=1&encrypt_password=true")
-        assert b"made_up" not in (login := silent.accept()[0].recv(512)) and b"intact" in login
+        if "needs FreeTDS 1.5" not in (waited := said(elsewhere + "?connect_timeout=1&encrypt_password=true")):
+            login = silent.accept()[0].recv(512)
+            assert "did not answer" in waited and b"made_up" not in login and b"intact" in login
     assert "Unable to connect" in said(elsewhere)

@@ -42,6 +42,8 @@ pub(super) struct Server {
     pub dialect: Oracle,
     pub schema: String,
     pub charset: String,
+    /// Whether that is the national character set, as the driver takes for granted.
+    pub has_utf16: bool,
     name: String,
 }
 
@@ -87,11 +89,20 @@ impl Server {
             .map(|it| format!("SYS_CONTEXT('USERENV', '{it}')"));
         let [schema, names @ ..] = client.row::<4>(&format!("SELECT {} FROM DUAL", context.join(", ")))?;
         let [charset] = client.row("SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'")?;
+        let has_utf16 = !client.any(
+            "SELECT 1 FROM nls_database_parameters WHERE parameter = 'NLS_NCHAR_CHARACTERSET' AND value <> 'AL16UTF16'",
+        )?;
         // Few users may read this.
         let size =
             client.rows("SELECT value FROM v$parameter WHERE name = 'max_string_size'").unwrap_or_default().pop();
         let extended = size.map(|[size]| size.eq_ignore_ascii_case("extended"));
-        Ok(Self { dialect: Oracle { version: client.version()?, extended }, schema, charset, name: names.join(" ") })
+        Ok(Self {
+            dialect: Oracle { version: client.version()?, extended },
+            schema,
+            charset,
+            has_utf16,
+            name: names.join(" "),
+        })
     }
 
     pub fn place(&self, table: &TableName) -> String {

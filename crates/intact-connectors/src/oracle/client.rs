@@ -1,5 +1,6 @@
 //! A session. The driver can neither be interrupted nor be trusted not to panic, so each call has a thread.
 
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,7 @@ const SESSION: [&str; 4] = [
     "NLS_LENGTH_SEMANTICS = BYTE NLS_NCHAR_CONV_EXCP = TRUE",
     "DDL_LOCK_TIMEOUT = 30",
 ];
+const OWN_PAGE_ROWS: u32 = 500;
 const NO_TABLE: &str = "ORA-00942";
 const BUSY: &str = "ORA-00054";
 
@@ -54,6 +56,18 @@ pub(super) fn failure(error: oracledb::Error) -> Error {
 
 pub(super) fn is(error: &Error, code: &str) -> bool {
     error.to_string().contains(code)
+}
+
+/// Adds a last column that never changes.
+///
+/// The server leaves out the values that a row repeats, and says nothing of a row that repeats none. The driver would take
+/// that one to repeat what the row before it did.
+pub(super) fn with_constant(query: &str) -> String {
+    let is_unquoted = |(at, _): &(usize, _)| query[..*at].matches('"').count().is_multiple_of(2);
+    match query.match_indices(" FROM ").find(is_unquoted).filter(|_| !query.starts_with("SELECT * ")) {
+        Some((at, _)) => format!("{}, 0 AS same{}", &query[..at], &query[at..]),
+        None => format!("SELECT q.*, 0 AS same FROM ({query}) q"),
+    }
 }
 
 pub(super) struct Client {
@@ -123,22 +137,19 @@ impl Client {
     /// `size` rows are fetched at once.
     pub fn open(&self, query: String, size: u32) -> Result<Pages> {
         let cursor = self.call(move |session| {
-            session
-                .statement(&query)?
-                .exclude_from_cache()
-                .prefetch_rows(size)
-                .fetch_array_size(size)
-                .build()?
-                .query(&[])
+            session.statement(&query)?.exclude_from_cache().prefetch_rows(1).fetch_array_size(size).build()?.query(&[])
         })?;
         Ok(Pages { columns: cursor.columns().to_vec(), cursor: Some(cursor), size })
     }
 
     /// Empty once all have come.
     pub fn page(&self, pages: &mut Pages) -> Result<Vec<oracledb::Row>> {
-        let (Some(mut cursor), size) = (pages.cursor.take(), pages.size as usize) else { return Ok(Vec::new()) };
+        let (Some(cursor), size) = (pages.cursor.take(), pages.size as usize) else { return Ok(Vec::new()) };
         let (cursor, rows) = self.call(move |_| {
-            let rows: Vec<_> = cursor.by_ref().take(size).collect::<Result<_, _>>()?;
+            // To drop it during a panic of the driver's would end the process.
+            let mut cursor = ManuallyDrop::new(cursor);
+            let rows = cursor.by_ref().take(size).collect::<Result<Vec<_>, _>>();
+            let (cursor, rows) = (ManuallyDrop::into_inner(cursor), rows?);
             Ok(((rows.len() == size).then_some(cursor), rows))
         })?;
         pages.cursor = cursor;
@@ -146,8 +157,8 @@ impl Client {
     }
 
     fn texts(&self, query: &str, places: impl Fn(&[Metadata]) -> Vec<Option<usize>>) -> Result<Vec<Row>> {
-        let (mut pages, mut rows) = (self.open(query.to_owned(), 1000)?, Vec::new());
-        let places = places(&pages.columns);
+        let (mut pages, mut rows) = (self.open(with_constant(query), OWN_PAGE_ROWS)?, Vec::new());
+        let places = places(pages.columns.split_last().map_or(&[], |(_, own)| own));
         while pages.cursor.is_some() {
             for mut row in self.page(&mut pages)? {
                 let text =
@@ -261,5 +272,16 @@ impl LocksTables for Client {
             () if is(&error, NO_TABLE) => Ok(Grab::Missing),
             () => Err(error),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_constant;
+
+    #[test]
+    fn every_row_gets_a_value_that_repeats() {
+        assert_eq!(with_constant(r#"SELECT "a FROM b" FROM t"#), r#"SELECT "a FROM b", 0 AS same FROM t"#);
+        assert_eq!(with_constant("SELECT * FROM t"), "SELECT q.*, 0 AS same FROM (SELECT * FROM t) q");
     }
 }

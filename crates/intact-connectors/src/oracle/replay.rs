@@ -44,6 +44,13 @@ impl Replays for OracleTarget {
 
     fn update_sql(&self, form: &Form<'_, Self>, from: &str, on: &str) -> String {
         let table = form.table();
+        if let Some(columns) = form.moved() {
+            let rest = format!("FROM {from} WHERE {on}");
+            return format!(
+                "UPDATE {table} t SET ({columns}) = (SELECT {} {rest}) WHERE EXISTS (SELECT 1 {rest})",
+                form.values()
+            );
+        }
         match form.load.key.first().map(|key| form.name(*key)).filter(|_| form.is_all_key()) {
             Some(key) => format!("UPDATE {table} t SET {key} = t.{key} WHERE EXISTS (SELECT 1 FROM {from} WHERE {on})"),
             None => format!(

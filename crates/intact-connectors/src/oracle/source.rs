@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use intact_core::convert::Risk;
-use intact_core::dialect::oracle::{self, Oracle};
+use intact_core::dialect::oracle::{self, Builtin, Oracle};
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::domain::Domain;
 use intact_core::schema::{Column, Entry, EntryKind, Table, TableName};
@@ -12,14 +12,15 @@ use intact_core::{Cause, Error, Result, value};
 use oracledb::Metadata;
 
 use super::catalog::{Listed, Server};
-use super::client::Client;
+use super::client::{Client, with_constant};
 use super::shape::Shape;
-use super::{Settings, decode};
+use super::{Settings, decode, literal};
 use crate::Cancel;
 use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 use crate::sql::{self, Connection};
 
 const MOST_IN_A_PAGE: u64 = 5000;
+const OLD_PAGE_BYTES: u64 = 2 << 20;
 const LARGE_IN_A_PAGE: u64 = 16;
 /// What the driver takes for each value, beside its bytes.
 const VALUE_BYTES: u64 = 100;
@@ -40,6 +41,27 @@ impl OracleSource {
         let mut client = Client::connect(settings, cancel)?;
         let server = Server::read(&mut client)?;
         Ok(Self { settings: settings.clone(), client, server, listed: HashMap::new(), paths: HashMap::new() })
+    }
+
+    /// Says what the driver or the server would change unseen.
+    fn checked(&self, mut table: Table) -> Result<Table> {
+        for Column { name, ty, .. } in &table.columns {
+            match Builtin::parse(&ty.name) {
+                Some(Builtin::Json) => table
+                    .notes
+                    .push(format!("dates, bytes and binary floats inside {name} become JSON's text and numbers")),
+                _ if !self.server.has_utf16
+                    && ["NCHAR", "NVARCHAR2", "NCLOB"].iter().any(|own| ty.name.starts_with(own)) =>
+                {
+                    return Err(Error::failed(format!(
+                        "the driver cannot read {name}, since the national character set is not AL16UTF16"
+                    ))
+                    .with_help("copy it by a --query that selects TO_CHAR or TO_CLOB of it"));
+                }
+                _ => {}
+            }
+        }
+        Ok(table)
     }
 
     /// What follows a table's name to read it as it is now, if this user may flash all of them back.
@@ -88,6 +110,12 @@ impl Source for OracleSource {
         self.server.place(table)
     }
 
+    fn notes(&self) -> Vec<String> {
+        let rest = format!("all_object_tables WHERE owner = {} AND nested = 'NO'", literal(&self.server.schema));
+        let tables = self.client.view(&rest, ["table_name"]).unwrap_or_default().into_iter();
+        tables.map(|[name]| format!("{name} is an object table, which only a --query can copy")).collect()
+    }
+
     fn list(&mut self) -> Result<Vec<Entry>> {
         let listed = Server::list(&self.client, &self.server.schema)?;
         let entries = listed.iter().map(|own| own.entry.clone()).collect();
@@ -99,15 +127,16 @@ impl Source for OracleSource {
         let relations = sql::all_found(names, self.server.describe(&mut self.client, names)?)?.into_iter();
         let tables = relations.map(|relation| {
             self.paths.insert(relation.table.name.clone(), relation.paths);
-            relation.table
+            self.checked(relation.table)
         });
-        Ok(tables.collect())
+        tables.collect()
     }
 
     fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table> {
         // To parse DDL is to run it, so only what can be nested is parsed.
         let columns = self.client.describe(format!("SELECT * FROM (\n{}\n) t", sql::bare_query(query)))?;
         sql::query_table(query, name, columns.iter().map(query_column).collect::<Result<_>>()?)
+            .and_then(|table| self.checked(table))
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {
@@ -147,15 +176,17 @@ struct OracleReader {
     is_converted: bool,
 }
 
-fn page_rows(shapes: &[Shape], limit: usize) -> u32 {
+/// Before release 23 nothing marks an answer's end, and the driver parses it anew for each packet.
+fn page_rows(shapes: &[Shape], limit: usize, release: u32) -> u32 {
     let width = |shape: &Shape| match shape.domain() {
         Domain::Text(text) => text.longest().min(4000),
         Domain::Binary(binary) => binary.max_bytes.min(4000),
         _ => 0,
     };
     let row: u64 = shapes.iter().map(|shape| width(shape) + VALUE_BYTES).sum();
-    let most = if shapes.iter().any(Shape::is_large) { LARGE_IN_A_PAGE } else { MOST_IN_A_PAGE };
-    u32::try_from((4 * limit as u64 / row.max(1)).clamp(LARGE_IN_A_PAGE, most)).unwrap_or(1)
+    let (bytes, least) = if release < 23 { (OLD_PAGE_BYTES, 1) } else { (4 * limit as u64, LARGE_IN_A_PAGE) };
+    let most = if shapes.iter().any(Shape::is_large) { least } else { MOST_IN_A_PAGE };
+    u32::try_from((bytes / row.max(1)).clamp(least, most)).unwrap_or(1)
 }
 
 impl Reader for OracleReader {
@@ -179,12 +210,17 @@ impl Reader for OracleReader {
                 sql::key_filter(&dialect, table, part)?
             ),
         };
-        let mut pages =
-            self.client.open(format!("SELECT {} FROM {from}", selected.join(", ")), page_rows(&shapes, out.limit))?;
+        let query = with_constant(&format!("SELECT {}, ROWNUM FROM {from}", selected.join(", ")));
+        let (mut pages, mut count) =
+            (self.client.open(query, page_rows(&shapes, out.limit, self.client.version()?.0))?, 0u64);
         while let rows = self.client.page(&mut pages)?
             && !rows.is_empty()
         {
             for mut row in rows {
+                count += 1;
+                if row.get::<u64>(selected.len()).ok() != Some(count) {
+                    return Err(Error::failed("the driver has lost its place in the server's answer"));
+                }
                 let mut bytes = 0;
                 for (index, (shape, values)) in shapes.iter().zip(&mut out.batch.columns).enumerate() {
                     let before = values.all_bytes().len();

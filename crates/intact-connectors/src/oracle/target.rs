@@ -143,6 +143,32 @@ fn converted(name: &str, from: &ColumnType, to: &ColumnType) -> Option<String> {
     })
 }
 
+/// Fails if to rebuild the column would lose an index, or change a value.
+fn check_rebuild(client: &mut Client, dialect: &Oracle, load: &Load, alteration: &Alteration) -> Result<()> {
+    let (table, name) = (dialect.qualified(&load.name), dialect.quote(&alteration.name));
+    let (spoiled, what) = match alteration.from.as_ref().and_then(|from| Builtin::parse(&from.name)) {
+        Some(Builtin::Char { padded: true, .. }) => (format!("RTRIM({name}, ' ') IS NULL"), "a value of only blanks"),
+        Some(Builtin::Date | Builtin::Timestamp { .. }) => {
+            (format!("{name} < DATE '0001-01-01'"), "a year before Christ")
+        }
+        Some(Builtin::WithZone { .. }) => (format!("TO_CHAR({name}, 'TZR') NOT LIKE '%:%'"), "a zone's region"),
+        Some(Builtin::Blob) => ("1 = 1".to_owned(), "a BLOB"),
+        _ => ("1 = 0".to_owned(), ""),
+    };
+    if client.any(&format!("SELECT 1 FROM {table} WHERE {name} IS NOT NULL AND {spoiled}"))? {
+        return Err(Error::failed(format!(
+            "{name} has {what}, which would not become {} unchanged",
+            alteration.to.name
+        )));
+    }
+    let [owner, own, column] =
+        [load.name.schema.as_deref().unwrap_or_default(), &load.name.name, &alteration.name].map(literal);
+    let indexes = format!(
+        "SELECT 1 FROM all_ind_columns WHERE table_owner = {owner} AND table_name = {own} AND column_name = {column}"
+    );
+    if client.any(&indexes)? { Err(Error::failed(format!("to rebuild {name} would drop its index"))) } else { Ok(()) }
+}
+
 impl SqlEngine for OracleTarget {
     type Dialect = Oracle;
     type Connection = Client;
@@ -175,6 +201,7 @@ impl SqlEngine for OracleTarget {
             match from.as_ref().filter(|_| alteration.retypes()).map(|from| converted(&name, from, to)) {
                 None if from.is_none() => statements.push(format!("ALTER TABLE {table} ADD {name} {}", to.name)),
                 Some(Some(value)) => {
+                    check_rebuild(client, dialect, load, alteration)?;
                     statements.extend(sql::rebuild_sql(dialect, load, alteration, &value)?);
                     statements.extend((!nullable).then(|| change("NOT NULL")));
                 }
@@ -301,21 +328,25 @@ impl SqlEngine for OracleTarget {
         inlet: &mut dyn Inlet,
     ) -> Result<u64, WriteError> {
         let shapes = load.columns.iter().map(|column| Shape::of(&column.ty)).collect::<Result<Vec<_>>>()?;
-        let (table, columns) = (self.dialect().qualified(stage), self.dialect().name_list(&mut load.column_names()));
+        // The server takes no value that may be long after one for a LOB.
+        let mut order = Vec::from_iter(0..shapes.len());
+        order.sort_by_key(|index| shapes[*index].is_large());
+        let mut names = order.iter().map(|index| load.columns[*index].name.as_str());
+        let (table, columns) = (self.dialect().qualified(stage), self.dialect().name_list(&mut names));
         let mut taken = 0;
         while let Some(rows) = inlet.next()? {
             check_numbers(client, load, &rows)?;
             let mut arrays: Vec<(String, Vec<_>)> = Vec::new();
             for row in 0..rows.len {
                 let mut values = Values::default();
-                for (index, (shape, column)) in shapes.iter().zip(&rows.columns).enumerate() {
-                    values.sql += if index > 0 { ", " } else { "" };
+                for index in order.iter().copied() {
+                    values.sql += if values.sql.is_empty() { "" } else { ", " };
                     let unfit = || WriteError::Row {
                         row,
                         column: Some(index),
                         reason: format!("{} cannot hold it", load.columns[index].ty.name),
                     };
-                    values.add(shape, column.get(row)).ok_or_else(unfit)?;
+                    values.add(&shapes[index], rows.columns[index].get(row)).ok_or_else(unfit)?;
                 }
                 match arrays.last_mut().filter(|(sql, array)| *sql == values.sql && array.len() < ARRAY_ROWS) {
                     Some((_, array)) => array.push(values.binds),

@@ -111,6 +111,8 @@ impl Link {
         body: Option<&Value>,
         patience: Duration,
     ) -> Result<(Verdict, Bytes)> {
+        let is_put = body.and_then(|body| body["sqlText"].as_str()).is_some_and(|sql| sql.starts_with("PUT "));
+        let accepted = if is_put { "application/json" } else { "application/snowflake" };
         let (web, body) = (Web::shared()?, body.map(|body| Bytes::from(body.to_string())));
         let url =
             Url::parse_with_params(&format!("{}{path}", self.settings.origin), parameters).map_err(Error::usage)?;
@@ -121,7 +123,7 @@ impl Link {
             if retries > 0 {
                 url.query_pairs_mut().append_pair("retryCount", &retries.to_string());
             }
-            let mut request = web.http.request(method.clone(), url).header("accept", "application/snowflake");
+            let mut request = web.http.request(method.clone(), url).header("accept", accepted);
             if !token.is_empty() {
                 request = request.header("authorization", format!("Snowflake Token=\"{token}\""));
             }
@@ -154,7 +156,7 @@ impl Link {
         let (id, database) = (request_id(), Snowflake.quote(database));
         let mut parameters = vec![("requestId", id.as_str()), ("databaseName", &database)];
         let schema = Snowflake.quote(&self.settings.schema);
-        parameters.push(("schemaName", &schema));
+        parameters.extend(self.settings.enters_schema.then_some(("schemaName", schema.as_str())));
         parameters.extend(warehouse.as_deref().map(|name| ("warehouse", name)));
         parameters.extend(role.as_deref().map(|name| ("roleName", name)));
         let body = login::request(&self.settings)?;

@@ -112,6 +112,7 @@ pub(super) fn request(settings: &Settings) -> Result<Value> {
             "ROWS_PER_RESULTSET": 0,
             "TIME_INPUT_FORMAT": "AUTO",
             "TIMESTAMP_INPUT_FORMAT": "AUTO",
+            "TIMESTAMP_TZ_OUTPUT_FORMAT": "YYYY-MM-DD HH24:MI:SS.FF9TZH:TZM",
             "TIMEZONE": "UTC",
         },
     }}))

@@ -39,6 +39,8 @@ pub(crate) struct Settings {
     /// These two are as the catalog has them.
     pub(super) database: String,
     pub(super) schema: String,
+    /// A login fails if it names a schema that is not there yet.
+    pub(super) enters_schema: bool,
     pub(super) warehouse: Option<String>,
     pub(super) role: Option<String>,
 }
@@ -112,6 +114,7 @@ impl Settings {
             database: url::folded_up(&named(database, "database").ok_or_else(|| lacks("database"))?),
             schema: url::folded_up(named(schema, "schema").as_deref().unwrap_or("PUBLIC")),
             credentials: credentials(&setting)?,
+            enters_schema: true,
             warehouse: setting("warehouse"),
             role: setting("role"),
         })

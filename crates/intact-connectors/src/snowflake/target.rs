@@ -36,10 +36,11 @@ pub(super) struct SnowflakeTarget {
 impl SnowflakeTarget {
     pub fn open(settings: &Settings, options: &TargetOptions, cancel: &Cancel) -> Result<Self> {
         let schema = options.schema.clone().unwrap_or_else(|| settings.schema.clone());
-        let mut link = Link::open(settings, cancel)?;
+        let settings = Settings { enters_schema: false, ..settings.clone() };
+        let mut link = Link::open(&settings, cancel)?;
         link.cancel = Cancel::default();
         let warden = Warden::new(link, options.state_schema.clone().unwrap_or_else(|| schema.clone()));
-        Ok(Self { settings: settings.clone(), schema, warden, turns: Mutex::default(), scratch: RunId::new() })
+        Ok(Self { settings, schema, warden, turns: Mutex::default(), scratch: RunId::new() })
     }
 }
 
@@ -102,7 +103,7 @@ impl SqlEngine for SnowflakeTarget {
     }
 
     fn exact_sql(text: &str) -> String {
-        format!("HEX_ENCODE({text}::VARCHAR)")
+        format!("HEX_ENCODE(TO_JSON(TO_VARIANT({text})))")
     }
 
     fn alter(&self, client: &mut Client, load: &Load) -> Result<()> {

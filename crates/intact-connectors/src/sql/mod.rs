@@ -171,11 +171,11 @@ pub(crate) fn split_by_integer(
     Ok(Split::evenly(least.parse().unwrap_or(0), greatest.parse().unwrap_or(0), parts, rows))
 }
 
-/// The column by whose values a table is cut into ranges: the first of its key, if that has whole numbers.
+/// The column by whose values a table is cut into ranges: the first of its key, if that has only whole numbers.
 fn range_column(table: &Table) -> Option<&Column> {
     let first = table.key.first().filter(|_| table.query.is_none())?;
     let is_whole = |domain: &Domain| *domain != Domain::Bool && domain.scaled().is_some_and(|number| number.scale == 0);
-    table.columns.iter().find(|column| column.name == *first && is_whole(&column.ty.domain))
+    table.columns.iter().find(|column| column.name == *first && !column.nullable && is_whole(&column.ty.domain))
 }
 
 pub(crate) fn split_by_key(

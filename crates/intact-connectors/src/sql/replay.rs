@@ -191,7 +191,12 @@ impl<E: Replays> Form<'_, E> {
         Vec::from_iter(self.columns.iter().map(|column| format!("{}.{}", self.rows, self.name(*column)))).join(", ")
     }
 
-    /// The same of the row that is meant, in a table without a key.
+    /// The rows' columns, if an update may change the key.
+    pub fn moved(&self) -> Option<String> {
+        self.keys.map(|_| Vec::from_iter(self.columns.iter().map(|column| self.name(*column))).join(", "))
+    }
+
+    /// The values of the row that is meant, in a table without a key.
     fn key_values(&self) -> String {
         let side = self.keys.unwrap_or(self.rows);
         Vec::from_iter((0..self.load.columns.len()).map(|column| format!("{side}.{}", self.name(column)))).join(", ")

@@ -39,8 +39,12 @@ pub(super) fn touch(journal: &str, stage: &TableName) -> String {
     format!("UPDATE {journal} SET touches = touches + 1 WHERE stage = '{}' AND part = {HEAD}", stage.name)
 }
 
-fn stages(records: &[&Record]) -> String {
-    records.iter().map(|record| format!("'{}'", record.stage.name)).collect::<Vec<_>>().join(", ")
+/// The condition for their entries. Oracle takes no long list.
+fn entries_of(records: &[&Record]) -> String {
+    let list =
+        |some: &[&Record]| Vec::from_iter(some.iter().map(|record| format!("'{}'", record.stage.name))).join(", ");
+    let each = records.chunks(ROWS_AT_ONCE).map(|some| format!("stage IN ({})", list(some)));
+    each.reduce(|any, one| format!("{any} OR {one}")).unwrap_or_else(|| "1 = 0".to_owned())
 }
 
 impl<E: SqlEngine> SqlStore<'_, E> {
@@ -87,17 +91,15 @@ impl<E: SqlEngine> Store for SqlStore<'_, E> {
     }
 
     fn remove(&mut self, journal: &TableName, records: &[&Record]) -> Result<()> {
-        self.connection
-            .execute(&format!("DELETE FROM {} WHERE stage IN ({})", self.sql(journal), stages(records)))
-            .map(drop)
+        self.connection.execute(&format!("DELETE FROM {} WHERE {}", self.sql(journal), entries_of(records))).map(drop)
     }
 
     fn transfer(&mut self, from: &TableName, to: &TableName, records: &[&Record]) -> Result<()> {
-        let (from, to, stages) = (self.sql(from), self.sql(to), stages(records));
+        let (from, to, these) = (self.sql(from), self.sql(to), entries_of(records));
         self.in_transaction(|connection| {
             records.iter().try_for_each(|record| connection.execute(&touch(&from, &record.stage)).map(drop))?;
-            connection.execute(&format!("INSERT INTO {to} SELECT * FROM {from} WHERE stage IN ({stages})"))?;
-            connection.execute(&format!("DELETE FROM {from} WHERE stage IN ({stages})")).map(drop)
+            connection.execute(&format!("INSERT INTO {to} SELECT * FROM {from} WHERE {these}"))?;
+            connection.execute(&format!("DELETE FROM {from} WHERE {these}")).map(drop)
         })
     }
 

@@ -77,7 +77,11 @@ impl Server {
         )?;
         let page_bytes: u64 = page.parse().map_err(|_| sql::odd_answer())?;
         let dialect = Sybase::with_page((page_bytes / 2048).checked_ilog2().unwrap_or(0) as usize);
-        let scripts = Scripts { charset, is_big_endian: letter.starts_with("00") };
+        let normalizes = client.any(
+            "SELECT 1 FROM master.dbo.sysconfigures s, master.dbo.syscurconfigs c \
+             WHERE s.name = 'enable unicode normalization' AND c.config = s.config AND c.value = 1",
+        )?;
+        let scripts = Scripts { charset, is_big_endian: letter.starts_with("00"), normalizes };
         Ok(Self { dialect, schema, scripts, page_bytes, name: name.join(" ") })
     }
 
@@ -102,9 +106,10 @@ impl Server {
             let only = format!("o.type IN ('U', 'V') AND o.name IN ({listed})");
             // A column that takes NULL is stored as another type than it was declared with.
             let columns: Vec<[String; 14]> = client.rows(&format!(
-                "SELECT user_name(o.uid), o.name, o.type, sign(o.instrig | o.updtrig | o.deltrig), c.name, t.type, c.usertype, \
-                 c.length, c.prec, c.scale, c.status, c.status2, c.status3, c.cdefault FROM sysobjects o, syscolumns c, systypes t \
-                 WHERE {only} AND c.id = o.id AND t.usertype = c.usertype ORDER BY o.id, c.colid"
+                "SELECT user_name(o.uid), o.name, o.type, sign(o.instrig | o.updtrig | o.deltrig), c.name, \
+                 coalesce(t.type, c.type), c.usertype, c.length, c.prec, c.scale, c.status, c.status2, c.status3, \
+                 c.cdefault FROM sysobjects o JOIN syscolumns c ON c.id = o.id \
+                 LEFT JOIN systypes t ON t.usertype = c.usertype WHERE {only} ORDER BY o.id, c.colid"
             ))?;
             for own in columns.chunk_by(|a, b| a[..2] == b[..2]) {
                 let [owner, name, kind, triggers, ..] = &own[0];

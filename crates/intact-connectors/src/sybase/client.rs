@@ -8,7 +8,7 @@ use intact_core::value::{self, Cell};
 use intact_core::{Cause, Error, Result};
 
 use super::field::Field;
-use super::freetds::{Described, Link, NOT_LOCKED, Next};
+use super::freetds::{Described, LOG_FULL, Link, NOT_LOCKED, Next};
 use super::text::Scripts;
 use super::{Settings, literal, types};
 use crate::Cancel;
@@ -29,11 +29,13 @@ fn explain(number: i32, text: &str) -> Error {
             return failed.because(Cause::Data);
         }
         4002 | 20014 => "check the user and its password; a server may ask for encrypt_password=true",
+        20043 => "encrypt_password needs FreeTDS 1.5 or later",
         20002 => "check that it is an ASE server, on a port without TLS, which FreeTDS lacks for it",
         208 | 229 | 230 | 262 | 911 | 916 | 10330 | 10331 | 10351 => "check the name, and the user's grants",
         268 | 11052 => "sp_dboption DATABASE, 'select into', true",
         306 => "give the table a key; the server cannot compare large values",
-        1105 => "give the database, its log or tempdb more room, or lower --part-size",
+        12205 => "a write waits for the locks, and this reader behind it; copy with --jobs 1",
+        1105 | LOG_FULL => "give the database, its log or tempdb more room, or lower --part-size",
         1204 => "raise the server's number of locks, or lower --part-size",
         1601 => "raise the server's number of user connections, or lower --jobs",
         _ => return failed,
@@ -84,8 +86,12 @@ impl Client {
 
     /// Runs a batch as it is, without starting a transaction that is due.
     pub fn run(&mut self, sql: &str) -> Result<Vec<Row>> {
+        self.link.send(sql).and_then(|()| self.rest())
+    }
+
+    /// The rows of the batch's last result.
+    fn rest(&mut self) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
-        self.link.send(sql)?;
         while let Some(columns) = self.link.next_result()? {
             rows.clear();
             while !matches!(self.link.next_row()?, Next::End) {
@@ -103,16 +109,23 @@ impl Client {
 
     /// Starts a query, and gives its columns.
     pub fn open(&mut self, query: &str) -> Result<Vec<Described>> {
-        self.link.send(query)?;
+        self.link.send(&format!("{query}\nSELECT @@error"))?;
         self.link.next_result()?.ok_or_else(sql::odd_answer)
+    }
+
+    /// An overflow may end a query early with a mere notice.
+    fn check_end(&mut self) -> Result<()> {
+        match self.rest()?.concat().concat().as_str() {
+            "0" => Ok(()),
+            number => Err(Error::failed(format!("the server ended the query early (error {number})"))),
+        }
     }
 
     /// Adds the query's next row, and says how many bytes it had. `None` once all have come.
     pub fn fetch(&mut self, fields: &[Field], scripts: &Scripts, columns: &mut [Vector]) -> Result<Option<usize>> {
         let (mut size, mut is_unexplained) = (0, false);
         match self.link.next_row()? {
-            // A failure may follow the last row.
-            Next::End => return self.link.next_result().map(|_| None),
+            Next::End => return self.check_end().map(|()| None),
             Next::Garbled => is_unexplained = true,
             Next::Row => {}
         }
@@ -144,7 +157,7 @@ impl Connection for Client {
 
     fn execute(&mut self, sql: &str) -> Result<u64> {
         let starts = |words: &[&str]| words.iter().any(|word| sql.starts_with(word));
-        let is_ddl = starts(&["CREATE ", "ALTER ", "DROP ", "EXEC ", "SELECT "]);
+        let is_ddl = starts(&["CREATE ", "ALTER ", "DROP ", "EXEC ", "SETUSER ", "SELECT "]);
         match (sql, self.transaction) {
             ("BEGIN", Transaction::None) => self.transaction = Transaction::Due,
             ("BEGIN", _) => {}

@@ -15,7 +15,7 @@ use super::field;
 use crate::follow::{Cursors, damaged_position};
 use crate::sql::{Connection, from_floor, needed};
 
-const OPEN: &str = "SELECT xactkey, starttime FROM master.dbo.systransactions WHERE masterdbid = db_id()";
+const OPEN: &str = "SELECT xactkey, starttime FROM master.dbo.systransactions";
 
 pub(super) struct SybaseCursors(pub Client);
 

@@ -5,6 +5,7 @@ use intact_core::domain::{Domain, Gaps, TemporalKind};
 use intact_core::schema::ColumnType;
 use intact_core::value::calendar::{DAY, MILLISECOND, MINUTE, Style};
 use intact_core::value::{self, Cell, number};
+use unicode_normalization::is_nfc;
 
 use super::text::Scripts;
 
@@ -162,7 +163,8 @@ impl Field {
             (_, None) => out.push_null(),
             (Self::Real, Some(bytes)) => out.push_float(f32::from_ne_bytes(bytes.try_into().ok()?).into()),
             (Self::Float, Some(bytes)) => out.push_float(f64::from_ne_bytes(bytes.try_into().ok()?)),
-            (Self::Narrow(_) | Self::Wide(_) | Self::Text, Some(text)) => out.push_text(text),
+            (Self::Narrow(_) | Self::Text, Some(text)) => scripts.push_narrow(text, out),
+            (Self::Wide(_), Some(text)) => out.push_text(text),
             (Self::UniText, Some(bytes)) => scripts.push_wide(bytes, out),
             (Self::Bytes(_) | Self::Image, Some(bytes)) => out.push_bytes(bytes),
             (_, Some(bytes)) => out.push_int(self.count(bytes)?),
@@ -197,6 +199,11 @@ impl Field {
             scripts.narrow(text(bytes)?, out).ok_or("the server's character set has no form for it; a uni type has")
         };
         match (self, cell) {
+            (Self::Wide(_) | Self::UniText | Self::Text, Cell::Bytes(bytes))
+                if scripts.normalizes && !is_nfc(text(bytes)?) =>
+            {
+                return Err("the server would compose its accents, unless `enable unicode normalization` is 0");
+            }
             (Self::Real, Cell::Float(value)) => out.extend(number::narrow(value).to_ne_bytes()),
             (Self::Float, Cell::Float(value)) => out.extend(value.to_ne_bytes()),
             (Self::Narrow(_), Cell::Bytes(bytes)) => narrow(bytes, out)?,
@@ -272,7 +279,9 @@ mod tests {
 
     fn written(ty: &str, charset: &str, is_big_endian: bool, cell: Cell<'_>) -> Result<String, Unfit> {
         let (field, mut out) = (Field::of(&Sybase::widest().resolve(ty).unwrap()).unwrap(), Vec::new());
-        field.write(cell, &Scripts { charset: charset.to_owned(), is_big_endian }, &mut out).map(|()| hex::encode(out))
+        field
+            .write(cell, &Scripts { charset: charset.to_owned(), is_big_endian, normalizes: true }, &mut out)
+            .map(|()| hex::encode(out))
     }
 
     fn count(ty: &str, value: i128) -> Result<String, Unfit> {
@@ -304,15 +313,21 @@ mod tests {
         assert_eq!(text("varchar(1)", "iso_1", "é").unwrap(), "e9");
         assert_eq!(text("varchar(1)", "cp1252", "€").unwrap(), "80");
         assert_eq!(text("univarchar(3)", "iso_1", "a🦀").unwrap(), "0061d83edd80");
-        for (ty, charset, value) in [("text", "iso_1", "€"), ("char(9)", "roman8", "é"), ("varchar(1)", "utf8", "é")]
-        {
+        for (ty, charset, value) in [
+            ("text", "iso_1", "€"),
+            ("char(9)", "roman8", "é"),
+            ("varchar(1)", "utf8", "é"),
+            ("unitext", "utf8", "e\u{301}"),
+        ] {
             assert!(text(ty, charset, value).is_err(), "{ty}");
         }
-        let (scripts, mut read) = (Scripts { charset: String::new(), is_big_endian: true }, Vector::new(Layout::Bytes));
+        let (scripts, mut read) =
+            (Scripts { charset: String::new(), is_big_endian: true, normalizes: false }, Vector::new(Layout::Bytes));
         [&b"\0a"[..], b"\xd8\x3e"]
             .into_iter()
             .try_for_each(|bytes| Field::UniText.push(Some(bytes), &scripts, &mut read))
             .unwrap();
-        assert_eq!((read.bytes(0), read.flaws().len()), (&b"a"[..], 1));
+        Field::Text.push(Some("é".as_bytes()), &scripts, &mut read).unwrap();
+        assert_eq!((read.bytes(0), read.flaws().len()), (&b"a"[..], 2));
     }
 }

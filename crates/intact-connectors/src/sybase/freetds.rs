@@ -37,6 +37,8 @@ const SEE_SERVER: c_int = 20018;
 const GARBLED: std::ops::RangeInclusive<c_int> = 2400..=2404;
 /// The server only informs of a table that it could not lock.
 pub(super) const NOT_LOCKED: i32 = 12207;
+/// And of a full log, for which it would then wait without end.
+pub(super) const LOG_FULL: i32 = 7415;
 /// The library reads a value of a fixed size whatever length it is told, and none is larger.
 const LARGEST_FIXED: usize = 40;
 
@@ -151,7 +153,7 @@ unsafe extern "C" fn on_message(
     _: Text,
     _: c_int,
 ) -> c_int {
-    if severity > 10 || number == NOT_LOCKED {
+    if severity > 10 || [NOT_LOCKED, LOG_FULL].contains(&number) {
         // SAFETY: it is a C string or null.
         let text = unsafe { owned(text) };
         let _ = HEARD.try_with(|heard| _ = heard.borrow_mut().fault.get_or_insert((number, text)));
@@ -161,7 +163,10 @@ unsafe extern "C" fn on_message(
 
 /// The library asks once a second while it waits.
 extern "C" fn is_cancelled(_: Handle) -> c_int {
-    HEARD.try_with(|heard| heard.borrow().cancel.as_ref().is_some_and(Cancel::is_cancelled)).unwrap_or(false).into()
+    let is_over = |heard: &Heard| {
+        heard.cancel.as_ref().is_some_and(Cancel::is_cancelled) || matches!(heard.fault, Some((LOG_FULL, _)))
+    };
+    HEARD.try_with(|heard| is_over(&heard.borrow())).unwrap_or(false).into()
 }
 
 extern "C" fn give_up(_: Handle) -> c_int {
@@ -302,7 +307,8 @@ impl Link {
         // The bytes stay until the next row, which needs `&mut self`.
         unsafe {
             let (start, length) = ((it.dbdata)(own, number), usize::try_from((it.dbdatlen)(own, number)).ok()?);
-            (!start.is_null()).then(|| std::slice::from_raw_parts(start, length))
+            // ASE has no empty values, and sends one for a large value that was set to NULL.
+            (!start.is_null() && length > 0).then(|| std::slice::from_raw_parts(start, length))
         }
     }
 

@@ -42,7 +42,10 @@ impl<'a> Loader<'a> {
         let insert = format!("INSERT INTO {stage} ({})", self.server.dialect.name_list(&mut self.load.column_names()));
         match u8::try_from(self.fields.len()) {
             Ok(columns) if columns <= MOST_COLUMNS && !client.has_open_transaction() => {
-                self.by_bulk(client, &insert, columns, inlet)
+                let rows = self.by_bulk(client, columns, inlet)?;
+                // In place of a lock for each row, of which the server has few.
+                client.execute(&format!("LOCK TABLE {stage} IN EXCLUSIVE MODE"))?;
+                Ok(client.execute(&format!("{insert} {rows}"))?)
             }
             _ => self.by_statements(client, &insert, inlet),
         }
@@ -94,13 +97,8 @@ impl<'a> Loader<'a> {
         Ok(taken)
     }
 
-    fn by_bulk(
-        &mut self,
-        client: &mut Client,
-        insert: &str,
-        columns: u8,
-        inlet: &mut dyn Inlet,
-    ) -> Result<u64, WriteError> {
+    /// Gives a query for the rows.
+    fn by_bulk(&mut self, client: &mut Client, columns: u8, inlet: &mut dyn Inlet) -> Result<String, WriteError> {
         let (mut items, mut values) = (Vec::new(), Vec::new());
         for (at, (column, field)) in self.load.columns.iter().zip(&self.fields).enumerate() {
             items.push(format!("c{at} {} NULL", field.carrier().as_ref().unwrap_or(&column.ty.name)));
@@ -129,7 +127,7 @@ impl<'a> Loader<'a> {
                 .with_help("try the latest FreeTDS, and report this with the table's types")
                 .into());
         }
-        Ok(client.execute(&format!("{insert} SELECT {} FROM {CARRIER}", values.join(", ")))?)
+        Ok(format!("SELECT {} FROM {CARRIER}", values.join(", ")))
     }
 
     /// The sum of the rows' hashes, if they could be sent.

@@ -94,6 +94,8 @@ impl Source for SybaseSource {
             let mut client = Client::connect(&self.settings, &keeper.cancel)?;
             // It is never committed, so a user's query can change nothing.
             client.run("BEGIN TRANSACTION")?;
+            // It may queue behind a write that waits for the locks.
+            locks.then(|| client.run("SET LOCK WAIT 60")).transpose()?;
             let keeper = locks.then(|| self.client.clone());
             Ok(Box::new(SybaseReader { client, server: self.server.clone(), keeper }) as Box<dyn Reader>)
         };

@@ -6,7 +6,7 @@ use intact_core::dialect::SqlDialect;
 use intact_core::dialect::sybase::Sybase;
 use intact_core::domain::Domain;
 use intact_core::plan::{Alteration, IfExists, Load, Mode};
-use intact_core::schema::{ColumnType, Existing, Generator, TableName};
+use intact_core::schema::{ColumnType, Existing, Generator, Table, TableName};
 use intact_core::structure::{Detail, Structure};
 use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
@@ -25,6 +25,7 @@ use crate::target::{Inlet, Staged, TargetOptions, WriteError, expect_rows};
 pub(super) struct SybaseTarget {
     settings: Settings,
     server: Server,
+    user: String,
     state_schema: String,
     /// Of each table that exists and has one.
     pub identities: Mutex<HashMap<TableName, String>>,
@@ -35,11 +36,13 @@ pub(super) struct SybaseTarget {
 impl SybaseTarget {
     pub fn open(settings: &Settings, options: &TargetOptions, cancel: &Cancel) -> Result<Self> {
         let mut server = Server::read(&mut Client::connect(settings, cancel)?)?;
+        let user = server.schema.clone();
         server.schema = options.schema.clone().unwrap_or(server.schema);
         let state_schema = options.state_schema.clone().unwrap_or_else(|| server.schema.clone());
         Ok(Self {
             settings: settings.clone(),
             server,
+            user,
             state_schema,
             identities: Mutex::default(),
             scratch: RunId::new(),
@@ -61,16 +64,23 @@ impl SybaseTarget {
         inserted.and_then(|inserted| switched.map(|_| inserted))
     }
 
-    /// The procedure takes a new name as it is, unless it needs brackets.
-    fn rename_sql(&self, old: &str, new: &str) -> String {
-        let is_plain = new.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-            && !new.starts_with(|c: char| c.is_ascii_digit());
-        format!(
-            "EXEC sp_rename {}, {}",
-            literal(old),
-            literal(&if is_plain { new.to_owned() } else { self.dialect().quote(new) })
-        )
+    /// `sp_rename` takes no owner, so it runs as that user.
+    fn rename_sql(&self, table: &TableName, arguments: &[&str]) -> String {
+        let rename = format!("EXEC sp_rename {}", Vec::from_iter(arguments.iter().copied().map(literal)).join(", "));
+        match table.schema.as_ref().filter(|owner| **owner != self.user) {
+            Some(owner) => format!("SETUSER {}\n{rename}\nSETUSER", literal(owner)),
+            None => rename,
+        }
     }
+
+    /// `sp_rename` reports no error when it fails.
+    fn find(&self, client: &mut Client, table: &TableName) -> Result<Option<Table>> {
+        Ok(self.server.describe(client, std::slice::from_ref(table))?.pop().flatten().map(|found| found.table))
+    }
+}
+
+fn is_plain(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !name.starts_with(|c: char| c.is_ascii_digit())
 }
 
 fn rounds(column: &str, scale: u32) -> String {
@@ -127,10 +137,14 @@ impl SqlEngine for SybaseTarget {
                 }
                 // A column can be altered neither to nor from a large type.
                 Some(from) if is_large(from) || is_large(to) => {
+                    if !is_plain(&load.name.name) || !is_plain(&alteration.name) {
+                        return Err(Error::failed(format!("sp_rename takes no names such as {table} and {name}")));
+                    }
                     let is_number = matches!(from.domain, Domain::Int(_) | Domain::Decimal(_));
                     let value = if is_number { format!("CONVERT(varchar(42), {name})") } else { name.clone() };
                     let [add, fill, ..] = sql::rebuild_sql(dialect, load, alteration, &value)?;
-                    let rename = self.rename_sql(&format!("{table}.{}", sql::HELPER), &alteration.name);
+                    let rename = format!("{}.{}", load.name.name, sql::HELPER);
+                    let rename = self.rename_sql(&load.name, &[&rename, &alteration.name, "column"]);
                     statements.extend([add + " NULL", fill, format!("ALTER TABLE {table} DROP {name}"), rename]);
                 }
                 Some(_) => {
@@ -142,8 +156,11 @@ impl SqlEngine for SybaseTarget {
                 }
             }
         }
-        statements.push(Self::BEGIN.to_owned());
-        statements.iter().try_for_each(|statement| client.execute(statement).map(drop))
+        statements.iter().try_for_each(|statement| client.execute(statement).map(drop))?;
+        match self.find(client, &load.name)?.as_ref().and_then(sql::half_rebuilt) {
+            Some(reason) => Err(Error::failed(reason)),
+            None => client.execute(Self::BEGIN).map(drop),
+        }
     }
 
     fn dialect(&self) -> &Sybase {
@@ -248,21 +265,25 @@ impl SqlEngine for SybaseTarget {
     }
 
     fn publish(&self, client: &mut Client, stage: &TableName, load: &Load) -> Result<()> {
-        let (dialect, mut found) = (self.dialect(), self.server.describe(client, std::slice::from_ref(stage))?);
+        let (dialect, name) = (self.dialect(), &load.name.name);
         // A run that was killed may have added it.
-        if !load.key.is_empty() && found.pop().flatten().is_some_and(|own| own.table.key.is_empty()) {
+        if !load.key.is_empty() && self.find(client, stage)?.is_some_and(|own| own.key.is_empty()) {
             let key = dialect.name_list(&mut load.key_names());
             client.execute(&format!("ALTER TABLE {} ADD PRIMARY KEY ({key})", dialect.qualified(stage)))?;
         }
-        client.execute(&self.rename_sql(&dialect.qualified(stage), &load.name.name))?;
-        let renamed = self.server.describe(client, std::slice::from_ref(&load.name))?.pop().flatten();
-        renamed.map(drop).ok_or_else(|| {
-            Error::failed("sp_rename did not give it its name").with_help("create it with `intact prepare` first")
-        })
+        for spelled in is_plain(name).then(|| name.clone()).into_iter().chain([dialect.quote(name)]) {
+            client.execute(&self.rename_sql(stage, &[&stage.name, &spelled]))?;
+            if self.find(client, &load.name)?.is_some() {
+                return Ok(());
+            }
+        }
+        Err(Error::failed("sp_rename did not give it its name")
+            .with_help("create it first, as `plan --format sql` shows"))
     }
 
+    /// Without a lock on the table there would be one for each row, of which the server has few.
     fn make_room(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
-        for swap in swaps.iter().rev().filter(|swap| matches!(swap.load.mode, Mode::Fill | Mode::Replace)) {
+        for swap in swaps.iter().rev() {
             client.execute(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", swap.table))?;
             swap.check_still_empty(client, &format!("SELECT 1 FROM {}", swap.table))?;
             if swap.load.mode == Mode::Replace {

@@ -5,12 +5,16 @@ use intact_core::batch::Vector;
 use intact_core::convert::Risk;
 use intact_core::value;
 
+const KNOWN: [&str; 8] = ["utf8", "iso_1", "roman8", "sjis", "big5", "cp437", "cp850", "cp932"];
+
 #[derive(Clone, Debug)]
 pub(super) struct Scripts {
     /// Of `char`, `varchar` and `text`, by the server's name for it.
     pub charset: String,
     /// Whether the server's UTF-16 has the high byte first.
     pub is_big_endian: bool,
+    /// Whether it composes the accents of such text.
+    pub normalizes: bool,
 }
 
 impl Scripts {
@@ -28,6 +32,16 @@ impl Scripts {
             _ => return None,
         }
         Some(())
+    }
+
+    /// FreeTDS hands on the bytes of a character set that it does not know, and some of those pass for UTF-8.
+    pub fn push_narrow(&self, text: &[u8], out: &mut Vector) {
+        let name = self.charset.as_str();
+        let is_known = || KNOWN.contains(&name) || name.starts_with("cp125") || name.starts_with("iso8859");
+        out.push_text(text);
+        if !text.is_ascii() && !is_known() && str::from_utf8(text).is_ok() {
+            out.flag_last(Risk::IllFormed, value::hex_text(text));
+        }
     }
 
     pub fn wide(&self, text: &str, out: &mut Vec<u8>) {
