@@ -9,6 +9,11 @@ use super::client::Client;
 use super::target::{MySqlTarget, write_unwarned};
 use crate::sql::{Connection, Form, Replays, SqlEngine};
 
+/// Statistics that lag behind a load say that the table is empty, and it would then be scanned for each change.
+fn by_index(table: &str) -> String {
+    if table.contains("*/") { String::new() } else { format!("/*+ JOIN_INDEX({table}) */") }
+}
+
 impl Replays for MySqlTarget {
     fn suspend_foreign_keys(&self, client: &mut Client, _tables: &[&TableName]) -> Result<()> {
         client.execute("SET foreign_key_checks = 0").map(drop)
@@ -27,7 +32,12 @@ impl Replays for MySqlTarget {
     }
 
     fn update_sql(&self, form: &Form<'_, Self>, from: &str, on: &str) -> String {
-        format!("UPDATE {from} STRAIGHT_JOIN {} t SET {} WHERE {on}", form.table(), form.assignments("t."))
+        format!(
+            "UPDATE {} {from} STRAIGHT_JOIN {} t SET {} WHERE {on}",
+            by_index("t"),
+            form.table(),
+            form.assignments("t.")
+        )
     }
 
     fn delete_sql(&self, form: &Form<'_, Self>, from: &str, range: &str) -> String {
@@ -36,7 +46,8 @@ impl Replays for MySqlTarget {
             let same = form.matching(&table);
             return format!("DELETE FROM {table} WHERE EXISTS (SELECT 1 FROM {from} WHERE {range} AND {same}) LIMIT 1");
         }
-        format!("DELETE {table} FROM {from} STRAIGHT_JOIN {table} WHERE {range} AND {}", form.matching(&table))
+        let hint = by_index(&self.dialect().quote(&form.load.name.name));
+        format!("DELETE {hint} {table} FROM {from} STRAIGHT_JOIN {table} WHERE {range} AND {}", form.matching(&table))
     }
 
     fn advance(&self, client: &mut Client, table: &TableName, _column: &str, last: i128) -> Result<bool> {
