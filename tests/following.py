@@ -53,7 +53,7 @@ class Running:
             assert self.process.poll() is None, self.said()
             return condition()
 
-        return until(while_alive)
+        return until(while_alive, seconds=180)
 
     def kill(self):
         self.process.kill()

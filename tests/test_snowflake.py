@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import signal
+import time
 from decimal import Decimal
 from random import Random
 
@@ -301,11 +302,16 @@ def test_a_workload_arrives_through_kills(new, front, capture):
     random, source, target = Random(f"{SEED} {capture}"), new("postgres"), new("snowflake")
     workload = Workload(source, capture, f"{SEED} {capture}")
     words = [source, front.url(target), "--capture", capture, "--table", "accounts", "--table", "items"]
-    with workload:
-        for _ in range(2):
-            last = len(front.statements) + random.randrange(60, 200)
-            sync = Running(*words, "--interval", "100ms")
-            sync.until(lambda last=last: len(front.statements) > last)
+    for _ in range(2):
+        sync = Running(*words, "--interval", "100ms")
+        try:
+            sync.until(lambda sync=sync: "following" in sync.said())
+            # fakesnow would never catch up with one that ran all the time.
+            with workload:
+                until(lambda last=workload.commits + 15: workload.commits > last)
+            workload.stopped.clear()
+            time.sleep(random.random() * 2)
+        finally:
             sync.kill()
     once(*words)
     for table in ["accounts", "items"]:

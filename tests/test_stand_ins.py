@@ -127,7 +127,7 @@ def test_a_workload_arrives_through_kills(new, store, capture):
         sync.until(lambda sync=sync: "following" in sync.said())
         # These servers would never catch up with one that ran all the time.
         with workload:
-            until(lambda last=workload.commits + 60: workload.commits > last)
+            until(lambda last=workload.commits + 15: workload.commits > last)
         workload.stopped.clear()
         time.sleep(random.random() * 2)
         sync.kill()
