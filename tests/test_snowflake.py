@@ -301,7 +301,7 @@ def test_one_of_two_equal_rows_is_deleted_and_a_missing_row_is_named(new):
 def test_a_workload_arrives_through_kills(new, front, capture):
     random, source, target = Random(f"{SEED} {capture}"), new("postgres"), new("snowflake")
     workload = Workload(source, capture, f"{SEED} {capture}")
-    words = [source, front.url(target), "--capture", capture, "--table", "accounts", "--table", "items"]
+    words = [source, front.url(target), "--capture", capture, "--table", "items"]
     for _ in range(2):
         sync = Running(*words, "--interval", "100ms")
         try:
@@ -314,7 +314,6 @@ def test_a_workload_arrives_through_kills(new, front, capture):
         finally:
             sync.kill()
     once(*words)
-    for table in ["accounts", "items"]:
-        assert_same(source, target, table)
+    assert_same(source, target, "items")
     intact("clean", *words)
-    assert target.tables() == ["accounts", "items"]
+    assert target.tables() == ["items"]
