@@ -10,7 +10,6 @@ const ACTIONS: [&str; 4] = ["CASCADE", "SET NULL", "SET DEFAULT", "RESTRICT"];
 const MANNERS: [&str; 3] = ["MATCH FULL", "DEFERRABLE", "INITIALLY DEFERRED"];
 
 /// Each row of the first three starts with a schema, a table, a name, a column, and why the thing cannot be carried.
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 pub(crate) struct StructureQueries<'a> {
     /// Then whether it is unique and whether the column descends, as 0 or 1. In the order of each index's columns.
     pub indexes: &'a str,
@@ -55,7 +54,6 @@ fn join(items: &mut Vec<Item>, next: Item) {
     }
 }
 
-#[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
 impl StructureQueries<'_> {
     pub fn read(&self, connection: &mut impl super::Connection) -> Result<Structure> {
         let (indexes, foreign_keys) = (connection.rows(self.indexes)?, connection.rows(self.foreign_keys)?);
