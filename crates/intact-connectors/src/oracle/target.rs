@@ -9,7 +9,7 @@ use intact_core::dialect::oracle::{Builtin, Oracle};
 use intact_core::domain::Domain;
 use intact_core::plan::{Alteration, IfExists, Load, LoadColumn, Mode};
 use intact_core::schema::{ColumnType, Existing, Filled, Role, TableName, UserType};
-use intact_core::structure::{Detail, Structure};
+use intact_core::structure::Structure;
 use intact_core::value::json::{self, Token};
 use intact_core::value::number;
 use intact_core::{Cause, Error, Result};
@@ -253,10 +253,7 @@ impl SqlEngine for OracleTarget {
         let keys = if if_exists == IfExists::Replace { self.structure(client)?.items } else { Vec::new() };
         let identities = self.identities(client)?;
         let mut existing = |Relation { mut table, unique_keys, .. }| {
-            let refers = |detail: &Detail| matches!(detail, Detail::ForeignKey { parent, .. } if *parent == table.name);
-            let referrer = keys.iter().find(|key| refers(&key.detail) && !names.contains(&key.table));
-            let obstacle = referrer
-                .map(|key| format!("{} has a foreign key to it, and is not replaced in the same run", key.table));
+            let obstacle = sql::outside_referrer(&keys, &table.name, names);
             let obstacle = obstacle
                 .or(views.contains(&table.name).then(|| "it is a view".to_owned()))
                 .or(sql::half_rebuilt(&table));
@@ -407,9 +404,6 @@ impl SqlEngine for OracleTarget {
     }
 
     fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
-        let keys = if swaps.len() > 1 { self.structure(client)?.items } else { Vec::new() };
-        let (ordered, _) = sql::parents_first(swaps, &keys, TableName::clone);
-        self.make_room(client, &ordered)?;
-        ordered.iter().try_for_each(|swap| swap.put(self, client))
+        sql::swap_parents_first(self, client, swaps)
     }
 }

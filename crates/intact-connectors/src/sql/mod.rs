@@ -25,8 +25,7 @@ use intact_core::domain::Domain;
 use intact_core::schema::{Column, Table, TableName};
 use intact_core::{Error, Result};
 pub(crate) use json::changed_numbers;
-pub(crate) use order::parents_first;
-pub(crate) use order::refuse_ties;
+pub(crate) use order::{outside_referrer, parents_first, refuse_ties, swap_parents_first};
 pub(crate) use replay::Replay;
 pub(crate) use replay::{Form, Replays};
 pub(crate) use replica::SqlReplica;
@@ -119,6 +118,11 @@ pub(crate) trait Connection: Send {
 
 pub(crate) fn odd_answer() -> Error {
     Error::failed("the server's answer to a catalog query has an unexpected form")
+}
+
+/// Text as a constant, for an engine that has no escape but the doubled quote.
+pub(crate) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 /// A user's query without the semicolon that would keep it from being nested.

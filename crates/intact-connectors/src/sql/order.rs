@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use intact_core::Result;
 use intact_core::schema::TableName;
 use intact_core::structure::{Detail, Item};
 
-use super::Swap;
+use super::{SqlEngine, Swap};
 
 /// Each table after those that it refers to, and the foreign keys that a circle leaves against that order.
 pub(crate) fn parents_first<'a, 'k, K: Eq + Hash>(
@@ -41,12 +42,31 @@ pub(crate) fn parents_first<'a, 'k, K: Eq + Hash>(
     (ordered, circular)
 }
 
+/// [`SqlEngine::swap`], where names compare as they are and no foreign key is switched off.
+pub(crate) fn swap_parents_first<E: SqlEngine>(
+    engine: &E,
+    connection: &mut E::Connection,
+    swaps: &[Swap<'_>],
+) -> Result<()> {
+    let keys = if swaps.len() > 1 { engine.structure(connection)?.items } else { Vec::new() };
+    let (ordered, _) = parents_first(swaps, &keys, TableName::clone);
+    engine.make_room(connection, &ordered)?;
+    ordered.iter().try_for_each(|swap| swap.put(engine, connection))
+}
+
+/// Why a table cannot be replaced, if one that is not in the run refers to it.
+pub(crate) fn outside_referrer(keys: &[Item], table: &TableName, run: &[TableName]) -> Option<String> {
+    let refers = |key: &&Item| matches!(&key.detail, Detail::ForeignKey { parent, .. } if parent == table);
+    let referrer = keys.iter().filter(refers).find(|key| !run.contains(&key.table))?;
+    Some(format!("{} has a foreign key to it, and is not replaced in the same run", referrer.table))
+}
+
 /// Fails if a foreign key ties the tables that a sync follows. `switch_off` gives the statement that lifts one.
 pub(crate) fn refuse_ties(
     keys: &[Item],
     is_followed: impl Fn(&TableName) -> bool,
     switch_off: impl Fn(&TableName, &str) -> String,
-) -> intact_core::Result<()> {
+) -> Result<()> {
     let is_tied = |item: &&Item| {
         matches!(&item.detail, Detail::ForeignKey { parent, .. }
         if item.obstacle.is_none() && is_followed(parent) && is_followed(&item.table))

@@ -7,10 +7,7 @@ use intact_core::schema::{Column, Entry, EntryKind, Filled, OWN_PREFIX, Table, T
 
 use super::Client;
 use crate::sql::Connection;
-
-pub(super) fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
+pub(super) use crate::sql::literal;
 
 pub(super) fn list(client: &mut Client) -> Result<Vec<Entry>> {
     let entry = |[name, kind]: [String; 2]| {

@@ -21,7 +21,7 @@ use crate::Cancel;
 use crate::endpoint::Connector;
 use crate::follow::Cursors;
 use crate::source::Source;
-use crate::sql::SqlTarget;
+use crate::sql::{SqlTarget, literal};
 use crate::target::{Target, TargetOptions};
 
 impl Connector for Settings {
@@ -40,8 +40,4 @@ impl Connector for Settings {
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
         Ok(SqlTarget::boxed(target::SybaseTarget::open(self, options, cancel)?, options, cancel))
     }
-}
-
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }

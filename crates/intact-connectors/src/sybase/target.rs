@@ -7,7 +7,7 @@ use intact_core::dialect::sybase::Sybase;
 use intact_core::domain::Domain;
 use intact_core::plan::{Alteration, IfExists, Load, Mode};
 use intact_core::schema::{ColumnType, Existing, Generator, Table, TableName};
-use intact_core::structure::{Detail, Structure};
+use intact_core::structure::Structure;
 use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
 
@@ -185,10 +185,7 @@ impl SqlEngine for SybaseTarget {
         let replaces = if_exists == IfExists::Replace && relations.iter().any(Option::is_some);
         let keys = if replaces { self.structure(client)?.items } else { Vec::new() };
         let mut existing = |Relation { mut table, unique_keys, is_view, has_triggers }| {
-            let refers = |detail: &Detail| matches!(detail, Detail::ForeignKey { parent, .. } if *parent == table.name);
-            let referrer = keys.iter().find(|key| refers(&key.detail) && !names.contains(&key.table));
-            let obstacle = referrer
-                .map(|key| format!("{} has a foreign key to it, and is not replaced in the same run", key.table));
+            let obstacle = sql::outside_referrer(&keys, &table.name, names);
             let obstacle = obstacle.or(is_view.then(|| "it is a view".to_owned())).or(sql::half_rebuilt(&table));
             let identity = table.columns.iter().find(|column| column.traits.generator == Some(Generator::Identity));
             self.identities.lock().extend(identity.map(|column| (table.name.clone(), column.name.clone())));
@@ -312,9 +309,6 @@ impl SqlEngine for SybaseTarget {
     }
 
     fn swap(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {
-        let keys = if swaps.len() > 1 { self.structure(client)?.items } else { Vec::new() };
-        let (ordered, _) = sql::parents_first(swaps, &keys, TableName::clone);
-        self.make_room(client, &ordered)?;
-        ordered.iter().try_for_each(|swap| swap.put(self, client))
+        sql::swap_parents_first(self, client, swaps)
     }
 }
