@@ -157,7 +157,9 @@ class MySql(Server):
         return (self.programs / "mariadbd").exists()
 
     def base(self) -> list[str | Path]:
-        return [self.programs / ("mariadbd" if self.mariadb else "mysqld"), "--no-defaults", f"--datadir={self.data}"]
+        # As it starts, MariaDB removes every temporary table in its tmpdir. Another server that is using one crashes.
+        folders = [f"--datadir={self.data}", f"--tmpdir={self.folder}"]
+        return [self.programs / ("mariadbd" if self.mariadb else "mysqld"), "--no-defaults", *folders]
 
     def initialiser(self) -> list[str | Path]:
         if not self.mariadb:
