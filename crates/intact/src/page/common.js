@@ -46,11 +46,17 @@ function fullName({ schema, name }) {
 }
 
 /**
- * Keeps a name's blanks, and keeps its writing direction from reordering the words around it.
+ * Keeps a name's blanks, wraps it between its parts, and keeps its writing direction from reordering other words.
  * @param {string} text
  */
 function nameText(text) {
-  return element("bdi", {}, text);
+  const [first, ...rest] = text.split(/(?=[./])/);
+  return element(
+    "bdi",
+    {},
+    first,
+    rest.flatMap((part) => [element("wbr"), part]),
+  );
 }
 
 /** @param {HTMLInputElement} input @param {...Child} words */
@@ -135,7 +141,13 @@ function disclosure(summary, content, isOpen = false) {
  */
 function searchBox(label, search) {
   const input = element("input", { type: "search", "aria-label": label, placeholder: label });
-  input.addEventListener("input", () => search(input.value.toLowerCase().split(/\s+/).filter(Boolean)));
+  input.addEventListener("input", () => {
+    // As lists shrink, the section that is being read would slide out of sight.
+    const { bottom } = input.getBoundingClientRect();
+    const reading = [...document.querySelectorAll("section")].filter((own) => own.getBoundingClientRect().top < bottom);
+    search(input.value.toLowerCase().split(/\s+/).filter(Boolean));
+    reading.at(-1)?.scrollIntoView();
+  });
   return input;
 }
 

@@ -44,7 +44,7 @@ function planVerdict({ decisions, stops, due, losses }) {
     const meaning = `The scan found values that do not fit in ${counted(stops.length, "column")}.`;
     return { verdict: "A copy would stop", isGood: false, meaning };
   }
-  return { verdict: "Ready to copy", isGood: true, meaning: `Nothing needs a decision.${lossy}` };
+  return { verdict: "Ready", isGood: true, meaning: `Nothing needs a decision.${lossy}` };
 }
 
 /** @param {TargetPlan} target */
@@ -86,7 +86,12 @@ function subjectCard({ survey: { plan }, choices }, subject, isPaper) {
   const card = element(
     "article",
     {},
-    element("h3", {}, nameText(subjectName(subject)), targetTag(plan, target), standing),
+    element(
+      "div",
+      { class: "head" },
+      element("h3", {}, nameText(subjectName(subject)), targetTag(plan, target)),
+      standing,
+    ),
     column &&
       element("p", {}, typeText(column.source_type), column.target_type && [" → ", typeText(column.target_type)]),
     !table && element("p", {}, "Its changes cannot be followed yet."),
@@ -219,7 +224,7 @@ function notesSection(survey) {
   /** @type {PagedList<[string, string[]]>} */
   const list = new PagedList("note", 50, (notes, isPaper) =>
     notes.map(([note, names]) => {
-      const named = () => [element("p", { class: "quiet" }, nameText(names.join(", ")))];
+      const named = () => [element("p", { class: "quiet" }, names.join(", "))];
       const isShort = isPaper || names.length <= fewNames;
       const about = isShort ? named() : disclosure([`All ${figure(names.length)}`], named);
       return element("div", { class: "entry" }, element("p", {}, sentence(note)), names.length > 0 && about);

@@ -23,11 +23,12 @@ function redrawLive() {
 }
 
 /**
- * Reasons can start with a name or a type, whose case matters, so only the end is touched.
+ * A reason can start with a name or a type, whose case matters, so only common words get a capital.
  * @param {string} text
  */
 function sentence(text) {
-  return /[.;:]$/.test(text) ? text : `${text}.`;
+  const opened = text.replace(/^(?=(an?|its?|the|typed|values) )./, (letter) => letter.toUpperCase());
+  return /[.;:]$/.test(opened) ? opened : `${opened}.`;
 }
 
 /** @param {Way} way */
@@ -123,12 +124,19 @@ function questionView(question, choices, isPaper) {
     );
   const rowsToo = differences.length > 0 && place.table?.occupied;
   const details = list(rowsToo ? [...differences, "it also has rows, which the next plan asks about"] : differences);
-  const byHand = advice.map((words) => element("p", { class: "quiet" }, `Outside this page: ${sentence(words)}`));
+  const byHand = advice.map((words) => element("p", { class: "advice" }, `Outside this page: ${words}`));
   if (isPaper || ways.length === 0) {
     const chosen = chosenWords(question, choices);
     const open = question.isRequired && list(ways.map(wayWords));
     const outcome = chosen ? element("p", {}, element("strong", {}, chosen)) : open;
-    return element("div", { class: "question" }, element("p", {}, reason), details, isPaper && outcome, byHand);
+    return element(
+      "div",
+      { class: "question" },
+      element("p", {}, reason),
+      details,
+      isPaper && outcome,
+      !(isPaper && chosen) && byHand,
+    );
   }
   const group = `way-${(radioGroups += 1)}`;
   const moot = element("p", { class: "quiet" });

@@ -12,10 +12,10 @@ const FIDELITY_MEANINGS = {
   exact: "Every value arrives as it is.",
 };
 const TABLE_STATES = {
-  missing: "will be created",
-  matches: "exists, and can take the rows",
-  differs: "does not match",
-  unknown: "was planned without a server",
+  missing: ", which will be created.",
+  matches: ", which exists and matches.",
+  differs: ", which exists and does not match.",
+  unknown: ".",
 };
 /** With no more tables than this, they start open. */
 const FEW_TABLES = 3;
@@ -91,16 +91,15 @@ function scanView({ rows, unfit, changed, examples, untried }) {
 function columnRow({ column, questions }, choices, isPaper) {
   const traits = [
     column.key && "key",
-    !column.key && !column.nullable && "not null",
+    !column.key && !column.nullable && "not\u00a0null",
     column.sparse && "sparse",
     column.collation && `collation ${column.collation}`,
     column.default && `default ${column.default}`,
     column.derived,
   ].filter(Boolean);
   const landing = column.target_type !== null && [
-    element("div", {}, nameText(column.target)),
+    element("div", {}, nameText(column.target), " ", element("small", { class: "quiet" }, traits.join(", "))),
     typeText(column.target_type),
-    traits.length > 0 && element("span", { class: "quiet" }, ` ${traits.join(", ")}`),
   ];
   const views = () => questions.map((question) => questionView(question, choices, isPaper));
   const hasRemedies = !isPaper && questions.some(({ finding }) => finding.remedies.length > 0);
@@ -131,9 +130,10 @@ function tableDetail({ subject, columns }, choices, isPaper) {
   const { table, questions } = subject;
   const isFiltered = columns.length < table.columns.length;
   const headings = ["Source", "Target", "Fidelity", "What to know"].map((text) => element("th", {}, text));
+  const landing = ["Goes to ", nameText(fullName(table.target)), TABLE_STATES[table.state]];
   const added = table.with.map(({ kind, name }) => `${name} (${kind.replace("-", " ")})`);
   return [
-    element("p", {}, "In the target, ", nameText(fullName(table.target)), ` ${TABLE_STATES[table.state]}.`),
+    element("p", { class: "landing" }, landing),
     table.changes.length > 0 && element("p", {}, `It is altered: ${table.changes.map(changeWords).join("; ")}.`),
     added.length > 0 && element("p", {}, `Added after the load: ${added.join(", ")}.`),
     ...questions.map((question) => questionView(question, choices, isPaper)),
