@@ -37,7 +37,7 @@ function saveFile(name, text) {
 function planVerdict({ decisions, stops, due, losses }) {
   const lossy = losses.length > 0 ? " Some values can lose detail, as listed under Losses." : "";
   if (decisions.length > 0) {
-    const meaning = "Nothing is copied until each is settled. Choose below, then save the pipeline file.";
+    const meaning = "A copy cannot go through until each is settled. Choose below, then save the pipeline file.";
     return { verdict: `${counted(due.length, "decision")} to make`, isGood: false, meaning };
   }
   if (stops.length > 0) {
@@ -263,7 +263,7 @@ function fileParts(page, { sections, variables }) {
         standing({}),
         ". This file holds the plan's settings and your choices, which the page forgets when it is closed. ",
         "Whoever runs the copy checks it with ",
-        element("code", {}, "intact plan --file intact.toml"),
+        element("code", {}, `intact plan --file intact.toml${page.survey.stops.length > 0 ? " --scan" : ""}`),
         ", since one choice can bring up another.",
       ]),
       variables.length > 0 && [

@@ -157,7 +157,8 @@ class Survey {
   #column(place) {
     const { findings, scan } = place.column;
     const questions = findings.map((finding) => this.#ask(place, finding));
-    if (scan?.cast) {
+    const isTheScans = (/** @type {Remedy} */ remedy) => remedy.toml === scan?.cast?.toml;
+    if (scan?.cast && !findings.some((finding) => finding.remedies.some(isTheScans))) {
       const reason = "the scan found a type that holds all of today's values";
       questions.unshift(this.#ask(place, { code: "scan", fidelity: "checked", reason, remedies: [scan.cast] }));
     }

@@ -159,7 +159,7 @@ function drawVerification(data) {
   const isGood = targets.every(({ tables }) => tables.every(isSame));
   const title = (/** @type {number} */ index) => targetTitle(index, targets.length);
   const verdict = isGood ? "The copy matches the source" : "The copy differs from the source";
-  const meaning = "Each row of the source was compared with the target's, value by value.";
+  const meaning = "The tables were compared in full, and not by a sample.";
   const ends = facts([
     { term: "Source", words: nameText(data.source) },
     ...targets.map(({ endpoint, tables }, index) => ({
@@ -171,7 +171,7 @@ function drawVerification(data) {
   const parts = targets.map((target, index) => targetPart(target, title(index), data.values));
   const search = searchBox("Search tables", (words) => parts.forEach((part) => part.search(words)));
   document.body.append(
-    masthead(data, { kind: "Verified", verdict, isGood, meaning }, ends),
+    masthead(data, { kind: "Compared", verdict, isGood, meaning }, ends),
     element(
       "main",
       {},
