@@ -1,89 +1,25 @@
-//! The command line, and the pipeline that it stands for.
+//! The flags that describe a run, and the pipeline that they stand for.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, ValueEnum};
 use intact::{
     Apply, Capture, Compression, Consistency, DataFormat, Drift, EmptyRows, Engine, Error, Identity, IfExists, Mapping,
     Names, Pipeline, Query, Result, Rule, Settings, TableMapping, TextFormat, Translator,
 };
 
-const DEFAULT_FILE: &str = "intact.toml";
+pub const DEFAULT_FILE: &str = "intact.toml";
 
-/// Copies tables between database engines with every value intact.
-#[derive(Parser)]
-#[command(name = "intact", version)]
-#[command(
-    after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused with nothing created, 4 differences found, 5 done with rows set aside."
-)]
-pub enum Command {
-    /// Show what would happen, and change nothing
-    #[command(after_help = "Example:\n  intact plan schema.sql postgres --dialect sqlserver")]
-    Plan(Options),
-    /// Create the missing tables, empty
-    #[command(after_help = "Example:\n  intact prepare shop.db postgres://dw/shop --names snake")]
-    Prepare(Options),
-    /// Plan, create the missing tables, and load
-    #[command(after_help = "Example:\n  intact copy postgres://db/shop parquet:out --table 'sales.*'")]
-    Copy(Options),
-    /// Prove that the targets hold the source's rows
-    #[command(after_help = "Example:\n  intact verify mysql://db/shop postgres://dw/shop --repair")]
-    Verify(Options),
-    /// Copy, and then follow the source's changes
-    #[command(after_help = "Example:\n  intact sync postgres://db/shop mysql://replica/shop --apply collapse")]
-    Sync(Options),
-    /// Show how far a sync, or a copy that has not ended, has come
-    #[command(after_help = "Example:\n  intact status mysql://db/shop postgres://dw/shop")]
-    Status(Options),
-    /// Remove the records and staged rows of a copy that has stopped, and end a sync
-    #[command(after_help = "Example:\n  intact clean mysql://db/shop postgres://dw/shop --dry-run")]
-    Clean(Options),
-    /// Print a Kubernetes Job that runs a pipeline file in shards
-    #[command(
-        after_help = "Example:\n  intact kubernetes --shards 8 --image registry.example/intact --secret dw | kubectl create -f -"
-    )]
-    Kubernetes(JobOptions),
-    /// Show what one type is on another system, or on every other
-    #[command(after_help = "Example:\n  intact types 'datetime2(7)' --from sqlserver --to postgres")]
-    Types(crate::types::Options),
-}
-
-#[derive(Args)]
-pub struct JobOptions {
-    /// The pipeline file
-    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_FILE)]
-    file: PathBuf,
-    /// How many pods share the work
-    #[arg(long, value_name = "N")]
-    shards: u32,
-    /// A container image whose entry point is intact
-    #[arg(long)]
-    image: String,
-    /// The Secret that has a key for each ${NAME} of the file
-    #[arg(long, value_name = "NAME")]
-    secret: Option<String>,
-    /// The name of the Job, and of the ConfigMap with the file
-    #[arg(long, default_value = "intact")]
-    name: String,
-    /// Verify in place of copying
-    #[arg(long)]
-    verify: bool,
-}
-
-impl JobOptions {
-    pub fn manifest(&self) -> Result<serde_json::Value> {
-        let mut job = intact::KubernetesJob::new(&self.name, &self.image, self.shards);
-        (job.secret, job.verifies) = (self.secret.clone(), self.verify);
-        job.manifest(&self.file)
-    }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
+    /// For a terminal
     Text,
+    /// For scripts
     Json,
+    /// For `plan` and `verify`: one page, which can be mailed
+    Html,
     /// For `plan`: the DDL, with each finding as a comment
     Sql,
     /// For `plan`: the JSON Schema of each table's messages
@@ -99,11 +35,13 @@ pub enum LogFormat {
 
 #[derive(Args)]
 pub struct Options {
-    /// postgres://USER@HOST/DATABASE, mysql://..., sqlserver://..., sqlite:FILE, parquet:PATH, csv:PATH, json:PATH,
-    /// jsonl:PATH (- is standard input), or a script with --dialect
+    /// postgres://USER@HOST/DATABASE, or the same with mysql, sqlserver, oracle, sybase or snowflake; sqlite:FILE;
+    /// parquet:PATH, csv:PATH, json:PATH or jsonl:PATH (- is standard input); or a script with --dialect. A password
+    /// goes after USER: or, better, in the engine's own variable, such as PGPASSWORD or MYSQL_PWD
     #[arg(requires = "target", conflicts_with = "file")]
     source: Option<String>,
-    /// One or more, of the same forms; for `plan` also ENGINE[@VERSION]
+    /// One or more, of the same forms, or kafka://HOST:PORT, pubsub://PROJECT or fabric-mirror:PATH; for `plan` and
+    /// `init` also ENGINE[@VERSION], with no server
     target: Vec<String>,
     /// A pipeline file in place of SOURCE and TARGET; flags win over it [default: intact.toml]
     #[arg(long, short, value_name = "FILE")]
@@ -112,18 +50,21 @@ pub struct Options {
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
 
-    /// For `plan`: try the checks and losses on the real values
+    /// Try the checks and losses on the real values
     #[arg(long, help_heading = "Proof")]
     pub scan: bool,
-    /// For `copy`: verify afterwards
+    /// Verify afterwards
     #[arg(long, help_heading = "Proof")]
     pub verify: bool,
-    /// For `verify`: put right the rows that differ
+    /// Put right the rows that differ
     #[arg(long, help_heading = "Proof")]
     pub repair: bool,
     /// The most differing rows to list for each table [default: 100]
     #[arg(long, value_name = "N", help_heading = "Proof")]
     pub limit: Option<usize>,
+    /// Put rows' keys and values in the page of --format html
+    #[arg(long, help_heading = "Proof")]
+    pub show_values: bool,
 
     /// Set aside the rows that do not fit, or that a target turns down, and go on
     #[arg(long, value_name = "FOLDER", help_heading = "Faults")]
@@ -138,7 +79,7 @@ pub struct Options {
     /// How much of a table is committed at a time [default: a sixteenth, from 64MiB to 512MiB]
     #[arg(long, value_name = "SIZE", value_parser = intact::parse_size, help_heading = "Faults")]
     part_size: Option<u64>,
-    /// For `clean`: show what would be removed, and remove nothing
+    /// Show what would be removed, and remove nothing
     #[arg(long, help_heading = "Faults")]
     pub dry_run: bool,
 
@@ -267,7 +208,8 @@ pub struct Options {
     /// Where the _intact_* tables live [default: the target schema]
     #[arg(long, value_name = "NAME", help_heading = "Target")]
     state_schema: Option<String>,
-    /// What to do with a table that has rows [default: stop]
+    /// For a table that has rows: stop, add to them, swap them once the new ones are whole, or merge by key
+    /// [default: stop]
     #[arg(long, value_name = "stop|append|replace|upsert", help_heading = "Target")]
     if_exists: Option<IfExists>,
     /// What to do with a table whose source has changed, or whose files disagree [default: stop]
@@ -280,13 +222,14 @@ pub struct Options {
     #[arg(long, value_name = "keep|server", help_heading = "Target")]
     identity: Option<Identity>,
     /// Give new tables these too: indexes, foreign-keys, identity, defaults, or all
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Target")]
     with: Vec<intact::With>,
 
-    /// For `sync` and `plan`: how changes are found [default for `sync`: native-cdc]
+    /// How changes are found: by a rising column, in the engine's own log, or by comparing rows; direct-log can only be
+    /// planned [default for `sync`: native-cdc]
     #[arg(long, value_name = "polling|native-cdc|direct-log|reconstruction", help_heading = "Changes")]
     pub capture: Option<Capture>,
-    /// How those changes are written [default: ordered]
+    /// Write each change in order, or only the last for each key [default: ordered]
     #[arg(long, value_name = "ordered|collapse", help_heading = "Changes")]
     apply: Option<Apply>,
     /// For polling: the column that rises with every write to its table; repeatable
@@ -295,16 +238,16 @@ pub struct Options {
     /// From one round to the next [default: 1s for polling, 10s for reconstruction, 5s from a log to a landing zone]
     #[arg(long, value_name = "TIME", value_parser = intact::parse_interval, help_heading = "Changes")]
     interval: Option<Duration>,
-    /// For `sync`: catch up and exit
+    /// Catch up and exit
     #[arg(long, help_heading = "Changes")]
     pub once: bool,
     /// With --once: move the targets' identity columns past the source's numbers
     #[arg(long, requires = "once", help_heading = "Changes")]
     pub sequences: bool,
-    /// For `sync`: how to write its log [default: text]
+    /// How to write its log [default: text]
     #[arg(long, value_enum, help_heading = "Changes")]
     pub log: Option<LogFormat>,
-    /// For `sync`: serve Prometheus metrics here, as in 127.0.0.1:9187
+    /// Serve Prometheus metrics here, as in 127.0.0.1:9187
     #[arg(long, value_name = "ADDRESS:PORT", help_heading = "Changes")]
     pub metrics: Option<SocketAddr>,
 
@@ -314,7 +257,7 @@ pub struct Options {
     /// Tables or ranges at once [default: one for each core, up to 8]
     #[arg(long, short, value_name = "N", help_heading = "Resources")]
     jobs: Option<usize>,
-    /// For `copy` and `verify`: do share I of N, from 0, while other processes do the rest
+    /// Do share I of N, from 0, while other processes do the rest
     #[arg(long, value_name = "I/N", help_heading = "Resources")]
     pub shard: Option<intact::Shard>,
     /// Memory for rows in flight [default: 128MiB]

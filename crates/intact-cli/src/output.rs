@@ -5,7 +5,11 @@ use std::io::{BufWriter, ErrorKind, Write, stderr, stdout};
 use intact::{Error, Result};
 
 pub fn print(text: &str) -> Result<()> {
-    printed(stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush()))
+    print_bytes(text.as_bytes())
+}
+
+pub fn print_bytes(bytes: &[u8]) -> Result<()> {
+    printed(stdout().write_all(bytes).and_then(|()| stdout().flush()))
 }
 
 pub fn print_json(result: &impl serde::Serialize) -> Result<()> {

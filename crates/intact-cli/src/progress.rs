@@ -88,6 +88,9 @@ impl Display {
                 bar.finish_and_clear();
                 self.say(&line);
             }
+            Progress::Examined { table } => {
+                tables.remove(table).into_iter().for_each(|meter| meter.bar.finish_and_clear());
+            }
             Progress::Resumed { table, rows } => {
                 self.say(&format!("{table}: going on from {} that are staged", counted(rows, "row")))
             }

@@ -2,19 +2,20 @@
 
 use std::process::ExitCode;
 
-use intact::{Cancel, Pipeline, Progress, Result, SyncOptions, Syncer};
+use intact::{Progress, Result, SyncOptions, Syncer};
 
-use crate::args::{LogFormat, Options};
+use crate::args::LogFormat;
+use crate::job::Job;
 use crate::metrics::Metrics;
 use crate::sync_log::Log;
-use crate::{SET_ASIDE, plan_text, report, report_plan, summary_text};
+use crate::{SET_ASIDE, plan_text, summary_text};
 
-pub fn run(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<ExitCode> {
+pub fn run(job @ Job { options, pipeline, cancel }: &Job<'_>) -> Result<ExitCode> {
     let syncer = Syncer::open(pipeline, cancel)?;
     let targets = Vec::from_iter(syncer.plan().targets.iter().map(|target| target.endpoint.clone()));
     let log = Log::new(&targets, options.log == Some(LogFormat::Json));
-    if !syncer.plan().is_runnable() || syncer.plan().tables().any(|table| table.occupied) {
-        report_plan(options, syncer.plan())?;
+    if syncer.plan().decisions() > 0 {
+        job.report_plan(syncer.plan())?;
     } else {
         plan_text::warnings(syncer.plan()).iter().for_each(|warning| log.warn(warning));
     }
@@ -25,10 +26,10 @@ pub fn run(options: &Options, pipeline: &Pipeline, cancel: &Cancel) -> Result<Ex
         metrics.iter().for_each(|metrics| metrics.count(target, event));
         match event {
             // The error that follows says that the run has stopped, whether or not this could be printed.
-            Progress::Refused { plan } => _ = report_plan(options, plan),
+            Progress::Refused { plan } => _ = job.report_plan(plan),
             event => log.show(target, event),
         }
     })?;
-    report(options, &summary, || summary_text::synced(&summary))?;
+    job.report(&summary, || summary_text::synced(&summary))?;
     Ok(if summary.targets.iter().any(|target| target.rejected > 0) { SET_ASIDE.into() } else { ExitCode::SUCCESS })
 }

@@ -1,10 +1,15 @@
 //! `intact types`.
 
+use std::process::ExitCode;
+
 use clap::{Args, ValueEnum};
 use intact::{Drift, Fidelity, Mapping, Provider, Translation, TypeQuery};
 
+use crate::REFUSED;
+use crate::output::{print, print_json, printable};
+
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
+enum Format {
     Text,
     Json,
 }
@@ -25,7 +30,7 @@ pub struct Options {
     from: Option<String>,
     /// One of the same, with @VERSION if that matters [default: every other]
     #[arg(long, value_name = "SYSTEM")]
-    pub to: Option<String>,
+    to: Option<String>,
     /// How an engine's type is chosen [default: exact]
     #[arg(long, value_name = "exact|general|classic")]
     mapping: Option<Mapping>,
@@ -37,23 +42,36 @@ pub struct Options {
     provider: Option<Provider>,
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
-    pub format: Format,
+    format: Format,
 }
 
 #[derive(serde::Serialize)]
-pub struct Answer {
+struct Answer {
     version: u32,
-    pub systems: Vec<Translation>,
+    systems: Vec<Translation>,
 }
 
 impl Options {
-    /// `None` unless a conflict is asked about.
-    pub fn winner(&self) -> intact::Result<Option<&'static str>> {
-        let [a, b] = self.conflict.as_slice() else { return Ok(None) };
-        intact::conflict(a, b, self.drift.unwrap_or(Drift::Rank)).map(Some)
+    pub fn run(&self) -> intact::Result<ExitCode> {
+        if let [a, b] = self.conflict.as_slice() {
+            let winner = intact::conflict(a, b, self.drift.unwrap_or(Drift::Rank))?;
+            self.show(&serde_json::json!({"version": 1, "winner": winner}), &format!("{winner}\n"))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let answer = self.answer()?;
+        self.show(&answer, &answer.text())?;
+        let refused = self.to.is_some() && answer.systems.iter().any(|it| it.fidelity == Some(Fidelity::Refused));
+        Ok(if refused { REFUSED.into() } else { ExitCode::SUCCESS })
     }
 
-    pub fn answer(&self) -> intact::Result<Answer> {
+    fn show(&self, json: &impl serde::Serialize, text: &str) -> intact::Result<()> {
+        match self.format {
+            Format::Text => print(&printable(text)),
+            Format::Json => print_json(json),
+        }
+    }
+
+    fn answer(&self) -> intact::Result<Answer> {
         let mut query = TypeQuery::new(self.ty.clone().unwrap_or_default(), self.from.clone().unwrap_or_default());
         query.to.clone_from(&self.to);
         (query.mapping, query.key) = (self.mapping.unwrap_or_default(), self.key);
@@ -72,7 +90,7 @@ fn types(translation: &Translation) -> String {
 
 impl Answer {
     /// For one system, the type alone and then its notes. For several, a table whose notes are numbered below it.
-    pub fn text(&self) -> String {
+    fn text(&self) -> String {
         if let [only] = self.systems.as_slice() {
             return only.notes.iter().fold(types(only) + "\n", |text, note| text + note + "\n");
         }

@@ -15,7 +15,7 @@ use crate::Wire;
 pub use crate::split::{Bound, Cuts, Grain, Lasting, Part, Split, Stripe};
 
 /// Which moment of the source a copy shows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Consistency {

@@ -141,6 +141,17 @@ pub fn split_assignment(text: &str) -> Option<(&str, &str)> {
     })
 }
 
+/// Splits a selector of columns into that of their tables, and their own part.
+pub fn split_column(text: &str) -> Option<(&str, &str)> {
+    let mut quoted = false;
+    let is_between = |(_, c): &(usize, char)| {
+        quoted ^= *c == '"';
+        *c == '.' && !quoted
+    };
+    let (dot, _) = text.char_indices().rev().find(is_between)?;
+    Some((&text[..dot], &text[dot + 1..]))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -164,6 +175,7 @@ mod tests {
         assert_eq!(picked(&format!("sales.{}", quote("a.b*"))), ["sales.a.b*"]);
         assert_eq!(picked("\"order*\""), [""; 0]);
         assert_eq!(split_assignment("t.\"a=b\"=enum('=')"), Some(("t.\"a=b\"", "enum('=')")));
+        assert_eq!(split_column("s.\"t.u\".\"a.b\""), Some(("s.\"t.u\"", "\"a.b\"")));
         assert!(Selector::table("a.b.c").is_err() && Selector::column("a").is_err() && Selector::table("\"a").is_err());
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::schema::{DefaultValue, TableName};
 
 /// What a new table gets beside its columns and key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum With {

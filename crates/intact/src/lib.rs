@@ -21,6 +21,10 @@
 
 #![warn(missing_docs)]
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
+
 mod additions;
 mod attempt;
 mod copy;
@@ -30,6 +34,7 @@ mod kubernetes;
 mod mapping;
 mod memory;
 mod once;
+mod page;
 mod pipeline;
 mod reading;
 mod rejects;
@@ -59,6 +64,7 @@ pub use intact_core::systems::{Provider, Translation, TypeQuery};
 pub use intact_core::{Error, ErrorKind, Result};
 pub use kubernetes::KubernetesJob;
 pub use mapping::{ColumnMapping, Origin, TableMapping, Translator};
+pub use page::Page;
 pub use pipeline::{Pipeline, Query, Settings, Target, parse_interval, parse_size};
 pub use run::Run;
 pub use status::{Status, TableStatus, TargetStatus};

@@ -1,5 +1,6 @@
 //! Everything that a run can be told, whether by flags, a pipeline file or code.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use intact_connectors::source::Consistency;
@@ -83,6 +84,8 @@ pub struct Pipeline {
     /// Set if this process does only its share of a copy or a verification.
     pub shard: Option<crate::Shard>,
     pub(crate) joining: Option<crate::sync::join::Joining>,
+    /// How its file spelled the strings that read the environment, so that no variable's value is written out.
+    pub(crate) spellings: HashMap<String, String>,
 }
 
 /// A query as the source.
@@ -105,7 +108,7 @@ pub struct Target {
 }
 
 /// What can differ by target. In each list, a later entry wins over an earlier one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Settings {
     /// How types are chosen.

@@ -6,11 +6,12 @@ use intact_connectors::Cancel;
 use intact_connectors::journal::Shard;
 use intact_connectors::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split, Stripe};
 use intact_core::batch::Batch;
-use intact_core::schema::Table;
+use intact_core::schema::{Table, TableName};
 use intact_core::value::Cell;
 use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
+use crate::Progress;
 use crate::memory::Ration;
 use crate::pipeline::Limits;
 
@@ -38,6 +39,11 @@ impl Reading {
         let splits =
             tables.iter().map(|table| source.split(table, Grain::among(readers.len()))).collect::<Result<_>>()?;
         Ok(Self { readers, splits, stripe: None, limits, cancel: cancel.clone() })
+    }
+
+    pub fn announce(&self, index: usize, table: &TableName, progress: &dyn Fn(Progress<'_>)) {
+        progress(Progress::Queued { table, rows: self.splits[index].rows });
+        progress(Progress::Started { table });
     }
 
     /// Gives each batch of the table at `index` to `take`, with the state of the thread that read it.

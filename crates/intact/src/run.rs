@@ -44,9 +44,9 @@ impl Run {
     ///
     /// # Errors
     /// If the source cannot be read. Values that do not fit are no error.
-    pub fn scan(mut self) -> Result<Plan> {
+    pub fn scan(mut self, progress: &(dyn Fn(Progress<'_>) + Sync)) -> Result<Plan> {
         let limits = self.pipeline.limits()?;
-        let scanned = crate::scan::run(&mut self.survey, self.pipeline.consistency, limits, &self.stop.own);
+        let scanned = crate::scan::run(&mut self.survey, self.pipeline.consistency, limits, &self.stop.own, progress);
         scanned.map_err(|error| self.stop.conclude(in_context(error, "read", &self.plan().source.endpoint)))?;
         Ok(self.plan().clone())
     }

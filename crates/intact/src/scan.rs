@@ -8,6 +8,7 @@ use intact_core::convert::Converter;
 use intact_core::plan::{Example, LoadColumn, Reach, Scan};
 use intact_core::schema::Table;
 
+use crate::Progress;
 use crate::pipeline::Limits;
 use crate::reading::Reading;
 use crate::survey::{Survey, check_unchanged};
@@ -56,7 +57,13 @@ fn merged<'a>(trials: impl Iterator<Item = &'a Trial<'a>>) -> (Scan, Reach) {
     (scan, reach)
 }
 
-pub(crate) fn run(survey: &mut Survey, consistency: Consistency, limits: Limits, cancel: &Cancel) -> Result<()> {
+pub(crate) fn run(
+    survey: &mut Survey,
+    consistency: Consistency,
+    limits: Limits,
+    cancel: &Cancel,
+    progress: &(dyn Fn(Progress<'_>) + Sync),
+) -> Result<()> {
     let Survey { source, tables, targets, offline, planned, .. } = survey;
     let mut reading = Reading::begin(&mut **source, &tables.tables, consistency, limits, cancel)?;
     check_unchanged(&mut **source, &tables.described)?;
@@ -80,10 +87,13 @@ pub(crate) fn run(survey: &mut Survey, consistency: Consistency, limits: Limits,
                 reach: Reach::default(),
             }))
         };
+        reading.announce(index, &table.name, progress);
         let by_thread = reading.fold(index, table, start, |trials, batch| {
             trials.iter_mut().for_each(|trial| trial.add(table, batch));
+            progress(Progress::Read { table: &table.name, rows: batch.rows as u64 });
             Ok(())
         })?;
+        progress(Progress::Examined { table: &table.name });
         let found: Vec<_> = (0..places.len()).map(|at| merged(by_thread.iter().map(|trials| &trials[at]))).collect();
         places
             .into_iter()

@@ -70,7 +70,7 @@ pub enum Progress<'a> {
         /// The plan.
         plan: &'a Plan,
     },
-    /// Its copy begins.
+    /// Its copy, scan or comparison begins.
     Started {
         /// The table.
         table: &'a TableName,
@@ -88,6 +88,11 @@ pub enum Progress<'a> {
         table: &'a TableName,
         /// How many in all.
         rows: u64,
+    },
+    /// Its scan, or its comparison with one target, has ended.
+    Examined {
+        /// The table.
+        table: &'a TableName,
     },
 }
 

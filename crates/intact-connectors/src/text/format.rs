@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::encoding::Encoding;
 
 /// The two kinds of exported file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum DataFormat {
@@ -22,7 +22,7 @@ pub enum DataFormat {
 }
 
 /// What a row of a CSV file is that has nothing in any field.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EmptyRows {
@@ -33,7 +33,7 @@ pub enum EmptyRows {
 }
 
 /// How the files that are written to a folder are compressed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Compression {
@@ -46,7 +46,7 @@ pub enum Compression {
 intact_core::parse_by_name!(DataFormat, EmptyRows, Compression);
 
 /// How text files are written. What is not set follows from the script, or from the file's extension.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TextFormat {

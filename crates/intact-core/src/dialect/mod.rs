@@ -79,6 +79,11 @@ impl Schemas {
 pub trait Dialect: Send + Sync {
     fn engine(&self) -> Engine;
 
+    /// As `ENGINE@VERSION` takes it, if the engine's types differ by version.
+    fn version(&self) -> Option<String> {
+        None
+    }
+
     /// A type as a user spells it.
     fn parse_type(&self, text: &str) -> Result<ColumnType>;
 

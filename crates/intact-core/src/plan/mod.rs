@@ -21,7 +21,7 @@ mod tests;
 
 pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Purpose, Run};
 pub use obstacle::{Mend, Obstacle};
-pub use remedy::shell_word;
+pub use remedy::{shell_word, toml_string};
 pub use report::{
     Change, ChangeKind, ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan,
 };

@@ -143,7 +143,7 @@ pub fn shell_word(text: &str) -> String {
 }
 
 /// JSON's escapes are all valid in a TOML string.
-fn toml_string(text: &str) -> String {
+pub fn toml_string(text: &str) -> String {
     if !text.contains(|c: char| c.is_control() || c == '"' || c == '\\') {
         return ["\"", text, "\""].concat();
     }

@@ -43,6 +43,8 @@ pub struct SourcePlan {
 pub struct TargetPlan {
     /// The target's engine.
     pub engine: Engine,
+    /// The version that it is planned for, if its types differ by version.
+    pub engine_version: Option<String>,
     /// Where it is, without any password.
     pub endpoint: String,
     /// Whether a value that an accepted loss would change stops the run.
@@ -239,6 +241,11 @@ impl Plan {
         self.targets.iter().flat_map(|target| &target.tables)
     }
 
+    /// How many things must be settled before a copy can run: refusals, and tables that are in the way.
+    pub fn decisions(&self) -> usize {
+        self.source.refusals.len() + self.tables().map(TablePlan::decisions).sum::<usize>()
+    }
+
     /// Whether nothing is refused and every existing table matches.
     pub fn is_runnable(&self) -> bool {
         self.source.refusals.is_empty()
@@ -246,7 +253,20 @@ impl Plan {
     }
 }
 
+impl TargetPlan {
+    /// The script that creates its missing tables, if it has SQL.
+    pub fn ddl(&self) -> Option<&str> {
+        self.ddl.as_deref()
+    }
+}
+
 impl TablePlan {
+    fn decisions(&self) -> usize {
+        let is_refused = self.findings.iter().any(|finding| finding.fidelity == Fidelity::Refused);
+        let columns = self.columns.iter().filter(|column| column.fidelity == Fidelity::Refused).count();
+        columns + usize::from(is_refused || self.state == TableState::Differs || self.occupied)
+    }
+
     /// Whether the table or any of its columns is refused.
     pub fn is_refused(&self) -> bool {
         let columns = self.columns.iter().map(|column| column.fidelity);

@@ -204,6 +204,7 @@ impl<'a> TargetPlanner<'a> {
             ddl: ddl.map(ddl::Script::finish),
             message_schemas: loads.iter().map(|load| self.dialect.message_schema(load)).collect(),
             engine: self.dialect.engine(),
+            engine_version: self.dialect.version(),
             endpoint,
             strict: self.choices.strict,
             tables,

@@ -18,6 +18,7 @@ use super::report::{ColumnDifference, Difference, DifferenceKind, KeyPart, Table
 use super::side::{Hasher, Hashes, Side, Value, write_identity};
 use super::spill::{Row, Spill, SpillReader};
 use super::{Extra, VerifyOptions};
+use crate::Progress;
 use crate::reading::{Reading, joined};
 
 const BUCKETS: usize = 1 << 14;
@@ -52,7 +53,11 @@ fn on_both<T: Send>(
 }
 
 /// The side's buckets, and how many of its values an accepted loss changes.
-fn sum((reading, index, side): &mut Readable<'_>, load: &Load) -> Result<(Vec<Bucket>, u64)> {
+fn sum(
+    (reading, index, side): &mut Readable<'_>,
+    load: &Load,
+    count: impl Fn(u64) + Sync,
+) -> Result<(Vec<Bucket>, u64)> {
     let add = |bucket: &mut Bucket, rows, sum| {
         *bucket = Bucket { rows: bucket.rows + rows, sum: bucket.sum.wrapping_add(sum) }
     };
@@ -61,6 +66,7 @@ fn sum((reading, index, side): &mut Readable<'_>, load: &Load) -> Result<(Vec<Bu
         &side.table,
         || (Hasher::new(side, load), vec![Bucket::default(); BUCKETS]),
         |(hasher, buckets), batch| {
+            count(batch.rows as u64);
             hasher.rows(batch, |hashes, _| {
                 add(&mut buckets[bucket_of(hashes)], 1, hashes.row);
                 Ok(())
@@ -81,12 +87,19 @@ pub(super) struct Comparison<'a> {
     pub repairs: Option<&'a mut Repairs>,
     /// Set beside a running sync.
     pub suspects: Option<&'a mut Suspects>,
+    pub progress: &'a (dyn Fn(Progress<'_>) + Sync),
 }
 
 impl Comparison<'_> {
     pub fn run(mut self, mut sides: [Readable<'_>; 2]) -> Result<()> {
-        let load = self.load;
-        let [(ours, accepted), (theirs, _)] = on_both(&mut sides, |side, _| sum(side, load))?;
+        let (load, table, progress) = (self.load, &self.report.source, self.progress);
+        let count = |rows, is_source| {
+            if is_source {
+                progress(Progress::Read { table, rows });
+            }
+        };
+        let [(ours, accepted), (theirs, _)] =
+            on_both(&mut sides, |side, is_source| sum(side, load, |rows| count(rows, is_source)))?;
         (self.report.rows, self.report.accepted) = (ours.iter().map(|bucket| bucket.rows).sum(), accepted);
         let suspects: u64 = ours
             .iter()

@@ -19,7 +19,7 @@ use intact_core::{Error, ErrorKind, Result};
 use crate::pipeline::Limits;
 use crate::reading::Reading;
 use crate::survey::{Purpose, Survey, check_unchanged, in_context};
-use crate::{Pipeline, sync};
+use crate::{Pipeline, Progress, sync};
 use compare::Comparison;
 use lag::Suspects;
 use repair::Repairs;
@@ -105,15 +105,16 @@ impl Verifier {
     /// # Errors
     /// Of the kind [`Refused`](ErrorKind::Refused) unless the plan is runnable. Differences are no error: see
     /// [`Verification::is_same`].
-    pub fn run(self, options: &VerifyOptions) -> Result<Verification> {
+    pub fn run(self, options: &VerifyOptions, progress: &(dyn Fn(Progress<'_>) + Sync)) -> Result<Verification> {
         let (started, pipeline, cancel) = (Instant::now(), self.pipeline.clone(), self.cancel.clone());
+        let source = self.plan().source.endpoint.clone();
         let interrupted = |error| if cancel.is_cancelled() { Error::interrupted() } else { error };
-        let mut targets = self.compare_beside_syncs(options).map_err(interrupted)?;
+        let mut targets = self.compare_beside_syncs(options, progress).map_err(interrupted)?;
         if options.repair
             && targets.iter().flat_map(|target| &target.tables).any(|table| table.exists && !table.is_same())
         {
             let mut again = Self::open(&pipeline, &cancel)?
-                .compare(&VerifyOptions { repair: false, ..options.clone() }, &mut HashMap::new())
+                .compare(&VerifyOptions { repair: false, ..options.clone() }, &mut HashMap::new(), progress)
                 .map_err(interrupted)?;
             for (now, before) in again
                 .iter_mut()
@@ -124,11 +125,15 @@ impl Verifier {
             }
             targets = again;
         }
-        Ok(Verification { version: 1, seconds: started.elapsed().as_secs_f64(), targets })
+        Ok(Verification { version: 1, source, seconds: started.elapsed().as_secs_f64(), targets })
     }
 
     /// Where a sync is running, tables that differ are compared again once it has caught up.
-    fn compare_beside_syncs(self, options: &VerifyOptions) -> Result<Vec<TargetVerification>> {
+    fn compare_beside_syncs(
+        self,
+        options: &VerifyOptions,
+        progress: &(dyn Fn(Progress<'_>) + Sync),
+    ) -> Result<Vec<TargetVerification>> {
         let (pipeline, cancel, source) = (self.pipeline.clone(), self.cancel.clone(), self.pipeline.endpoint(None)?);
         let mut suspects = HashMap::new();
         for (index, (target, plan)) in self.survey.targets.iter().zip(&self.plan().targets).enumerate() {
@@ -145,7 +150,7 @@ impl Verifier {
                 suspects.extend(plan.tables.iter().map(|table| ((index, table.source.clone()), Suspects::default())));
             }
         }
-        let mut targets = self.compare(options, &mut suspects)?;
+        let mut targets = self.compare(options, &mut suspects, progress)?;
         for _ in 1..lag::COMPARISONS {
             let is_doubtful = |(index, target): &(usize, &TargetVerification)| {
                 target
@@ -166,7 +171,7 @@ impl Verifier {
             let is_same = |index: usize| targets[index].tables.iter().all(TableVerification::is_same);
             suspects.retain(|(index, _), _| caught_up.contains(index) || is_same(*index));
             suspects.values_mut().for_each(Suspects::note_catching_up);
-            targets = Self::open(&pipeline, &cancel)?.compare(options, &mut suspects)?;
+            targets = Self::open(&pipeline, &cancel)?.compare(options, &mut suspects, progress)?;
         }
         Ok(targets)
     }
@@ -176,6 +181,7 @@ impl Verifier {
         self,
         options: &VerifyOptions,
         suspects: &mut HashMap<(usize, TableName), Suspects>,
+        progress: &(dyn Fn(Progress<'_>) + Sync),
     ) -> Result<Vec<TargetVerification>> {
         let Self { pipeline, survey: Survey { mut source, tables, targets, planned, home, .. }, cancel } = self;
         let (plan, limits) = (planned.plan(), pipeline.limits()?);
@@ -229,8 +235,11 @@ impl Verifier {
                     }
                     let mut repairs = options.repair.then(Repairs::new).transpose()?;
                     let suspects = suspects.get_mut(&(reports.len(), table.name.clone()));
-                    let comparison = Comparison { load, options, report, repairs: repairs.as_mut(), suspects };
+                    let comparison =
+                        Comparison { load, options, report, repairs: repairs.as_mut(), suspects, progress };
+                    ours.announce(index, &table.name, progress);
                     comparison.run([(&mut ours, index, &own), (&mut theirs, place, side)])?;
+                    progress(Progress::Examined { table: &table.name });
                     needs.extend(repairs.filter(|_| !report.is_same()).map(|repairs| (load, repairs)));
                 }
                 Ok(needs)

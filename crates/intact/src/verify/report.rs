@@ -10,6 +10,8 @@ use serde::Serialize;
 pub struct Verification {
     /// The version of this format.
     pub version: u32,
+    /// Where the source is, without any password.
+    pub source: String,
     /// The time that it took, after planning.
     pub seconds: f64,
     /// In the plan's order.

@@ -128,6 +128,10 @@ impl Dialect for MySql {
         Engine::Mysql
     }
 
+    fn version(&self) -> Option<String> {
+        (!self.mariadb).then(|| format!("{}.{}", self.version.0, self.version.1))
+    }
+
     fn parse_type(&self, text: &str) -> Result<ColumnType> {
         // Labels come first and may hold anything, so attributes are looked for after them.
         let (head, tail) = text.split_at(text.rfind(')').map_or(0, |at| at + 1));

@@ -134,6 +134,10 @@ impl Dialect for Oracle {
         Engine::Oracle
     }
 
+    fn version(&self) -> Option<String> {
+        Some(format!("{}.{}", self.version.0, self.version.1))
+    }
+
     fn parse_type(&self, text: &str) -> Result<ColumnType> {
         let ty = builtin(text).ok_or_else(|| unknown_type(text, Engine::Oracle))?;
         self.lacks(&ty).map_or(Ok(ty), |reason| Err(Error::usage(reason)))

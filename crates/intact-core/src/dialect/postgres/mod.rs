@@ -122,6 +122,10 @@ impl Dialect for Postgres {
         Engine::Postgres
     }
 
+    fn version(&self) -> Option<String> {
+        Some(self.version.to_string())
+    }
+
     fn parse_type(&self, text: &str) -> Result<ColumnType> {
         self.resolve(text, 0).ok_or_else(|| unknown_type(text, Engine::Postgres))
     }

@@ -134,6 +134,10 @@ impl Dialect for TSql {
         self.engine
     }
 
+    fn version(&self) -> Option<String> {
+        (self.engine == Engine::SqlServer).then(|| self.version.to_string())
+    }
+
     fn parse_type(&self, text: &str) -> Result<ColumnType> {
         let (name, collation) = match text.to_ascii_lowercase().find("collate ") {
             Some(at) => (&text[..at], Some(text[at + "collate ".len()..].trim())),

@@ -1,172 +1,24 @@
-//! The pipeline file, `intact.toml`.
+//! The pipeline file, `intact.toml`: reading it.
 
+mod decisions;
+pub(crate) mod draft;
+mod keys;
+
+use std::collections::HashMap;
 use std::path::Path;
 
-use intact_connectors::source::Consistency;
-use intact_connectors::{Compression, DataFormat, EmptyRows, TextFormat};
+use intact_connectors::TextFormat;
 use intact_core::convert::Rule;
-use intact_core::drift::Drift;
-use intact_core::plan::{Apply, Capture, Identity, IfExists, Mapping, Names};
-use intact_core::selector;
-use intact_core::{Error, Result, nearest};
-use serde::Deserialize;
+use intact_core::{Error, Result, nearest, selector};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use crate::{ColumnMapping, Origin, Pipeline, Query, Settings, TableMapping, Target, Translator, parse_size};
+use keys::{ColumnKeys, MapKeys, RUN_KEYS, RunKeys, SettingKeys, TableKeys, TranslatorKeys};
 
 const VERSION: i64 = 1;
 /// Far above any real file. It turns away a database that was named by mistake.
 const MAX_BYTES: u64 = 64 << 20;
-const RUN_KEYS: [&str; 14] = [
-    "version",
-    "source",
-    "translator",
-    "targets",
-    "consistency",
-    "capture",
-    "apply",
-    "interval",
-    "jobs",
-    "memory",
-    "part_size",
-    "retries",
-    "rejects",
-    "max_rejects",
-];
-
-#[derive(Deserialize)]
-struct RunKeys {
-    source: Option<SourceKeys>,
-    translator: Option<TranslatorKeys>,
-    #[serde(default)]
-    targets: Vec<Table>,
-    #[serde(default)]
-    consistency: Consistency,
-    capture: Option<Capture>,
-    #[serde(default)]
-    apply: Apply,
-    interval: Option<String>,
-    jobs: Option<usize>,
-    memory: Option<String>,
-    part_size: Option<String>,
-    retries: Option<u32>,
-    rejects: Option<std::path::PathBuf>,
-    max_rejects: Option<u64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct SourceKeys {
-    url: String,
-    dialect: Option<String>,
-    script_encoding: Option<String>,
-    data: Option<String>,
-    data_format: Option<DataFormat>,
-    encoding: Option<String>,
-    delimiter: Option<String>,
-    row_terminator: Option<String>,
-    null: Option<String>,
-    header: Option<bool>,
-    skip_lines: Option<u64>,
-    escape: Option<char>,
-    empty_rows: Option<EmptyRows>,
-    culture: Option<String>,
-    date_formats: Vec<String>,
-    query: Option<String>,
-    #[serde(rename = "as")]
-    table: Option<String>,
-    tables: Vec<String>,
-    skip_tables: Vec<String>,
-    skip_columns: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TranslatorKeys {
-    file: String,
-    activity: Option<String>,
-    #[serde(default)]
-    datasets: Vec<String>,
-    #[serde(default)]
-    params: std::collections::BTreeMap<String, String>,
-}
-
-/// At the top of the file for every target, or under one. The tables keep the file's order.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct SettingKeys {
-    mapping: Option<Mapping>,
-    strict: Option<bool>,
-    names: Option<Names>,
-    #[serde(alias = "target_schema")]
-    schema: Option<String>,
-    state_schema: Option<String>,
-    if_exists: Option<IfExists>,
-    identity: Option<Identity>,
-    with: Option<Vec<crate::With>>,
-    drift: Option<Drift>,
-    encoding: Option<String>,
-    delimiter: Option<String>,
-    row_terminator: Option<String>,
-    null: Option<String>,
-    header: Option<bool>,
-    culture: Option<String>,
-    date_formats: Vec<String>,
-    file_size: Option<String>,
-    compression: Option<Compression>,
-    spreadsheet: Option<bool>,
-    cast_types: Table,
-    casts: Table,
-    accept: Table,
-    values_only: Vec<String>,
-    tables: Table,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct TableKeys {
-    name: Option<String>,
-    skip: bool,
-    skip_columns: Vec<String>,
-    columns: Table,
-    data: Option<Value>,
-    map: Vec<Value>,
-    add: Vec<Value>,
-    key: Vec<String>,
-    cursor: Option<String>,
-    each: Option<String>,
-    flatten: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct ColumnKeys {
-    name: Option<String>,
-    skip: bool,
-    cast: Option<String>,
-    accept: Option<Value>,
-    values_only: bool,
-    format: Option<String>,
-    culture: Option<String>,
-}
-
-/// One entry of `map` or `add`.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct MapKeys {
-    from: Option<String>,
-    ordinal: Option<usize>,
-    path: Option<String>,
-    value: Option<Value>,
-    file_path: bool,
-    name: Option<String>,
-    nest: Option<String>,
-    cast: Option<String>,
-    accept: Option<Value>,
-    format: Option<String>,
-    culture: Option<String>,
-}
 
 /// A file of settings, which may start with a byte order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
@@ -197,9 +49,15 @@ impl Pipeline {
         Self::from_toml_with(text, &mut |name| std::env::var(name).map_err(|_| unset(name)))
     }
 
+    /// The JSON Schema of a pipeline file, for editors.
+    pub fn json_schema() -> serde_json::Value {
+        keys::schema()
+    }
+
     pub(crate) fn from_toml_with(text: &str, variable: &mut dyn FnMut(&str) -> Result<String>) -> Result<Self> {
         let mut top: Table = text.parse().map_err(|error| syntax_error(text, &error))?;
-        top.iter_mut().try_for_each(|(_, value)| expand(value, variable))?;
+        let mut spellings = HashMap::new();
+        top.iter_mut().try_for_each(|(_, value)| expand(value, variable, &mut spellings))?;
         let run: Table = RUN_KEYS.iter().filter_map(|key| top.remove_entry(*key)).collect();
         let keys = read(top.into(), "the top of the file", &RUN_KEYS)?;
         match run.get("version").and_then(Value::as_integer) {
@@ -260,6 +118,7 @@ impl Pipeline {
             cursors: Vec::new(),
             interval: run.interval.as_deref().map(crate::parse_interval).transpose()?,
             joining: None,
+            spellings,
             jobs: run.jobs,
             part_size: run.part_size.as_deref().map(crate::parse_size).transpose()?,
             retries: run.retries,
@@ -313,11 +172,15 @@ fn read<T: DeserializeOwned>(value: Value, place: &str, also: &[&str]) -> Result
 }
 
 /// Replaces `${NAME}` after parsing, so that no variable's text is ever read as TOML. `$${` stands for `${`.
-fn expand(value: &mut Value, variable: &mut dyn FnMut(&str) -> Result<String>) -> Result<()> {
+fn expand(
+    value: &mut Value,
+    variable: &mut dyn FnMut(&str) -> Result<String>,
+    spellings: &mut HashMap<String, String>,
+) -> Result<()> {
     match value {
-        Value::Array(items) => items.iter_mut().try_for_each(|item| expand(item, variable))?,
-        Value::Table(table) => table.iter_mut().try_for_each(|(_, value)| expand(value, variable))?,
-        Value::String(text) => {
+        Value::Array(items) => items.iter_mut().try_for_each(|item| expand(item, variable, spellings))?,
+        Value::Table(table) => table.iter_mut().try_for_each(|(_, value)| expand(value, variable, spellings))?,
+        Value::String(text) if text.contains("${") => {
             let (mut done, mut rest) = (String::new(), text.as_str());
             while let Some((before, after)) = rest.split_once("${") {
                 done += before;
@@ -332,7 +195,8 @@ fn expand(value: &mut Value, variable: &mut dyn FnMut(&str) -> Result<String>) -
                 done += &variable(name)?;
                 rest = after;
             }
-            *text = done + rest;
+            let expanded = done + rest;
+            spellings.insert(expanded.clone(), std::mem::replace(text, expanded));
         }
         _ => {}
     }
