@@ -1,6 +1,6 @@
 //! The plan as text: first what needs a decision, then what to know, and the exact columns in a line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use intact::{ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan, With};
 
@@ -8,6 +8,7 @@ use crate::output::counted;
 
 const WIDTH: usize = 110;
 const LEFT_OUT: &str = "views, and foreign, virtual and extensions' tables, are copied only when --table names them:";
+const KEYS_ONLY: &str = "Indexes, foreign keys, numbering and defaults come only under --with.";
 
 type Placed<'a> = (&'a TablePlan, &'a ColumnPlan);
 
@@ -16,19 +17,20 @@ pub fn render(plan: &Plan, as_toml: bool) -> String {
     let several_schemas =
         plan.tables().any(|table| Some(&table.source.schema) != plan.tables().next().map(|first| &first.source.schema));
     let mut page = Page { lines: Vec::new(), as_toml, several_schemas };
-    if !plan.source.refusals.is_empty() {
-        page.lines.push(format!("{} cannot be followed until each of these is settled:", plan.source.endpoint));
-        plan.source.refusals.iter().for_each(|finding| page.finding(finding));
-        page.lines.push(String::new());
-    }
     for target in &plan.targets {
         page.target(&plan.source, target);
     }
     page.lines.push(format!("Reading: {}.", plan.source.consistency));
-    page.lines.extend(plan.source.notes.iter().map(|note| format!("Note: {note}")));
+    for note in &plan.source.notes {
+        page.list(0, format!("Note: {note}").split(", ").map(str::to_owned));
+    }
     if !plan.source.views_left_out.is_empty() {
         page.lines.push(format!("Note: {LEFT_OUT}"));
         page.list(2, plan.source.views_left_out.iter().map(ToString::to_string));
+    }
+    if !plan.source.refusals.is_empty() {
+        page.lines.push(format!("\n{} cannot be followed until each of these is settled:", plan.source.endpoint));
+        plan.source.refusals.iter().for_each(|finding| page.finding(finding));
     }
     page.lines.join("\n") + "\n"
 }
@@ -38,6 +40,8 @@ pub fn warnings(plan: &Plan) -> Vec<String> {
     let left_out: Vec<String> = plan.source.views_left_out.iter().map(ToString::to_string).collect();
     let mut lines = Vec::from_iter((!left_out.is_empty()).then(|| format!("note: {LEFT_OUT} {}", left_out.join(", "))));
     lines.extend(plan.source.notes.iter().map(|note| format!("note: {note}")));
+    let added = plan.targets.iter().map(additions).filter(|added| !added.is_empty());
+    lines.extend(added.map(|added| format!("note: once the rows are in, it adds {added}")));
     for table in plan.tables() {
         let kind = |finding: &Finding| if finding.fidelity == Fidelity::Lossy { "lossy" } else { "note" };
         lines.extend(
@@ -53,6 +57,28 @@ pub fn warnings(plan: &Plan) -> Vec<String> {
         }
     }
     lines
+}
+
+/// As in `24 indexes, 1 foreign key`.
+fn additions(target: &TargetPlan) -> String {
+    let kinds = [
+        (With::Defaults, "default", "defaults"),
+        (With::Identity, "numbered column", "numbered columns"),
+        (With::Indexes, "index", "indexes"),
+        (With::ForeignKeys, "foreign key", "foreign keys"),
+    ];
+    let said = |(kind, one, many)| match target
+        .tables
+        .iter()
+        .flat_map(|table| &table.with)
+        .filter(|added| added.kind == kind)
+        .count()
+    {
+        0 => None,
+        1 => Some(format!("1 {one}")),
+        count => Some(format!("{count} {many}")),
+    };
+    Vec::from_iter(kinds.into_iter().filter_map(said)).join(", ")
 }
 
 struct Page {
@@ -101,7 +127,7 @@ impl Page {
         }
         refused.iter().for_each(|placed| self.column_in_full(*placed));
         self.heading(!blocked.is_empty(), "Tables that are in the way:");
-        blocked.into_iter().for_each(|table| self.blocked_table(table));
+        self.blocked_tables(&blocked);
 
         self.heading(target.tables.iter().any(|table| !table.changes.is_empty()), "Tables that are altered:");
         for table in target.tables.iter().filter(|table| !table.changes.is_empty()) {
@@ -126,15 +152,11 @@ impl Page {
         self.grouped(&having(Fidelity::Text), "As text", "Every value is kept");
         self.notes(target, &columns);
 
-        self.heading(target.tables.iter().any(|table| !table.with.is_empty()), "Added after the load:");
-        for (kind, title) in [
-            (With::Defaults, "Defaults"),
-            (With::Identity, "Numbered columns"),
-            (With::Indexes, "Indexes"),
-            (With::ForeignKeys, "Foreign keys"),
-        ] {
-            let count = target.tables.iter().flat_map(|table| &table.with).filter(|added| added.kind == kind).count();
-            self.lines.extend((count > 0).then(|| format!("  {title}: {count}")));
+        let added = additions(target);
+        if !added.is_empty() {
+            self.lines.push(format!("\nAdded after the load: {added}."));
+        } else if target.ddl().is_some() && target.tables.iter().any(|table| table.state == TableState::Missing) {
+            self.lines.push(format!("\n{KEYS_ONLY}"));
         }
 
         let exact = having(Fidelity::Exact).len();
@@ -212,11 +234,27 @@ impl Page {
         format!("{}.{}", self.table_name(table), column.source)
     }
 
-    fn blocked_table(&mut self, table: &TablePlan) {
-        let why = if table.state == TableState::Differs { "does not match" } else { "has rows already" };
-        self.lines.push(format!("  {} {why}", table.target));
-        self.lines.extend(table.differences.iter().map(|difference| format!("    {difference}")));
-        self.remedies(&table.remedies);
+    /// Those that have rows, and the same ways on, are listed together.
+    fn blocked_tables(&mut self, tables: &[&TablePlan]) {
+        let mut occupied: BTreeMap<Vec<&str>, Vec<&TablePlan>> = BTreeMap::new();
+        for table in tables {
+            if table.state == TableState::Differs {
+                self.lines.push(format!("  {} does not match", table.target));
+                self.lines.extend(table.differences.iter().map(|difference| format!("    {difference}")));
+                self.remedies(&table.remedies);
+            } else {
+                occupied.entry(table.remedies.iter().map(|it| &*it.summary).collect()).or_default().push(table);
+            }
+        }
+        for tables in occupied.values() {
+            if let [table] = tables.as_slice() {
+                self.lines.push(format!("  {} has rows already", table.target));
+            } else {
+                self.lines.push(format!("  {} have rows already:", counted(tables.len(), "table")));
+                self.list(4, tables.iter().map(|table| table.target.to_string()));
+            }
+            self.remedies(tables.iter().take(1).flat_map(|table| &table.remedies));
+        }
     }
 
     fn column_in_full(&mut self, placed @ (_, column): Placed<'_>) {
@@ -245,18 +283,23 @@ impl Page {
         }
     }
 
-    /// Columns with the same types and findings are listed together.
+    /// Columns with the same findings, and the same types but for their lengths, are listed together.
     fn grouped(&mut self, columns: &[Placed<'_>], title: &str, meaning: &str) {
         self.heading(!columns.is_empty(), &format!("{title}: {}. {meaning}:", counted(columns.len(), "column")));
-        let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        let mut groups: BTreeMap<String, Vec<Placed<'_>>> = BTreeMap::new();
         for placed @ (_, column) in columns {
             let checks: Vec<&str> = checks(column).map(|finding| finding.code).collect();
             let checks = if checks.is_empty() { String::new() } else { format!("  [{}]", checks.join(", ")) };
-            groups.entry(types(column) + &checks).or_default().push(self.column_name(*placed));
+            groups.entry(without_sizes(&types(column)) + &checks).or_default().push(*placed);
         }
-        for (types, names) in groups {
-            self.lines.push(format!("  {types}"));
-            self.list(6, names);
+        for (general, members) in groups {
+            let spellings: BTreeSet<String> = members.iter().map(|(_, column)| types(column)).collect();
+            let title = match spellings.first().filter(|_| spellings.len() == 1) {
+                Some(only) => general.replacen(&without_sizes(only), only, 1),
+                None => general,
+            };
+            self.lines.push(format!("  {title}"));
+            self.list(6, Vec::from_iter(members.into_iter().map(|placed| self.column_name(placed))));
         }
     }
 
@@ -269,7 +312,10 @@ impl Page {
                 *example = finding;
             }
         }
-        self.heading(!examples.is_empty(), "  The checks, and what to add if a column has such values:");
+        self.heading(
+            !examples.is_empty(),
+            "  The checks, and what to add if a column has such values; `plan --scan` says whether any has:",
+        );
         for (code, finding) in examples {
             self.lines.push(format!("  {code}: {}", finding.reason));
             let flags: Vec<&str> = finding.remedies.iter().filter_map(|remedy| remedy.flag.as_deref()).collect();
@@ -318,6 +364,15 @@ fn types(column: &ColumnPlan) -> String {
     let named = |name: &str| if name.is_empty() { "no type".to_owned() } else { name.to_owned() };
     let target = column.target_type.as_deref().filter(|target| *target != column.source_type);
     named(&column.source_type) + &target.map(|target| format!(" -> {}", named(target))).unwrap_or_default()
+}
+
+/// `varchar(45)` becomes `varchar(n)`.
+fn without_sizes(types: &str) -> String {
+    let general = |piece: &str| match piece.split_once(')') {
+        Some((size, rest)) if size.parse::<u64>().is_ok() => format!("n){rest}"),
+        _ => piece.to_owned(),
+    };
+    Vec::from_iter(types.split('(').map(general)).join("(")
 }
 
 fn checks(column: &ColumnPlan) -> impl Iterator<Item = &Finding> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use intact_core::batch::Vector;
 use intact_core::dialect::Dialect;
-use intact_core::plan::{IfExists, Load};
+use intact_core::plan::{IfExists, Load, Obstacle, TablePlan};
 use intact_core::schema::{Existing, TableName};
 use intact_core::structure::Structure;
 use intact_core::{Error, Result};
@@ -41,6 +41,11 @@ pub trait Target: Send + Sync {
 
     /// An item for each name. It changes nothing.
     fn describe(&self, names: &[TableName]) -> Result<Vec<Option<Existing>>>;
+
+    /// The grants that its user lacks for these tables. `follows` is set for a sync.
+    fn obstacles(&self, _tables: &[TablePlan], _follows: bool) -> Result<Vec<Obstacle>> {
+        Ok(Vec::new())
+    }
 
     /// How many sessions can write at once.
     fn max_sessions(&self) -> usize {

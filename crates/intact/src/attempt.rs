@@ -8,7 +8,7 @@ use intact_connectors::journal::{Departure, Head, Record, boundary};
 use intact_connectors::source::{Grain, Lasting, Source};
 use intact_connectors::target::Target;
 use intact_core::dialect::Engine;
-use intact_core::plan::{Mode, Plan, Planned, SourceTables};
+use intact_core::plan::{Mode, Plan, Planned, Remedy, SourceTables};
 use intact_core::{Cause, Error, ErrorKind, Result};
 
 use crate::copy::{self, Copied, Destination, Job, Trail};
@@ -47,18 +47,35 @@ pub(crate) fn approved<'a>(planned: &'a Planned, targets: &'a [Box<dyn Target>])
         return Err(Error::usage("an engine's name alone is a target for `plan` only")
             .with_help("give the target's URL or path"));
     }
-    let refused =
-        || Error::new(ErrorKind::Refused, "the plan has refusals or tables that do not match; nothing was created");
+    let refused = || refusal(planned.plan());
     let each = targets.iter().zip(planned.approve().ok_or_else(refused)?).zip(reports);
     Ok(each
         .map(|((target, loads), report)| Destination { target: &**target, loads, label: &report.endpoint })
         .collect())
 }
 
+/// A long plan scrolls away what it says first, so the grants that are missing are said again.
+fn refusal(plan: &Plan) -> Error {
+    if plan.source.refusals.is_empty() {
+        return Error::new(
+            ErrorKind::Refused,
+            "the plan has refusals or tables that do not match; nothing was created",
+        );
+    }
+    let ways_on = plan.source.refusals.iter().filter_map(|finding| finding.remedies.first());
+    let said = |way: &Remedy| way.flag.as_ref().map_or(way.summary.clone(), |flag| format!("{}: {flag}", way.summary));
+    let error = Error::new(ErrorKind::Refused, "the source cannot be followed yet; nothing was created");
+    ways_on.map(said).fold(error, Error::with_more_help)
+}
+
 pub(crate) fn check_unoccupied(plan: &Plan) -> Result<()> {
     let Some(table) = plan.tables().find(|table| table.occupied) else { return Ok(()) };
-    let message = format!("the table {} has rows already; nothing was copied", table.target);
-    Err(Error::new(ErrorKind::Refused, message).with_help("add --if-exists replace or --if-exists append"))
+    let message = match plan.tables().filter(|table| table.occupied).count() {
+        1 => format!("the table {} has rows already; nothing was copied", table.target),
+        count => format!("{count} tables have rows already, {} among them; nothing was copied", table.target),
+    };
+    let flags = Vec::from_iter(table.remedies.iter().filter_map(|remedy| remedy.flag.as_deref()));
+    Err(Error::new(ErrorKind::Refused, message).with_help(format!("add {}", flags.join(" or "))))
 }
 
 pub(crate) struct Attempt {

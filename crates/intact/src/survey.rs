@@ -127,7 +127,7 @@ impl Survey {
         let identity = |table| source.identity(table) + ticket(table).map_or("", String::as_str);
         let identities: Vec<String> = tables.tables.iter().map(identity).collect();
         let follows = pipeline.capture.is_some() && pipeline.joining.is_none() && purpose == Purpose::Loading;
-        let mut earlier = Vec::new();
+        let (mut earlier, mut lacks) = (Vec::new(), Vec::new());
         let engines = places.iter().map(|(place, _)| place.engine()).collect();
         let (mut targets, run) =
             (Vec::new(), Run { targets: engines, capture: pipeline.capture, apply: pipeline.apply, purpose });
@@ -184,6 +184,9 @@ impl Survey {
                         Ok(planner)
                     };
                     course.plan(planner, &endpoint.label(), &existing, &records, &mut planned)?;
+                    if let Some(plan) = planned.plan().targets.last().filter(|_| purpose == Purpose::Loading) {
+                        lacks.extend(target.obstacles(&plan.tables, follows).map_err(opening)?);
+                    }
                     earlier.push(records);
                     targets.push(target);
                 }
@@ -191,9 +194,9 @@ impl Survey {
         }
         if follows {
             let obstacles = crate::sync::checks::obstacles(pipeline, &endpoint, &tables, cancel);
-            let obstacles = obstacles.map_err(|error| in_context(error, "read", &endpoint.label()))?;
-            obstacles.into_iter().for_each(|obstacle| planned.object(&tables, obstacle));
+            lacks.extend(obstacles.map_err(|error| in_context(error, "read", &endpoint.label()))?);
         }
+        lacks.into_iter().for_each(|obstacle| planned.object(&tables, obstacle));
         let heads = |((target, given), loads): ((&dyn Target, &crate::Target), &Vec<Load>)| {
             Course { source: &home, tables: &tables.tables, identities: &identities, target, settings: &given.settings }
                 .heads(loads)

@@ -7,6 +7,7 @@ mod client;
 mod cursors;
 mod decode;
 mod encode;
+mod grants;
 mod replay;
 mod settings;
 mod snapshot;

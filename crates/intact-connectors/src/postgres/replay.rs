@@ -9,6 +9,7 @@ use intact_core::plan::{Load, ROW_NUMBER};
 use intact_core::schema::TableName;
 
 use super::client::Client;
+use super::grants::SUSPEND_FOREIGN_KEYS;
 use super::target::PostgresTarget;
 use crate::follow::{Act, Step};
 use crate::sql::{Connection, Form, Replay, Replays, SqlEngine};
@@ -76,12 +77,10 @@ impl Replays for PostgresTarget {
         if !client.any(&tied)? {
             return Ok(());
         }
-        client.execute("SET session_replication_role = replica").map(drop).map_err(|error| {
+        client.execute(SUSPEND_FOREIGN_KEYS).map(drop).map_err(|error| {
             error
                 .context("its tables have foreign keys, which a sync must switch off for its own session")
-                .with_more_help(
-                    "GRANT SET ON PARAMETER session_replication_role TO this user, or add the foreign keys at cut-over",
-                )
+                .with_more_help(self.grants.to_suspend_foreign_keys())
         })
     }
 

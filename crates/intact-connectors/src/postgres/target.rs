@@ -10,9 +10,9 @@ use intact_core::convert::{Risk, ServerRisk};
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::postgres::{Postgres, has_portable_binary, literal};
 use intact_core::domain::Domain;
-use intact_core::plan::{IfExists, Load, LoadColumn, Mode};
+use intact_core::plan::{IfExists, Load, LoadColumn, Mode, Obstacle, TablePlan};
 use intact_core::schema::{Existing, OWN_PREFIX, TableName};
-use intact_core::structure::Structure;
+use intact_core::structure::{Structure, With};
 use intact_core::value::Cell;
 use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
@@ -21,6 +21,7 @@ use tokio_postgres::CopyInSink;
 use super::catalog::{Relation, Server};
 use super::client::{Client, failure};
 use super::encode::{self, Encoder};
+use super::grants::Grants;
 use super::{COPY_HEADER, COPY_TRAILER, Settings, alter};
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, Rows, TargetOptions, WriteError, expect_rows};
@@ -34,6 +35,7 @@ pub(super) struct PostgresTarget {
     /// Puts the target schema first in a session's search path, which is where new types go.
     search_path: Option<String>,
     server: Server,
+    pub(super) grants: Grants,
     /// How a statement names each existing table's own rows.
     own_rows: Mutex<HashMap<TableName, String>>,
 }
@@ -53,11 +55,12 @@ impl PostgresTarget {
             );
             format!("SELECT set_config('search_path', {path}, false)")
         });
-        let mut server = Server::read(&mut connect(settings, search_path.as_deref(), cancel)?)?;
+        let client = &mut connect(settings, search_path.as_deref(), cancel)?;
+        let (mut server, grants) = (Server::read(client)?, Grants::read(client)?);
         if let Some(schema) = &options.schema {
             server.default_schema.clone_from(schema);
         }
-        Ok(Self { settings: settings.clone(), search_path, server, own_rows: Mutex::default() })
+        Ok(Self { settings: settings.clone(), search_path, server, grants, own_rows: Mutex::default() })
     }
 
     fn existing(
@@ -126,6 +129,14 @@ impl SqlEngine for PostgresTarget {
             .into_iter()
             .map(|found| found.map(|found| self.existing(&mut client, found, names, if_exists)).transpose())
             .collect()
+    }
+
+    fn obstacles(&self, tables: &[TablePlan], follows: bool, cancel: &Cancel) -> Result<Vec<Obstacle>> {
+        let mut found = self.grants.for_creating(tables, self.dialect());
+        if follows && tables.iter().flat_map(|table| &table.with).any(|added| added.kind == With::ForeignKeys) {
+            found.extend(self.grants.for_following_with_foreign_keys(&mut self.connect(cancel)?)?);
+        }
+        Ok(found)
     }
 
     fn wire(&self, load: &Load) -> Option<Wire> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use intact_core::dialect::SqlDialect;
-use intact_core::plan::{IfExists, Load, Mode};
+use intact_core::plan::{IfExists, Load, Mode, Obstacle, TablePlan};
 use intact_core::schema::{Existing, TableName};
 use intact_core::structure::Structure;
 use intact_core::{Error, Result};
@@ -72,6 +72,11 @@ pub(crate) trait SqlEngine: Send + Sync {
 
     /// `has_rows` is looked up only for [`IfExists::Stop`], since it needs the right to read.
     fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>>;
+
+    /// See [`Target::obstacles`](crate::target::Target::obstacles).
+    fn obstacles(&self, _tables: &[TablePlan], _follows: bool, _cancel: &Cancel) -> Result<Vec<Obstacle>> {
+        Ok(Vec::new())
+    }
 
     fn wire(&self, _load: &Load) -> Option<Wire> {
         None

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use intact_core::dialect::{Dialect, NameKind, SqlDialect};
-use intact_core::plan::{IfExists, Load, Mode};
+use intact_core::plan::{IfExists, Load, Mode, Obstacle, TablePlan};
 use intact_core::schema::{Column, Existing, TableName};
 use intact_core::structure::{Detail, Item, Structure};
 use intact_core::{Cause, Error, Result};
@@ -219,6 +219,10 @@ impl<E: Replays> Target for SqlTarget<E> {
 
     fn store(&self) -> Result<Option<Box<dyn Store + '_>>> {
         self.engine.exists().then(|| Ok(Box::new(self.open_store(&self.cancel)?) as Box<dyn Store>)).transpose()
+    }
+
+    fn obstacles(&self, tables: &[TablePlan], follows: bool) -> Result<Vec<Obstacle>> {
+        self.engine.obstacles(tables, follows, &self.cancel)
     }
 
     fn has_sync(&self) -> bool {

@@ -80,7 +80,7 @@ impl<E: SqlEngine> Store for SqlStore<'_, E> {
             E::JOURNAL_OPTIONS
         );
         self.connection.execute(&create).map(drop).map_err(|error| {
-            let help = "where this user may not create tables, name another schema with --state-schema";
+            let help = "let this user create tables there; or, if the target's tables exist, name another schema with --state-schema";
             error.context("cannot create Intact's progress table").with_more_help(help)
         })
     }

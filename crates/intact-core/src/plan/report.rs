@@ -33,7 +33,7 @@ pub struct SourcePlan {
     pub views_left_out: Vec<TableName>,
     /// What to know about the source as a whole, such as a script's statements that were not followed.
     pub notes: Vec<String>,
-    /// The settings and grants that it lacks for its changes to be followed.
+    /// The settings and grants that it, or a target, lacks for its changes to be followed.
     pub refusals: Vec<Finding>,
 }
 

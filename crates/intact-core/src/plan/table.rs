@@ -311,7 +311,10 @@ impl<'a> TargetPlanner<'a> {
         } else if plan.occupied {
             let replace = || remedy::for_run("if-exists", "replace", "swap the old rows for the new");
             plan.remedies.push(self.dialect.rebuild().map_or_else(replace, remedy::by_hand));
-            plan.remedies.push(remedy::for_run("if-exists", "append", "add the new rows to the old"));
+            // A sync that appends meets its own keys in the rows of an earlier copy.
+            let can_append = self.run.capture.is_none() || self.dialect.sql().is_none();
+            plan.remedies
+                .extend(can_append.then(|| remedy::for_run("if-exists", "append", "add the new rows to the old")));
             let can_upsert = !key.is_empty() && self.dialect.sql().is_some();
             plan.remedies.extend(
                 can_upsert.then(|| remedy::for_run("if-exists", "upsert", "update the rows whose keys are there")),

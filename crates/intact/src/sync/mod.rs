@@ -100,7 +100,11 @@ impl Syncer {
         if !survey.source.can_reopen() {
             return Err(Error::usage("standard input cannot be read again to follow it").with_help("save it to a file"));
         }
-        check_unoccupied(survey.planned.plan())?;
+        check_unoccupied(survey.planned.plan()).map_err(|error| {
+            error.with_more_help(
+                "a sync loads its tables itself, since an earlier copy's place in the changes is unknown",
+            )
+        })?;
         let mut targets = Vec::from_iter(survey.planned.plan().targets.iter().map(SyncedTarget::new));
         drop(destinations);
         drop(survey);
