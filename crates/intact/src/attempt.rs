@@ -7,7 +7,7 @@ use intact_connectors::Cancel;
 use intact_connectors::journal::{Departure, Head, Record, boundary};
 use intact_connectors::source::{Grain, Lasting, Source};
 use intact_connectors::target::Target;
-use intact_core::dialect::Engine;
+use intact_core::dialect;
 use intact_core::plan::{Mode, Plan, Planned, SourceTables};
 use intact_core::{Cause, Error, ErrorKind, Result};
 
@@ -257,8 +257,7 @@ impl Attempt {
                 .for_each(|table| table.created &= finished);
         }
         // Files that had changed would not have been resumed.
-        summary.several_snapshots &=
-            !(engine.is_text_file() || engine == Engine::Parquet || pipeline.dialect.is_some());
+        summary.several_snapshots &= !(dialect::has_files(engine) || pipeline.dialect.is_some());
         Ok(summary)
     }
 

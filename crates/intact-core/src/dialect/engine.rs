@@ -5,18 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Dialect;
-use super::events::Events;
-use super::mirror::FabricMirror;
-use super::mysql::MySql;
-use super::oracle::Oracle;
-use super::parquet::Parquet;
-use super::postgres::{self, Postgres};
-use super::snowflake::Snowflake;
-use super::sqlite::Sqlite;
-use super::sybase::Sybase;
-use super::text_file::TextFile;
-use super::tsql::{self, TSql};
+use super::profile::{Medium, Profile, Version};
+use super::{Dialect, events, mirror, mysql, oracle, parquet, postgres, snowflake, sqlite, sybase, text_file, tsql};
 use crate::{Error, Result, nearest};
 
 /// A kind of database, file or stream.
@@ -59,50 +49,63 @@ pub enum Engine {
     Pubsub,
 }
 
-const NAMES: [(Engine, &str); 16] = [
-    (Engine::Postgres, "postgres"),
-    (Engine::Mysql, "mysql"),
-    (Engine::SqlServer, "sqlserver"),
-    (Engine::AzureSql, "azure-sql"),
-    (Engine::FabricSql, "fabric-sql"),
-    (Engine::Oracle, "oracle"),
-    (Engine::Sybase, "sybase"),
-    (Engine::Snowflake, "snowflake"),
-    (Engine::Sqlite, "sqlite"),
-    (Engine::Parquet, "parquet"),
-    (Engine::Csv, "csv"),
-    (Engine::Json, "json"),
-    (Engine::Jsonl, "jsonl"),
-    (Engine::FabricMirror, "fabric-mirror"),
-    (Engine::Kafka, "kafka"),
-    (Engine::Pubsub, "pubsub"),
-];
+/// One list gives both the engines and their profiles, so the compiler finds an engine that is not in it.
+macro_rules! register {
+    ($($engine:ident => $profile:path,)*) => {
+        const ALL: &[Engine] = &[$(Engine::$engine),*];
+
+        pub(super) fn profile(engine: Engine) -> &'static Profile {
+            match engine {
+                $(Engine::$engine => &$profile,)*
+            }
+        }
+    };
+}
+
+register! {
+    Postgres => postgres::PROFILE,
+    Mysql => mysql::PROFILE,
+    SqlServer => tsql::SQL_SERVER,
+    AzureSql => tsql::AZURE_SQL,
+    FabricSql => tsql::FABRIC_SQL,
+    Oracle => oracle::PROFILE,
+    Sybase => sybase::PROFILE,
+    Snowflake => snowflake::PROFILE,
+    Sqlite => sqlite::PROFILE,
+    Parquet => parquet::PROFILE,
+    Csv => text_file::CSV,
+    Json => text_file::JSON,
+    Jsonl => text_file::JSONL,
+    FabricMirror => mirror::PROFILE,
+    Kafka => events::KAFKA,
+    Pubsub => events::PUBSUB,
+}
 
 impl Engine {
     /// Every engine.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
-        NAMES.into_iter().map(|(engine, _)| engine)
+        ALL.iter().copied()
     }
 
     /// Its name in commands and in the plan.
     pub fn name(self) -> &'static str {
-        NAMES.iter().find(|(engine, _)| *engine == self).map_or("", |(_, name)| name)
+        profile(self).name
     }
 
     /// Whether it is CSV, JSON or JSON Lines.
     pub fn is_text_file(self) -> bool {
-        matches!(self, Self::Csv | Self::Json | Self::Jsonl)
+        profile(self).medium == Medium::TextFiles
     }
 
     /// Whether it hands rows on to others, so that they cannot be read back, and each change must have its whole row.
     pub fn is_one_way(self) -> bool {
-        matches!(self, Self::FabricMirror | Self::Kafka | Self::Pubsub)
+        profile(self).medium == Medium::OneWay
     }
 
     /// The engine whose types it has: SQL Server for its cloud editions, and otherwise itself.
     #[must_use]
     pub fn family(self) -> Self {
-        if matches!(self, Self::AzureSql | Self::FabricSql) { Self::SqlServer } else { self }
+        profile(self).family.unwrap_or(self)
     }
 }
 
@@ -116,13 +119,10 @@ impl FromStr for Engine {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let name = match text.to_ascii_lowercase() {
-            name if name == "postgresql" => "postgres".to_owned(),
-            name if name == "mssql" => "sqlserver".to_owned(),
-            name => name,
-        };
+        let name = text.to_ascii_lowercase();
+        let is_meant = |engine: &Self| engine.name() == name || profile(*engine).other_names.contains(&name.as_str());
         let names = Self::all().map(Self::name);
-        Self::all().find(|engine| engine.name() == name).ok_or_else(|| {
+        Self::all().find(is_meant).ok_or_else(|| {
             let help = match nearest(&name, names.clone()) {
                 Some(name) => format!("did you mean `{name}`?"),
                 None => format!("the engines are {}", names.collect::<Vec<_>>().join(", ")),
@@ -132,31 +132,19 @@ impl FromStr for Engine {
     }
 }
 
+/// Whether each of the engine's tables is a file, or a folder of them.
+pub fn has_files(engine: Engine) -> bool {
+    matches!(profile(engine).medium, Medium::TypedFiles | Medium::TextFiles)
+}
+
 /// The dialect of an engine's newest version, with its usual settings.
 pub fn newest(engine: Engine) -> Box<dyn Dialect> {
-    match engine {
-        Engine::Postgres => Box::new(Postgres::default()),
-        Engine::Mysql => Box::new(MySql::default()),
-        Engine::SqlServer | Engine::AzureSql | Engine::FabricSql => Box::new(TSql::new(engine)),
-        Engine::Oracle => Box::new(Oracle::default()),
-        Engine::Sybase => Box::new(Sybase::default()),
-        Engine::Snowflake => Box::new(Snowflake),
-        Engine::Sqlite => Box::new(Sqlite),
-        Engine::Parquet => Box::new(Parquet),
-        Engine::Csv | Engine::Json | Engine::Jsonl => Box::new(TextFile::new(engine)),
-        Engine::FabricMirror => Box::new(FabricMirror::default()),
-        Engine::Kafka | Engine::Pubsub => Box::new(Events { engine, is_flat: false }),
-    }
+    (profile(engine).newest)(None)
 }
 
 /// The dialect that reads an engine's types as a source has them: whatever any of its servers can declare.
 pub fn widest(engine: Engine) -> Box<dyn Dialect> {
-    match engine.family() {
-        Engine::SqlServer => Box::new(TSql::widest()),
-        Engine::Oracle => Box::new(Oracle::default()),
-        Engine::Sybase => Box::new(Sybase::widest()),
-        other => newest(other),
-    }
+    profile(engine.family()).widest.map_or_else(|| newest(engine), |widest| widest())
 }
 
 /// The dialect that `ENGINE[@VERSION][?option=value]` names, for planning without a server. `None` if it names no engine.
@@ -173,48 +161,48 @@ pub fn offline(text: &str) -> Option<Result<Box<dyn Dialect>>> {
 }
 
 /// `19c` is 19, and `12.1` has a minor number.
-fn read_version(text: &str) -> Option<(u32, Option<u32>)> {
+fn read_version(text: &str) -> Option<Version> {
     let mut numbers = text.trim_end_matches(|c: char| c.is_ascii_alphabetic()).split('.').map(str::parse);
     Some((numbers.next()?.ok()?, numbers.next().transpose().ok()?))
 }
 
 /// `None` for a version that is not supported.
-fn configured(engine: Engine, version: Option<(u32, Option<u32>)>, option: &str) -> Result<Option<Box<dyn Dialect>>> {
-    let settings: &[&str] = match engine {
-        Engine::SqlServer => &["preview_features=off", "preview_features=on"],
-        Engine::Oracle => &["max_string_size=standard", "max_string_size=extended"],
-        Engine::Sybase => &["page_size=2k", "page_size=4k", "page_size=8k", "page_size=16k"],
-        Engine::FabricMirror => &["types=fabric", "types=standard"],
-        Engine::Kafka | Engine::Pubsub => &["message=envelope", "message=flat"],
-        _ => &[],
-    };
+fn configured(engine: Engine, version: Option<Version>, option: &str) -> Result<Option<Box<dyn Dialect>>> {
+    let Profile { options: settings, newest, at_version, .. } = profile(engine);
     let setting = settings.iter().position(|setting| *setting == option);
     if setting.is_none() && !option.is_empty() {
         let known =
             if settings.is_empty() { "it has none".to_owned() } else { format!("choose from {}", settings.join(", ")) };
         return Err(Error::usage(format!("`{option}` is not an option of {engine}")).with_help(known));
     }
-    Ok(Some(match (engine, version) {
-        (Engine::Postgres, Some((version @ postgres::OLDEST.., _))) => {
-            Box::new(Postgres { version, ..Default::default() })
+    Ok(version.map_or_else(|| Some(newest(setting)), |version| at_version(version, setting)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_profile_is_of_its_own_engine() {
+        for engine in Engine::all() {
+            assert_eq!(serde_json::json!(engine), engine.name());
+            assert_eq!(engine.name().parse::<Engine>().unwrap(), engine);
+            assert_eq!(newest(engine).engine(), engine);
+            assert_eq!(widest(engine).engine(), engine.family());
         }
-        (Engine::Mysql, Some((major @ 8.., minor))) => {
-            Box::new(MySql { version: (major, minor.unwrap_or(0)), ..Default::default() })
+    }
+
+    #[test]
+    fn only_known_versions_and_options_are_taken() {
+        let taken = "postgresql@14 mysql@8.4 MSSQL@2016?preview_features=on oracle@19c?max_string_size=extended \
+                     sybase@15.7?page_size=16k sqlite@3.45 fabric-mirror?types=standard pubsub?message=flat";
+        for text in taken.split(' ') {
+            assert!(offline(text).unwrap().is_ok(), "{text}");
         }
-        (Engine::SqlServer, None | Some((tsql::OLDEST.., None))) => {
-            let version = version.map_or(tsql::NEWEST, |(year, _)| year);
-            Box::new(TSql { version, preview_features: setting == Some(1), ..TSql::new(engine) })
+        let refused = "postgres@13 mysql@5.7 sqlserver@2014 sqlserver@2019.1 azure-sql@2022 oracle@10 sybase@15.0 \
+                       sqlite@2 kafka@3 fabric-sql?preview_features=on";
+        for text in refused.split(' ') {
+            assert!(offline(text).unwrap().is_err(), "{text}");
         }
-        (Engine::Oracle, None | Some((11.., _))) => {
-            let version = version.map_or(Oracle::default().version, |(major, minor)| (major, minor.unwrap_or(2)));
-            Box::new(Oracle { version, extended: setting.map(|setting| setting == 1) })
-        }
-        (Engine::Sybase, None | Some((16, _) | (15, None | Some(5..)))) => {
-            Box::new(Sybase::with_page(setting.unwrap_or(0)))
-        }
-        (Engine::FabricMirror, None) => Box::new(FabricMirror { is_standard: setting == Some(1) }),
-        (Engine::Kafka | Engine::Pubsub, None) => Box::new(Events { engine, is_flat: setting == Some(1) }),
-        (_, None) | (Engine::Sqlite, Some((3, _))) => newest(engine),
-        _ => return Ok(None),
-    }))
+    }
 }

@@ -2,11 +2,20 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, unknown_type};
+use super::profile::Setting;
+use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, unknown_type};
 use crate::Result;
 use crate::domain::{DecimalDomain, Domain, JsonForm, TextDomain};
-use crate::plan::{Load, LoadColumn};
+use crate::plan::{Load, LoadColumn, Mapping};
 use crate::schema::{ColumnType, TableName};
+
+const OPTIONS: &[&str] = &["message=envelope", "message=flat"];
+pub(super) const KAFKA: Profile =
+    Profile { options: OPTIONS, ..Profile::new("kafka", Medium::OneWay, |setting| configured(Engine::Kafka, setting)) };
+pub(super) const PUBSUB: Profile = Profile {
+    options: OPTIONS,
+    ..Profile::new("pubsub", Medium::OneWay, |setting| configured(Engine::Pubsub, setting))
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Events {
@@ -24,6 +33,10 @@ const JSON: &str = "json";
 
 /// The limit is on a whole message, and is the broker's to set.
 const UNLIMITED: u64 = u64::MAX;
+
+fn configured(engine: Engine, setting: Setting) -> Box<dyn Dialect> {
+    Box::new(Events { engine, is_flat: setting == Some(1) })
+}
 
 fn offer(name: &str) -> ColumnType {
     let domain = match name {
@@ -104,6 +117,14 @@ impl Dialect for Events {
     fn general(&self, kind: Kind, domain: &Domain, key: bool) -> Option<ColumnType> {
         let number = matches!(domain, Domain::Decimal(_) | Domain::Float(_));
         Some(if kind == Kind::Text && number { offer(STRING) } else { self.exact(domain, key) })
+    }
+
+    fn only_mapping(&self) -> Option<Mapping> {
+        Some(Mapping::General)
+    }
+
+    fn respells_times(&self) -> bool {
+        true
     }
 
     fn adopt(&self, _ty: &ColumnType) -> Result<Option<ColumnType>, String> {

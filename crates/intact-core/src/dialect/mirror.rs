@@ -1,10 +1,17 @@
 //! Fabric Open Mirroring: Parquet files with one type for each kind of value.
 
-use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, parquet, unknown_type};
+use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, parquet, unknown_type};
 use crate::Result;
 use crate::domain::{Domain, TemporalDomain, TemporalKind};
-use crate::plan::{Load, LoadColumn};
+use crate::plan::{Load, LoadColumn, Mapping};
 use crate::schema::ColumnType;
+
+pub(super) const PROFILE: Profile = Profile {
+    options: &["types=fabric", "types=standard"],
+    ..Profile::new("fabric-mirror", Medium::OneWay, |setting| {
+        Box::new(FabricMirror { is_standard: setting == Some(1) })
+    })
+};
 
 /// The column that tells Fabric what to do with a row.
 const ROW_MARKER: &str = "__rowMarker__";
@@ -82,6 +89,10 @@ impl Dialect for FabricMirror {
 
     fn general(&self, kind: Kind, domain: &Domain, _key: bool) -> Option<ColumnType> {
         standard(domain).filter(|_| self.is_standard && kind != Kind::Text).or(Some(offer(kind)))
+    }
+
+    fn only_mapping(&self) -> Option<Mapping> {
+        Some(Mapping::General)
     }
 
     fn adopt(&self, _ty: &ColumnType) -> Result<Option<ColumnType>, String> {

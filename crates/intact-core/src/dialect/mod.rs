@@ -10,6 +10,7 @@ pub mod mysql;
 pub mod oracle;
 pub mod parquet;
 pub mod postgres;
+mod profile;
 pub mod snowflake;
 mod spelling;
 mod sql;
@@ -18,34 +19,21 @@ pub mod sybase;
 pub mod text_file;
 pub mod tsql;
 
-pub use engine::{Engine, newest, offline, widest};
+pub use engine::{Engine, has_files, newest, offline, widest};
 pub use limits::Candidate;
+use profile::{Medium, Profile};
 pub use sql::SqlDialect;
 
 use crate::convert::ServerRisk;
-use crate::domain::{Domain, TemporalKind};
-use crate::plan::Load;
+use crate::domain::{Domain, TemporalKind, TextDomain};
+use crate::plan::{Load, Mapping};
 use crate::schema::{ColumnType, Declaration};
 use crate::{Error, Result};
 
 /// The type that a file says a column had. The file may come from anyone, so it is parsed and spelled anew.
 pub fn restore(declaration: &Declaration) -> Option<ColumnType> {
-    match declaration.engine {
-        Engine::Postgres => postgres::restore(declaration),
-        Engine::Mysql => mysql::restore(declaration),
-        Engine::Sqlite => Some(sqlite::column_type(&declaration.name)),
-        Engine::Parquet
-        | Engine::Csv
-        | Engine::Json
-        | Engine::Jsonl
-        | Engine::FabricMirror
-        | Engine::Kafka
-        | Engine::Pubsub => None,
-        Engine::SqlServer | Engine::AzureSql | Engine::FabricSql => {
-            tsql::TSql::widest().resolve(&declaration.name, declaration.attributes.collation.as_deref())
-        }
-        other => widest(other).parse_type(&declaration.name).ok(),
-    }
+    let profile = engine::profile(declaration.engine);
+    if profile.medium == Medium::Database { (profile.restore)(declaration) } else { None }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,12 +83,42 @@ pub trait Dialect: Send + Sync {
         None
     }
 
+    /// The mapping that it has whichever is asked for, if it has only one.
+    fn only_mapping(&self) -> Option<Mapping> {
+        None
+    }
+
+    /// Whether a type's bare name only stands for a default size, such as 1.
+    fn has_default_sizes(&self) -> bool {
+        false
+    }
+
+    /// Whether it takes an object whole, and not as a column for each attribute.
+    fn has_objects(&self) -> bool {
+        false
+    }
+
+    /// Whether a time always gets a spelling of the engine's own.
+    fn respells_times(&self) -> bool {
+        false
+    }
+
+    /// Whether numbers and booleans are written as text too, so that a culture applies to them.
+    fn has_only_text(&self) -> bool {
+        false
+    }
+
     /// A type from another database of this engine, as it would be here. `Ok(None)` asks for the nearest type.
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String>;
 
     /// What a column of this type holds when it is given values of `source`, or why it cannot be written.
     fn receiving(&self, ty: &ColumnType, _source: &Domain) -> Result<Domain, String> {
         Ok(ty.domain.clone())
+    }
+
+    /// Whether what [`receiving`](Self::receiving) warns of has been done to the engine's own values already.
+    fn takes_own_values_unchanged(&self) -> bool {
+        false
     }
 
     /// What the server alone can find wrong with values of another type.
@@ -122,6 +140,16 @@ pub trait Dialect: Send + Sync {
 
     /// Whether an existing column of one type may stand where the plan has the other.
     fn accepts_existing(&self, _existing: &ColumnType, _planned: &ColumnType, _source: Engine) -> bool {
+        true
+    }
+
+    /// Whether a load can leave out an existing `rowversion` or identity column, for the server to fill.
+    fn fills_columns(&self) -> bool {
+        false
+    }
+
+    /// Whether a column of such text keeps its collation when it gets a wider type.
+    fn keeps_collation(&self, _old: &TextDomain) -> bool {
         true
     }
 
@@ -195,12 +223,7 @@ pub enum Kind {
 impl Kind {
     /// The row of an engine's type.
     pub fn of_type(engine: Engine, ty: &ColumnType) -> Self {
-        match (engine, Self::of(ty.domain.claimed())) {
-            (Engine::Oracle, _) if oracle::is_exact_text(ty) => Self::Text,
-            (Engine::Sybase, Self::Unsigned16) => Self::Int32,
-            (Engine::Sybase, Self::Unsigned32) => Self::Int64,
-            (_, kind) => kind,
-        }
+        (engine::profile(engine).kind)(ty)
     }
 
     pub fn of(domain: &Domain) -> Self {

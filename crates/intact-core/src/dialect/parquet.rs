@@ -1,11 +1,14 @@
 //! Parquet's logical types. Each is named after its domain, so that reader and writer agree on the spelling.
 
 use super::spelling::{Spelling, sized};
-use super::{Candidate, Dialect, Engine, NameKind, unknown_type};
+use super::{Candidate, Dialect, Engine, Medium, NameKind, Profile, unknown_type};
 use crate::Result;
 use crate::domain::{Domain, FloatDomain, JsonForm, TemporalDomain, TemporalKind, TextDomain};
+use crate::plan::Mapping;
 use crate::schema::ColumnType;
 use crate::value::calendar::DAY;
+
+pub(super) const PROFILE: Profile = Profile::new("parquet", Medium::TypedFiles, |_| Box::new(Parquet));
 
 /// A byte array's length is a signed 32-bit number.
 const MAX_BYTES: u64 = (1 << 31) - 1;
@@ -164,6 +167,10 @@ impl Dialect for Parquet {
             | Domain::Opaque(_)
             | Domain::Dynamic(_) => string(),
         }
+    }
+
+    fn only_mapping(&self) -> Option<Mapping> {
+        Some(Mapping::Exact)
     }
 
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String> {

@@ -1,12 +1,15 @@
 //! Snowflake.
 
 use super::spelling::{Shape, sized};
-use super::{Candidate, Dialect, Engine, NameKind, Schemas, SqlDialect, unknown_type};
+use super::{Candidate, Dialect, Engine, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type};
 use crate::Result;
 use crate::domain::{
     DecimalDomain, Domain, FloatDomain, Floating, JsonForm, TemporalDomain, TemporalKind, TextDomain, ZonedDomain,
 };
+use crate::plan::Mapping;
 use crate::schema::ColumnType;
+
+pub(super) const PROFILE: Profile = Profile::new("snowflake", Medium::Database, |_| Box::new(Snowflake));
 
 const MAX_TEXT_BYTES: u32 = 134_217_728;
 const DEFAULT_TEXT_CHARS: i32 = 16_777_216;
@@ -140,6 +143,10 @@ impl Dialect for Snowflake {
     fn exact(&self, domain: &Domain, _key: bool) -> ColumnType {
         let name = exact_name(domain);
         resolve(&name).unwrap_or_else(|| ColumnType::new(name.clone(), Domain::Opaque(name)))
+    }
+
+    fn only_mapping(&self) -> Option<Mapping> {
+        Some(Mapping::Exact)
     }
 
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String> {

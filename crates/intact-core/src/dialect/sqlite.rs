@@ -2,13 +2,20 @@
 
 use super::limits::limit_columns;
 use super::spelling::{Spelling, sized};
-use super::{Candidate, Dialect, Engine, NameKind, SqlDialect, unknown_type};
+use super::{Candidate, Dialect, Engine, Medium, NameKind, Profile, SqlDialect, unknown_type};
 use crate::Result;
 use crate::domain::{DecimalDomain, Domain, FloatDomain, JsonForm, TemporalDomain, TemporalKind, TextDomain, TextForm};
+use crate::plan::Mapping;
 use crate::schema::ColumnType;
 use crate::value::calendar::{DAY, midnight};
 use crate::value::number;
 use crate::value::packed::Stored;
+
+pub(super) const PROFILE: Profile = Profile {
+    at_version: |(major, _), _| if major == 3 { Some(Box::new(Sqlite)) } else { None },
+    restore: |declaration| Some(column_type(&declaration.name)),
+    ..Profile::new("sqlite", Medium::Database, |_| Box::new(Sqlite))
+};
 
 /// The bundled library's limit on a string or blob.
 const MAX_BYTES: u64 = 1_000_000_000;
@@ -137,6 +144,10 @@ impl Dialect for Sqlite {
             }
             other => column_type(natural(other).name()),
         }
+    }
+
+    fn only_mapping(&self) -> Option<Mapping> {
+        Some(Mapping::Exact)
     }
 
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String> {

@@ -1,12 +1,25 @@
 //! SAP (Sybase) ASE 15.5 and later.
 
 use super::limits::{limit_columns, limit_key_columns, move_widest, share_key};
+use super::profile::Setting;
 use super::spelling::{Shape, sized};
-use super::{Candidate, Dialect, Engine, Kind, NameKind, SqlDialect, tsql, unknown_type};
+use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, SqlDialect, tsql, unknown_type};
 use crate::Result;
 use crate::convert::ServerRisk;
 use crate::domain::{BinaryDomain, Charset, Domain, FloatDomain, Gaps, TemporalDomain, TemporalKind, TextDomain};
 use crate::schema::ColumnType;
+
+pub(super) const PROFILE: Profile = Profile {
+    options: &["page_size=2k", "page_size=4k", "page_size=8k", "page_size=16k"],
+    at_version: |version, setting| matches!(version, (16, _) | (15, None | Some(5..))).then(|| configured(setting)),
+    widest: Some(|| Box::new(Sybase::widest())),
+    kind: |ty| match Kind::of(ty.domain.claimed()) {
+        Kind::Unsigned16 => Kind::Int32,
+        Kind::Unsigned32 => Kind::Int64,
+        kind => kind,
+    },
+    ..Profile::new("sybase", Medium::Database, configured)
+};
 
 const LARGE_BYTES: u64 = 1 << 31;
 /// What a large value leaves in its row.
@@ -33,6 +46,10 @@ impl Default for Sybase {
     fn default() -> Self {
         PAGES[0]
     }
+}
+
+fn configured(setting: Setting) -> Box<dyn Dialect> {
+    Box::new(Sybase::with_page(setting.unwrap_or(0)))
 }
 
 fn is_large(ty: &ColumnType) -> bool {
@@ -192,6 +209,10 @@ impl Dialect for Sybase {
         }))
     }
 
+    fn has_default_sizes(&self) -> bool {
+        true
+    }
+
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String> {
         if matches!(ty.domain, Domain::Binary(BinaryDomain { fixed: true, .. })) {
             return Ok(Some(ty.clone()));
@@ -219,6 +240,10 @@ impl Dialect for Sybase {
             }
             own => own,
         })
+    }
+
+    fn takes_own_values_unchanged(&self) -> bool {
+        true
     }
 
     /// The server's sort order may ignore case.

@@ -1,13 +1,18 @@
 //! CSV and JSON files. They declare no types, so a type here is the form that a value takes in the file.
 
 use super::parquet::is_file_name;
-use super::{Candidate, Dialect, Engine, NameKind, unknown_type};
+use super::{Candidate, Dialect, Engine, Medium, NameKind, Profile, unknown_type};
 use crate::Result;
 use crate::domain::{
     Charset, DecimalDomain, Domain, IntDomain, IntForm, JsonForm, TemporalDomain, TemporalKind, TextDomain, TextForm,
     ZonedDomain,
 };
+use crate::plan::Mapping;
 use crate::schema::ColumnType;
+
+pub(super) const CSV: Profile = Profile::new("csv", Medium::TextFiles, |_| Box::new(TextFile::new(Engine::Csv)));
+pub(super) const JSON: Profile = Profile::new("json", Medium::TextFiles, |_| Box::new(TextFile::new(Engine::Json)));
+pub(super) const JSONL: Profile = Profile::new("jsonl", Medium::TextFiles, |_| Box::new(TextFile::new(Engine::Jsonl)));
 
 #[derive(Clone, Debug)]
 pub struct TextFile {
@@ -93,6 +98,14 @@ impl Dialect for TextFile {
     fn exact(&self, domain: &Domain, _key: bool) -> ColumnType {
         // In CSV, JSON is text like any other.
         self.offer(Some(name_of(domain)).filter(|name| *name != "json" || self.engine != Engine::Csv).unwrap_or("text"))
+    }
+
+    fn only_mapping(&self) -> Option<Mapping> {
+        Some(Mapping::Exact)
+    }
+
+    fn has_only_text(&self) -> bool {
+        self.engine == Engine::Csv
     }
 
     fn adopt(&self, _ty: &ColumnType) -> Result<Option<ColumnType>, String> {

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use super::column::ColumnPlanner;
 use super::{Alteration, Change, ChangeKind};
 use crate::convert::{Conversion, Risk};
-use crate::domain::{Charset, Domain};
+use crate::domain::Domain;
 use crate::drift::{Drift, any_text};
 use crate::schema::ColumnType;
 use crate::value::calendar::midnight;
@@ -109,7 +109,7 @@ impl ColumnPlanner<'_> {
         };
         // Its collation decides how its rows compare, and so which of them are one key.
         if let (Domain::Text(old), Domain::Text(_)) = (&existing.domain, &ty.domain)
-            && (self.dialect.engine() != crate::dialect::Engine::Mysql || old.charset == Charset::Unicode)
+            && self.dialect.keeps_collation(old)
         {
             ty.attributes = existing.attributes.clone();
         }

@@ -119,7 +119,7 @@ impl ColumnPlanner<'_> {
             let (values, writing) = (meant.as_ref().unwrap_or(self.source.ty.domain.claimed()), passage.writing());
             let is_time = matches!(values, Domain::Temporal(_) | Domain::Zoned(_));
             // JSON has numbers and booleans of its own, and a file's dates need no new spelling.
-            let is_spelled = (engine == Engine::Csv || is_time || writing.format.is_some())
+            let is_spelled = (self.dialect.has_only_text() || is_time || writing.format.is_some())
                 && writing.spelling(values, false) != Ok(None);
             let is_as_written = is_time
                 && self.source.traits.declared.as_ref().is_none_or(|it| it.types.is_empty())
@@ -171,7 +171,7 @@ impl ColumnPlanner<'_> {
         // Values that went into a file as text or bytes may come out again as what they were.
         let reachable = |ty: &ColumnType| restored.is_none() || self.convert_to(ty).is_ok();
         // A stream spells a time anew, and what only claims to be one may be any text.
-        let is_doubtful_time = matches!(self.dialect.engine(), Engine::Kafka | Engine::Pubsub)
+        let is_doubtful_time = self.dialect.respells_times()
             && matches!(declared.domain.claimed(), Domain::Temporal(_) | Domain::Zoned(_));
         let shape = if is_doubtful_time { &declared.domain } else { declared.domain.claimed() };
         if self.route == Route::General
@@ -216,8 +216,7 @@ impl ColumnPlanner<'_> {
         {
             domain = Domain::Bool;
         }
-        // What these do to the values that they are given, they have done to their own already.
-        if matches!(self.source_engine, Engine::Oracle | Engine::Sybase) && self.stays(ty) {
+        if self.dialect.takes_own_values_unchanged() && self.stays(ty) {
             domain = source.domain.clone();
         }
         let no_meaning = || format!("values of {} have no meaning as {}", source.name, ty.name);
@@ -383,14 +382,13 @@ impl ColumnPlanner<'_> {
             ));
         }
         let is_as_declared = self.passage().meant().is_none() && !landing.is_drifted;
-        let declared = || {
-            (self.source_engine != Engine::Parquet && is_as_declared)
-                .then(|| self.source.ty.declaration(self.source_engine))
-        };
         // A declaration that claims nothing stands for literals, so a column that was typed by its values records none.
         let mixed = |ty: &ColumnType| ty.domain == Domain::Dynamic(None);
-        let declared =
-            || declared().filter(|own| dialect::restore(own).is_some_and(|ty| mixed(&ty) == mixed(&self.source.ty)));
+        let declared = || {
+            is_as_declared
+                .then(|| self.source.ty.declaration(self.source_engine))
+                .filter(|own| dialect::restore(own).is_some_and(|ty| mixed(&ty) == mixed(&self.source.ty)))
+        };
         let origin =
             self.source.origin.clone().or_else(|| declared().map(Box::new)).filter(|_| self.own.cast.is_none());
         let rare_findings = conversion

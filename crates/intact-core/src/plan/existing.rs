@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use super::column::{ColumnPlanner, Landing};
 use super::{Alteration, Choices, Fidelity, Finding, Identity, IfExists, Remedy, TablePlan, remedy};
-use crate::dialect::{Dialect, Engine, NameKind};
+use crate::dialect::{Dialect, NameKind};
 use crate::domain::Domain;
 use crate::drift::Drift;
 use crate::schema::{Column, ColumnType, Existing, Filled, Generator};
 
-/// What the plan says of a column that SQL Server fills itself. One that the user aims at by name is a difference.
+/// What the plan says of a column that the server fills itself. One that the user aims at by name is a difference.
 fn left_to_server(planner: &ColumnPlanner<'_>, column: &Column) -> Option<Finding> {
     let (code, fidelity, reason) = if column.ty.name == "rowversion" && planner.own.name.is_none() {
         (
@@ -25,8 +25,7 @@ fn left_to_server(planner: &ColumnPlanner<'_>, column: &Column) -> Option<Findin
     // A strict run changes no value.
     let fidelity = if planner.choices.strict && fidelity == Fidelity::Lossy { Fidelity::Refused } else { fidelity };
     let keep = (code == "renumbered").then(|| remedy::for_run("identity", "keep", "write the source's values"));
-    (planner.dialect.engine().family() == Engine::SqlServer)
-        .then(|| Finding::new(code, fidelity, reason, Vec::from_iter(keep)))
+    planner.dialect.fills_columns().then(|| Finding::new(code, fidelity, reason, Vec::from_iter(keep)))
 }
 
 /// One table that the target has, being paired with the copy's columns.

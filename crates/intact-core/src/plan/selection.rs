@@ -170,9 +170,8 @@ impl SourceTables {
             Some(canonical) => search(&|ty| dialect.canonical(ty) == canonical),
             None => search(&|ty| glob.matches(&squeeze(&ty.name))),
         };
-        // Where a bare name only stands for a default size, such as 1, the user means every size.
-        let is_own_type = self.engine.family() != Engine::SqlServer && self.engine != Engine::Sybase;
-        if !pattern.contains('(') && (picked.is_empty() || !is_own_type) {
+        // Where a bare name only stands for a default size, the user means every size.
+        if !pattern.contains('(') && (picked.is_empty() || dialect.has_default_sizes()) {
             let bare = parsed.as_ref().map(|ty| without_size(&ty.name));
             picked = search(&|ty| glob.matches(&without_size(&ty.name)) || bare == Some(without_size(&ty.name)));
         }

@@ -126,7 +126,7 @@ impl<'a> TargetPlanner<'a> {
                 columns.entry(column).or_default().values_only = true;
             }
         }
-        let route = Route::of(source.engine, dialect.engine(), choices.mapping);
+        let route = Route::of(source.engine, dialect, choices.mapping);
         let sequences = names::sequence_names(source, dialect, default_schema, choices)?;
         Ok(Self {
             source,
@@ -416,12 +416,12 @@ impl<'a> TargetPlanner<'a> {
         expression.iter().any(|piece| matches!(piece, Piece::Column(name) if !is_kept(name)))
     }
 
-    /// Oracle takes an object whole and every other target its attributes. Only T-SQL has column sets.
+    /// A target takes either an object or its attributes. Only T-SQL has column sets.
     fn takes(&self, column: &Column) -> bool {
         match column.traits.role {
             Role::Plain | Role::Path => true,
-            Role::Object => self.dialect.engine() == Engine::Oracle,
-            Role::Attribute(_) => self.dialect.engine() != Engine::Oracle,
+            Role::Object => self.dialect.has_objects(),
+            Role::Attribute(_) => !self.dialect.has_objects(),
             Role::ColumnSet => self.route == Route::SqlServerToTSql,
         }
     }

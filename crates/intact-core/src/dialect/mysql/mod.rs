@@ -6,12 +6,21 @@ mod types;
 use std::collections::BTreeSet;
 
 use super::spelling::is_word;
-use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
+use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type};
 use crate::Result;
 use crate::convert::ServerRisk;
-use crate::domain::{Domain, IntDomain, IntForm, TemporalKind, TextDomain};
+use crate::domain::{Charset, Domain, IntDomain, IntForm, TemporalKind, TextDomain};
 use crate::schema::{Attributes, ColumnType, Declaration};
 pub use types::{char_width, charset_name};
+
+pub(super) const PROFILE: Profile = Profile {
+    at_version: |version, _| match version {
+        (major @ 8.., minor) => Some(Box::new(MySql { version: (major, minor.unwrap_or(0)), ..Default::default() })),
+        _ => None,
+    },
+    restore,
+    ..Profile::new("mysql", Medium::Database, |_| Box::new(MySql::default()))
+};
 
 /// The facts about one server that bear on its types and names.
 #[derive(Clone, Debug)]
@@ -32,7 +41,7 @@ impl Default for MySql {
     }
 }
 
-pub(super) fn restore(declaration: &Declaration) -> Option<ColumnType> {
+fn restore(declaration: &Declaration) -> Option<ColumnType> {
     let Attributes { charset, collation, .. } = &declaration.attributes;
     let plain = charset.iter().chain(collation).all(|name| is_word(name));
     let maria = MySql { mariadb: true, version: (11, 8), ..MySql::default() };
@@ -210,6 +219,11 @@ impl Dialect for MySql {
     fn fit_table(&self, columns: &mut [Candidate<'_>]) -> Result<(), String> {
         self.fit_key(columns)?;
         self.fit_row(columns)
+    }
+
+    /// A collation is of one character set, and the wider type's is Unicode.
+    fn keeps_collation(&self, old: &TextDomain) -> bool {
+        old.charset == Charset::Unicode
     }
 
     fn schemas(&self) -> Schemas {

@@ -4,8 +4,9 @@ mod objects;
 mod types;
 
 use super::limits::{limit_columns, limit_key_columns, share_key};
+use super::profile::Setting;
 use super::spelling::Shape;
-use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
+use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type};
 use crate::convert::ServerRisk;
 use crate::domain::{BinaryDomain, DecimalDomain, Domain, Floating, TemporalDomain, TemporalKind, TextDomain};
 use crate::schema::{ColumnType, UserType};
@@ -13,6 +14,13 @@ use crate::value::calendar::DAY;
 use crate::{Error, Result};
 pub use objects::{Structured, is_unlisted};
 pub use types::{Builtin, Unit};
+
+pub(super) const PROFILE: Profile = Profile {
+    options: &["max_string_size=standard", "max_string_size=extended"],
+    at_version: |(major, minor), setting| (major >= 11).then(|| configured((major, minor.unwrap_or(2)), setting)),
+    kind: |ty| if is_exact_text(ty) { Kind::Text } else { Kind::of(ty.domain.claimed()) },
+    ..Profile::new("oracle", Medium::Database, |setting| configured(Oracle::default().version, setting))
+};
 
 const STANDARD_BYTES: u32 = 4000;
 /// For `CHAR`, and for `RAW` unless strings are extended.
@@ -35,12 +43,16 @@ impl Default for Oracle {
     }
 }
 
+fn configured(version: (u32, u32), setting: Setting) -> Box<dyn Dialect> {
+    Box::new(Oracle { version, extended: setting.map(|setting| setting == 1) })
+}
+
 /// A built-in type, named as it was declared.
 pub fn builtin(text: &str) -> Option<ColumnType> {
     Some(ColumnType::new(Shape::parse(text)?.spelled().to_uppercase(), Builtin::parse(text)?.domain()))
 }
 
-pub(super) fn is_exact_text(ty: &ColumnType) -> bool {
+fn is_exact_text(ty: &ColumnType) -> bool {
     Builtin::parse(&ty.name).is_some_and(|builtin| builtin.is_exact_text())
 }
 
@@ -170,6 +182,10 @@ impl Dialect for Oracle {
         }))
     }
 
+    fn has_objects(&self) -> bool {
+        true
+    }
+
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String> {
         self.lacks(ty).map_or_else(|| Ok(Some(ty.clone())), Err)
     }
@@ -196,6 +212,10 @@ impl Dialect for Oracle {
             }
             (_, own) => own,
         })
+    }
+
+    fn takes_own_values_unchanged(&self) -> bool {
+        true
     }
 
     fn server_risk(&self, ty: &ColumnType, _source: &Domain, _key: bool) -> Option<ServerRisk> {

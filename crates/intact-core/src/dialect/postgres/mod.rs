@@ -7,14 +7,23 @@ mod user_types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
+use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type};
 use crate::Result;
 use crate::convert::ServerRisk;
 use crate::domain::{Charset, Domain, IntForm, TemporalKind, TextForm};
 use crate::schema::{ColumnType, Definition, UserType};
 use crate::value::calendar::DAY;
-pub(super) use user_types::restore;
 pub use user_types::{has_portable_binary, identifier, literal};
+
+pub(super) const PROFILE: Profile = Profile {
+    other_names: &["postgresql"],
+    at_version: |version, _| match version {
+        (version @ OLDEST.., _) => Some(Box::new(Postgres { version, ..Default::default() })),
+        _ => None,
+    },
+    restore: user_types::restore,
+    ..Profile::new("postgres", Medium::Database, |_| Box::new(Postgres::default()))
+};
 
 pub const OLDEST: u32 = 14;
 const MAX_NAME_BYTES: usize = 63;

@@ -160,7 +160,7 @@ pub fn has_portable_binary(ty: &ColumnType) -> bool {
         })
 }
 
-pub(in crate::dialect) fn restore(declaration: &Declaration) -> Option<ColumnType> {
+pub(super) fn restore(declaration: &Declaration) -> Option<ColumnType> {
     let mut dialect = Postgres::default();
     for UserType { name, mut definition } in declaration.needs.iter().cloned() {
         if let Definition::Domain { checks, .. } = &mut definition {

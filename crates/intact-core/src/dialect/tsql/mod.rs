@@ -6,14 +6,37 @@ mod types;
 
 use std::collections::BTreeSet;
 
-use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
+use super::profile::Setting;
+use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type};
 use crate::Result;
 use crate::convert::ServerRisk;
 use crate::domain::{Charset, Domain, PARSED_XML, TemporalKind, TextDomain};
 use crate::plan::Load;
-use crate::schema::ColumnType;
+use crate::schema::{ColumnType, Declaration};
 pub(super) use types::{SYNONYMS, shared};
 pub use types::{clr_type, typed_xml};
+
+pub(super) const SQL_SERVER: Profile = Profile {
+    other_names: &["mssql"],
+    options: &["preview_features=off", "preview_features=on"],
+    at_version: |version, setting| match version {
+        (year @ OLDEST.., None) => Some(configured(year, setting)),
+        _ => None,
+    },
+    widest: Some(|| Box::new(TSql::widest())),
+    restore,
+    ..Profile::new("sqlserver", Medium::Database, |setting| configured(NEWEST, setting))
+};
+pub(super) const AZURE_SQL: Profile = Profile {
+    family: Some(Engine::SqlServer),
+    restore,
+    ..Profile::new("azure-sql", Medium::Database, |_| Box::new(TSql::new(Engine::AzureSql)))
+};
+pub(super) const FABRIC_SQL: Profile = Profile {
+    family: Some(Engine::SqlServer),
+    restore,
+    ..Profile::new("fabric-sql", Medium::Database, |_| Box::new(TSql::new(Engine::FabricSql)))
+};
 
 pub const OLDEST: u32 = 2016;
 pub const NEWEST: u32 = 2025;
@@ -28,6 +51,14 @@ pub struct TSql {
     pub preview_features: bool,
     /// The names of its collations, in lower case; `None` without a server.
     pub collations: Option<BTreeSet<String>>,
+}
+
+fn configured(version: u32, setting: Setting) -> Box<dyn Dialect> {
+    Box::new(TSql { version, preview_features: setting == Some(1), ..TSql::new(Engine::SqlServer) })
+}
+
+fn restore(declaration: &Declaration) -> Option<ColumnType> {
+    TSql::widest().resolve(&declaration.name, declaration.attributes.collation.as_deref())
 }
 
 /// A type's name without its size.
@@ -180,6 +211,10 @@ impl Dialect for TSql {
         Some(ColumnType { name: name.to_owned(), ..self.offer(name, key.then_some(collation::FOR_KEYS)) })
     }
 
+    fn has_default_sizes(&self) -> bool {
+        true
+    }
+
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String> {
         // The target would number a rowversion column itself.
         let name = if ty.name == "rowversion" { "binary(8)" } else { &ty.name };
@@ -233,6 +268,10 @@ impl Dialect for TSql {
             Engine::Oracle => same_type,
             _ => true,
         }
+    }
+
+    fn fills_columns(&self) -> bool {
+        true
     }
 
     fn schemas(&self) -> Schemas {

@@ -27,13 +27,8 @@ pub(super) enum Route {
 }
 
 impl Route {
-    pub fn of(source: Engine, target: Engine, mapping: Mapping) -> Self {
-        let exact = match (source.family(), target.family()) {
-            // These have one mapping, which goes by kind.
-            (_, Engine::FabricMirror | Engine::Kafka | Engine::Pubsub) => return Self::General,
-            (_, Engine::Snowflake | Engine::Sqlite | Engine::Parquet | Engine::Csv | Engine::Json | Engine::Jsonl) => {
-                return Self::Nearest;
-            }
+    pub fn of(source: Engine, target: &dyn Dialect, mapping: Mapping) -> Self {
+        let exact = match (source.family(), target.engine().family()) {
             (Engine::SqlServer, Engine::Postgres) => Self::SqlServerToPostgres,
             (Engine::SqlServer, Engine::SqlServer) => Self::SqlServerToTSql,
             (Engine::Oracle, Engine::Postgres) => Self::OracleToPostgres,
@@ -41,7 +36,7 @@ impl Route {
             (Engine::Oracle, Engine::Oracle) => Self::OracleToOracle,
             _ => Self::Nearest,
         };
-        match (mapping, exact) {
+        match (target.only_mapping().unwrap_or(mapping), exact) {
             (Mapping::General, _) | (Mapping::Classic, Self::Nearest) => Self::General,
             _ => exact,
         }
