@@ -5,7 +5,6 @@ use std::thread;
 
 use intact_connectors::Cancel;
 use intact_connectors::journal::boundary;
-use intact_core::dialect::Engine;
 use intact_core::plan::{Addition, TablePlan};
 use intact_core::structure::With;
 use intact_core::{Cause, Error, Result};
@@ -29,9 +28,10 @@ pub(crate) fn make(
         looks.then(|| target.structure()).transpose().map_err(|error| destination.failed(error))?.unwrap_or_default();
     let there: BTreeSet<_> =
         there.items.iter().map(|item| (target.key(&item.table), item.detail.kind().0, &item.name)).collect();
-    // Only PostgreSQL's numbering is one transaction. The others' statements can all be run again.
+    // Numbering that is not one transaction may be half made, and is made again.
+    let is_atomic = target.dialect().additions().is_some_and(|it| it.numbers_atomically());
     let is_made = |table: &TablePlan, addition: &Addition| {
-        (addition.kind != With::Identity || target.dialect().engine() == Engine::Postgres)
+        (addition.kind != With::Identity || is_atomic)
             && there.contains(&(target.key(&table.target), addition.kind, &addition.name))
     };
     let failures = Mutex::new(Vec::new());

@@ -148,6 +148,11 @@ pub trait Cursors: Send {
         Ok(false)
     }
 
+    /// Whether a cursor need not be declared as a number or a time.
+    fn takes_any_type(&self) -> bool {
+        false
+    }
+
     /// A value that no transaction which starts later will write below, as text at full precision.
     fn highest(&mut self, table: &Table, cursor: Option<&Column>) -> Result<Option<String>>;
 

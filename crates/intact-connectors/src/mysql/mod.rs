@@ -19,6 +19,7 @@ mod structure;
 mod target;
 
 use intact_core::Result;
+use intact_core::dialect::mysql::literal;
 pub(crate) use settings::Settings;
 
 use crate::Cancel;
@@ -55,9 +56,4 @@ impl Connector for Settings {
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
         Ok(SqlTarget::boxed(target::MySqlTarget::open(self, options, cancel)?, options, cancel))
     }
-}
-
-/// A string constant that reads the same under every SQL mode.
-fn literal(text: &str) -> String {
-    text.bytes().fold("_utf8mb4 x'".to_owned(), |hex, byte| format!("{hex}{byte:02x}")) + "'"
 }

@@ -15,6 +15,11 @@ use crate::sql::{Connection, from_floor, needed};
 pub(super) struct SqliteCursors(pub Client);
 
 impl Cursors for SqliteCursors {
+    /// It keeps times as text, or as numbers of any kind.
+    fn takes_any_type(&self) -> bool {
+        true
+    }
+
     fn highest(&mut self, table: &Table, cursor: Option<&Column>) -> Result<Option<String>> {
         let (name, table) = (Sqlite.quote(&needed(cursor)?.name), Sqlite.qualified(&table.name));
         let [highest] = self.0.row(&format!("SELECT quote(max(t.{name})) FROM {table} t"))?;

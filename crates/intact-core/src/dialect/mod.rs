@@ -2,6 +2,7 @@
 //!
 //! An engine answers two questions: which domain each of its types has, and which of its types it offers for a domain.
 
+mod additions;
 mod engine;
 pub mod events;
 mod limits;
@@ -19,6 +20,7 @@ pub mod sybase;
 pub mod text_file;
 pub mod tsql;
 
+pub use additions::{Additions, Constraints, Made, NameScope};
 pub use engine::{Engine, has_files, newest, offline, widest};
 pub use limits::Candidate;
 use profile::{Medium, Profile};
@@ -183,6 +185,11 @@ pub trait Dialect: Send + Sync {
     }
 
     fn sql(&self) -> Option<&dyn SqlDialect> {
+        None
+    }
+
+    /// `None` if it takes no `--with`.
+    fn additions(&self) -> Option<&dyn Additions> {
         None
     }
 

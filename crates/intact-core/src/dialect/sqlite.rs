@@ -2,7 +2,7 @@
 
 use super::limits::limit_columns;
 use super::spelling::{Spelling, sized};
-use super::{Candidate, Dialect, Engine, Medium, NameKind, Profile, SqlDialect, unknown_type};
+use super::{Additions, Candidate, Constraints, Dialect, Engine, Medium, NameKind, Profile, SqlDialect, unknown_type};
 use crate::Result;
 use crate::domain::{DecimalDomain, Domain, FloatDomain, JsonForm, TemporalDomain, TemporalKind, TextDomain, TextForm};
 use crate::plan::Mapping;
@@ -185,6 +185,10 @@ impl Dialect for Sqlite {
         Some(self)
     }
 
+    fn additions(&self) -> Option<&dyn Additions> {
+        Some(self)
+    }
+
     fn accepts_name(&self, name: &str, kind: NameKind) -> bool {
         let reserved = kind == NameKind::Table && name.to_ascii_lowercase().starts_with("sqlite_");
         !name.contains('\0') && !reserved
@@ -196,3 +200,9 @@ impl Dialect for Sqlite {
 }
 
 impl SqlDialect for Sqlite {}
+
+impl Additions for Sqlite {
+    fn constraints(&self) -> Result<&dyn Constraints, String> {
+        Err("SQLite cannot add it to a table".to_owned())
+    }
+}

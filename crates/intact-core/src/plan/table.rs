@@ -12,7 +12,7 @@ use super::{
     Alteration, Choices, Derived, Fidelity, Finding, IfExists, Load, Mode, Planned, Purpose, Run, SourceTables,
     TablePlan, TableState, TargetPlan, ddl, refusal,
 };
-use crate::dialect::{Candidate, Dialect, Engine, NameKind};
+use crate::dialect::{Candidate, Dialect, NameKind};
 use crate::drift::Drift;
 use crate::schema::{
     Column, ColumnType, Conflict, Existing, Filled, Generator, Piece, Places, Role, Table, TableName, Written,
@@ -70,10 +70,7 @@ impl<'a> TargetPlanner<'a> {
             return Err(Error::usage(format!("{} has no rows to update, so it takes no upsert", dialect.engine()))
                 .with_help("choose --if-exists append or --if-exists replace"));
         }
-        if !choices.with.is_empty()
-            && ![Engine::Postgres, Engine::Mysql, Engine::SqlServer, Engine::Sqlite]
-                .contains(&dialect.engine().family())
-        {
+        if !choices.with.is_empty() && dialect.additions().is_none() {
             return Err(Error::usage(format!(
                 "--with is for PostgreSQL, MySQL, SQL Server and SQLite, and the target is {}",
                 dialect.engine()
@@ -192,7 +189,7 @@ impl<'a> TargetPlanner<'a> {
             tables.push(table);
             loads.push(load);
         }
-        if let Some(sql) = self.dialect.sql().filter(|_| !self.choices.with.is_empty()) {
+        if let Some(sql) = self.dialect.additions().filter(|_| !self.choices.with.is_empty()) {
             let builder = super::structure::Builder { source: self.source, sql, choices: self.choices, loads: &loads };
             for (table, name, clause) in builder.add_to(&mut tables)? {
                 let named = loads[table].columns.iter_mut().filter(|column| column.name == name);

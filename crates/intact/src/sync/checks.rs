@@ -49,7 +49,7 @@ pub(super) fn cursors<'a>(
     source.described.iter().zip(named).map(cursor).collect()
 }
 
-fn of_cursor(index: usize, cursor: &Column, engine: Engine) -> Option<Obstacle> {
+fn of_cursor(index: usize, cursor: &Column, server: &dyn Cursors) -> Option<Obstacle> {
     let Column { name, ty, .. } = cursor;
     match ty.domain.claimed() {
         Domain::Temporal(own) if own.kind == TemporalKind::Timestamp => Some(Obstacle::note(
@@ -59,8 +59,7 @@ fn of_cursor(index: usize, cursor: &Column, engine: Engine) -> Option<Obstacle> 
         Domain::Temporal(own) if own.kind != TemporalKind::Time => None,
         Domain::Int(_) | Domain::Zoned(_) => None,
         Domain::Decimal(own) if !own.money => None,
-        // SQLite keeps times as text, or as numbers of any kind.
-        _ if ty.name == "rowversion" || engine == Engine::Sqlite => None,
+        _ if ty.name == "rowversion" || server.takes_any_type() => None,
         _ => {
             let reason =
                 format!("{name} is {}, and a cursor is a whole or decimal number, a date or a timestamp", ty.name);
@@ -87,7 +86,7 @@ fn of_polling(
     };
     found.extend(cursors.iter().any(|cursor| cursor.column().is_some()).then(|| Obstacle::note(None, BLIND)));
     found.extend(cursors.into_iter().enumerate().filter_map(|(index, cursor)| match cursor {
-        Cursor::Column(column) => of_cursor(index, column, source.engine),
+        Cursor::Column(column) => of_cursor(index, column, &*server),
         Cursor::Tracked => Some(Obstacle::note(Some(index), "Change Tracking gives only each row's latest version")),
         Cursor::Missing => {
             Some(Obstacle::of_table(index, "no-cursor", "it has no cursor", Mend::Cursor).or(Mend::Reconstruct))

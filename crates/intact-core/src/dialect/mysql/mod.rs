@@ -1,12 +1,15 @@
 //! MySQL 8 and later, and MariaDB.
 
+mod additions;
 mod limits;
 mod types;
 
 use std::collections::BTreeSet;
 
 use super::spelling::is_word;
-use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type};
+use super::{
+    Additions, Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type,
+};
 use crate::Result;
 use crate::convert::ServerRisk;
 use crate::domain::{Charset, Domain, IntDomain, IntForm, TemporalKind, TextDomain};
@@ -54,6 +57,11 @@ fn restore(declaration: &Declaration) -> Option<ColumnType> {
 /// What the plan says of a table whose storage engine has no transactions.
 pub fn snapshot_note(engine: &str) -> String {
     format!("its engine, {engine}, has no snapshots, so it is read as it is at that moment")
+}
+
+/// A string constant that reads the same under every SQL mode.
+pub fn literal(text: &str) -> String {
+    format!("_utf8mb4 x'{}'", hex::encode(text))
 }
 
 impl MySql {
@@ -231,6 +239,10 @@ impl Dialect for MySql {
     }
 
     fn sql(&self) -> Option<&dyn SqlDialect> {
+        Some(self)
+    }
+
+    fn additions(&self) -> Option<&dyn Additions> {
         Some(self)
     }
 

@@ -1,5 +1,6 @@
 //! PostgreSQL 14 and later.
 
+mod additions;
 mod builtin;
 mod defaults;
 mod limits;
@@ -7,7 +8,9 @@ mod user_types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type};
+use super::{
+    Additions, Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type,
+};
 use crate::Result;
 use crate::convert::ServerRisk;
 use crate::domain::{Charset, Domain, IntForm, TemporalKind, TextForm};
@@ -219,6 +222,10 @@ impl Dialect for Postgres {
     }
 
     fn sql(&self) -> Option<&dyn SqlDialect> {
+        Some(self)
+    }
+
+    fn additions(&self) -> Option<&dyn Additions> {
         Some(self)
     }
 

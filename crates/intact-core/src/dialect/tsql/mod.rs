@@ -1,5 +1,6 @@
 //! SQL Server 2016 and later, Azure SQL, and SQL database in Fabric.
 
+mod additions;
 pub mod collation;
 mod limits;
 mod types;
@@ -7,7 +8,9 @@ mod types;
 use std::collections::BTreeSet;
 
 use super::profile::Setting;
-use super::{Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type};
+use super::{
+    Additions, Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type,
+};
 use crate::Result;
 use crate::convert::ServerRisk;
 use crate::domain::{Charset, Domain, PARSED_XML, TemporalKind, TextDomain};
@@ -279,6 +282,10 @@ impl Dialect for TSql {
     }
 
     fn sql(&self) -> Option<&dyn SqlDialect> {
+        Some(self)
+    }
+
+    fn additions(&self) -> Option<&dyn Additions> {
         Some(self)
     }
 

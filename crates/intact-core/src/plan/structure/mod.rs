@@ -1,17 +1,15 @@
 //! The statements that give new tables their defaults, numbering, indexes and foreign keys.
 
 mod defaults;
-mod numbering;
 
 use std::collections::{BTreeSet, HashMap};
-use std::mem::discriminant;
 
 use serde::Serialize;
 
 use super::names::{self, Wish};
 use super::{Choices, Clause, Fidelity, Finding, Load, LoadColumn, Mode, SourceTables, TablePlan};
 use crate::Result;
-use crate::dialect::{Engine, NameKind, SqlDialect};
+use crate::dialect::{Additions, Constraints, Made, NameKind, NameScope};
 use crate::domain::Domain;
 use crate::schema::TableName;
 use crate::structure::{Detail, Item, With};
@@ -28,12 +26,9 @@ pub struct Addition {
     pub sql: Vec<String>,
 }
 
-/// Statements, or why there are none.
-type Made = std::result::Result<Vec<String>, String>;
-
 pub(super) struct Builder<'a> {
     pub source: &'a SourceTables,
-    pub sql: &'a dyn SqlDialect,
+    pub sql: &'a dyn Additions,
     pub choices: &'a Choices,
     pub loads: &'a [Load],
 }
@@ -43,10 +38,6 @@ fn names_of<'a>(columns: &[&'a LoadColumn]) -> impl Iterator<Item = &'a str> {
 }
 
 impl Builder<'_> {
-    fn engine(&self) -> Engine {
-        self.sql.engine().family()
-    }
-
     /// Gives what cannot be added afterwards: by a table's index and a column's name, what its definition must have.
     pub fn add_to(&self, plans: &mut [TablePlan]) -> Result<Vec<(usize, String, Clause)>> {
         let mut clauses: Vec<(usize, String, Clause)> = Vec::new();
@@ -74,8 +65,8 @@ impl Builder<'_> {
                     unique[table].extend((*is_unique && filter.is_empty()).then(|| names_of(&columns).collect()));
                     Ok((name, vec![sql]))
                 }
-                _ if self.sql.engine() == Engine::Sqlite => Err("SQLite cannot add it to a table".to_owned()),
                 Detail::ForeignKey { parent, parent_columns, rules } => {
+                    let constraints = self.sql.constraints()?;
                     let parent = *places.get(parent).ok_or_else(|| format!("{parent} is not copied"))?;
                     let referred = self.columns(parent, parent_columns)?;
                     if !unique[parent].contains(&names_of(&referred).collect()) {
@@ -83,18 +74,18 @@ impl Builder<'_> {
                             "what it refers to is neither the key nor a unique index that is carried".to_owned()
                         );
                     }
-                    self.foreign_key(&name, [(load, &columns), (&self.loads[parent], &referred)], rules)
+                    self.foreign_key(constraints, &name, [(load, &columns), (&self.loads[parent], &referred)], rules)
                         .map(|sql| (name, sql))
                 }
-                Detail::Default(default) => Ok((columns[0].name.clone(), self.default(table, columns[0], default)?)),
+                Detail::Default(default) => {
+                    Ok((columns[0].name.clone(), self.default(self.sql.constraints()?, table, columns[0], default)?))
+                }
                 Detail::Identity { last, step } => {
-                    let sql = self.identity(load, columns[0], &name, *last, *step)?;
-                    if self.engine() == Engine::SqlServer {
-                        if clauses.last().is_some_and(|(numbered, ..)| *numbered == table) {
-                            return Err("SQL Server numbers only one column of a table".to_owned());
-                        }
-                        clauses.push((table, columns[0].name.clone(), Clause::Identity { step: *step }));
-                    }
+                    let constraints = self.sql.constraints()?;
+                    let sql = constraints.numbering(load, columns[0], &name, *last, *step)?;
+                    let is_second = clauses.last().is_some_and(|(numbered, ..)| *numbered == table);
+                    let clause = constraints.numbering_clause(*step, is_second)?;
+                    clauses.extend(clause.map(|clause| (table, columns[0].name.clone(), clause)));
                     Ok((columns[0].name.clone(), sql))
                 }
             });
@@ -119,16 +110,17 @@ impl Builder<'_> {
 
     /// A name for each item, distinct from all others that the engine keeps in one place with it.
     fn names(&self, items: &[(usize, &Item)]) -> Result<Vec<String>> {
+        let scope = |is_key| if is_key { self.sql.foreign_key_names() } else { self.sql.index_names() };
         let mut scopes: HashMap<_, Vec<usize>> = HashMap::new();
         for (at, (table, item)) in items.iter().enumerate() {
             let is_key = item.detail.kind().0 == With::ForeignKeys;
-            let by_table = is_key != [Engine::Mysql, Engine::SqlServer].contains(&self.engine());
+            let by_table = scope(is_key) == NameScope::Table;
             scopes.entry((&self.loads[*table].name.schema, by_table.then_some(table), is_key)).or_default().push(at);
         }
         let mut found = vec![String::new(); items.len()];
-        for ((schema, table, _), own) in scopes {
+        for ((schema, _, is_key), own) in scopes {
             let tables = self.loads.iter().filter(|load| load.name.schema == *schema);
-            let tables = (table.is_none() && self.engine() != Engine::Mysql).then_some(tables).into_iter().flatten();
+            let tables = (scope(is_key) == NameScope::AmongTables).then_some(tables).into_iter().flatten();
             let taken = tables.flat_map(|load| [load.name.name.clone(), format!("{}_pkey", load.name.name)]);
             let mut wishes: Vec<Wish> =
                 taken.map(|name| Wish { original: name.clone(), wanted: name, explicit: false }).collect();
@@ -157,9 +149,9 @@ impl Builder<'_> {
         names.iter().map(column).collect()
     }
 
-    /// SQL Server takes NULLs for equal in a unique index, as no other source does.
+    /// Where the target takes NULLs for equal in a unique index, as no other engine does.
     fn without_nulls(&self, columns: &[&LoadColumn]) -> String {
-        let differs = self.engine() == Engine::SqlServer && self.source.engine.family() != Engine::SqlServer;
+        let differs = self.sql.has_equal_nulls() && self.source.engine.family() != self.sql.engine().family();
         let nullable = columns.iter().filter(|column| differs && column.nullable);
         let tests = Vec::from_iter(nullable.map(|column| format!("{} IS NOT NULL", self.sql.quote(&column.name))));
         if tests.is_empty() { String::new() } else { format!(" WHERE {}", tests.join(" AND ")) }
@@ -190,23 +182,17 @@ impl Builder<'_> {
         Ok(format!("CREATE {kind} {} ON {} ({parts})", self.sql.quote(name), self.sql.qualified(&load.name)))
     }
 
-    fn foreign_key(&self, name: &str, ends: [(&Load, &[&LoadColumn]); 2], rules: &str) -> Made {
-        let (is_mysql, is_tsql) = (self.engine() == Engine::Mysql, self.engine() == Engine::SqlServer);
-        let has_manner = rules.contains("DEFERRABLE") || rules.contains("MATCH");
-        if (is_mysql && rules.contains("SET DEFAULT")) || ((is_mysql || is_tsql) && has_manner) {
-            return Err(format!("{} has no{rules}", if is_mysql { "MySQL" } else { "SQL Server" }));
-        }
-        // They differ only for a key that can be deferred.
-        let rules = if is_tsql { rules.replace("RESTRICT", "NO ACTION") } else { rules.to_owned() };
-        let pairs = |(own, other): &(&&LoadColumn, &&LoadColumn)| match (&own.domain, &other.domain) {
-            _ if is_tsql => self.sql.type_sql(&own.ty) == self.sql.type_sql(&other.ty),
-            (Domain::Text(_), Domain::Text(_)) => {
-                !is_mysql || (self.sql.can_index(&own.ty) && own.ty.attributes == other.ty.attributes)
-            }
-            _ if is_mysql => own.ty.name == other.ty.name,
-            (own, other) => discriminant(own) == discriminant(other),
-        };
-        if let Some((own, other)) = ends[0].1.iter().zip(ends[1].1).find(|pair| !pairs(pair)) {
+    fn foreign_key(
+        &self,
+        constraints: &dyn Constraints,
+        name: &str,
+        ends: [(&Load, &[&LoadColumn]); 2],
+        rules: &str,
+    ) -> Made {
+        let rules = constraints.foreign_key_rules(rules)?;
+        if let Some((own, other)) =
+            ends[0].1.iter().zip(ends[1].1).find(|(own, other)| !constraints.can_refer(own, other))
+        {
             return Err(format!(
                 "{} is {}, and refers to {}; cast them to one type",
                 own.name,
