@@ -8,6 +8,7 @@ use intact_core::{Error, Result};
 
 use crate::cloud::Address;
 use crate::follow::{Cursors, Log};
+use crate::registry::{ENGINES, Form, Given, Registration};
 use crate::source::Source;
 use crate::target::{Target, TargetOptions};
 use crate::{Cancel, Exports, TextFormat};
@@ -52,47 +53,20 @@ pub struct Endpoint {
 impl Endpoint {
     /// The engine that the text names, if it names one.
     pub fn engine_of(text: &str) -> Option<Engine> {
-        identify(text.trim()).ok().map(|(engine, _)| engine)
+        identify(text.trim()).ok().map(|(known, _)| known.engine)
     }
 
     /// The formats are for text files: for all, and then for single tables.
     pub fn parse(text: &str, format: &TextFormat, tables: Vec<(Selector, TextFormat)>) -> Result<Self> {
-        let (engine, location) = identify(text.trim())?;
-        let connector: Box<dyn Connector> = match engine {
-            #[cfg(feature = "postgres")]
-            Engine::Postgres => Box::new(crate::postgres::Settings::parse(location)?),
-            #[cfg(feature = "mysql")]
-            Engine::Mysql => Box::new(crate::mysql::Settings::parse(location)?),
-            #[cfg(feature = "sqlserver")]
-            Engine::SqlServer => {
-                Box::new(crate::sqlserver::Settings::parse(location, location.len() < text.trim().len())?)
-            }
-            #[cfg(feature = "oracle")]
-            Engine::Oracle => Box::new(crate::oracle::Settings::parse(location)?),
-            #[cfg(feature = "sybase")]
-            Engine::Sybase => Box::new(crate::sybase::Settings::parse(location)?),
-            #[cfg(feature = "snowflake")]
-            Engine::Snowflake => Box::new(crate::snowflake::Settings::parse(location)?),
-            #[cfg(feature = "sqlite")]
-            Engine::Sqlite => Box::new(crate::sqlite::Database::new(location)),
-            #[cfg(feature = "parquet")]
-            Engine::Parquet => Box::new(crate::parquet::Location::new(location)),
-            #[cfg(feature = "fabric-mirror")]
-            Engine::FabricMirror => Box::new(crate::parquet::mirror::Zone::parse(location)?),
-            #[cfg(feature = "kafka")]
-            Engine::Kafka => Box::new(crate::kafka::Settings::parse(location)?),
-            #[cfg(feature = "pubsub")]
-            Engine::Pubsub => Box::new(crate::pubsub::Settings::parse(location)?),
-            _ if engine.is_text_file() => {
-                Box::new(crate::text::Location { engine, path: location.into(), format: format.clone(), tables })
-            }
-            _ => {
-                return Err(Error::usage(format!("this build cannot reach {engine}"))
-                    .with_help(format!("build it with the feature `{engine}`")));
-            }
-        };
+        let (known, location) = identify(text.trim())?;
+        let (engine, has_scheme) = (known.engine, location.len() < text.trim().len());
+        let parse = known.parse.ok_or_else(|| {
+            Error::usage(format!("this build cannot reach {engine}"))
+                .with_help(format!("build it with the feature `{engine}`"))
+        })?;
+        let connector = parse(Given { engine, location, has_scheme, format, tables })?;
         let home =
-            if is_file(engine) { format!("{engine}:{}", canonical(Path::new(location))) } else { connector.label() };
+            if known.is_file() { format!("{engine}:{}", canonical(Path::new(location))) } else { connector.label() };
         Ok(Self { engine, home, connector })
     }
 
@@ -142,7 +116,7 @@ impl Endpoint {
     }
 
     pub fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {
-        if options.file_size.is_some() && self.engine != Engine::Parquet && !self.engine.is_text_file() {
+        if options.file_size.is_some() && !dialect::has_files(self.engine) {
             return Err(Error::usage(format!("{} takes no file size", self.label()))
                 .with_help("it is for a folder of Parquet, CSV or JSON files"));
         }
@@ -150,41 +124,29 @@ impl Endpoint {
     }
 }
 
-fn is_file(engine: Engine) -> bool {
-    matches!(engine, Engine::Sqlite | Engine::Parquet) || engine.is_text_file()
-}
-
 /// The engine, and the path or the part of the URL after `://`.
-fn identify(text: &str) -> Result<(Engine, &str)> {
+fn identify(text: &str) -> Result<(&'static Registration, &str)> {
     let (scheme, rest) = text.split_once(':').unwrap_or_default();
     let extension = Path::new(text).extension().map(|extension| extension.to_string_lossy().to_lowercase());
     let url = rest.strip_prefix("//").filter(|_| !Address::is_one(text));
-    let found = match (scheme.to_lowercase().as_str(), url, extension.as_deref()) {
-        ("postgres" | "postgresql", Some(url), _) => Some((Engine::Postgres, url)),
-        ("mysql" | "mariadb", Some(url), _) => Some((Engine::Mysql, url)),
-        ("sqlserver" | "mssql", Some(url), _) => Some((Engine::SqlServer, url)),
-        _ if is_connection_string(text) => Some((Engine::SqlServer, text)),
-        ("oracle", Some(url), _) => Some((Engine::Oracle, url)),
-        ("sybase", Some(url), _) => Some((Engine::Sybase, url)),
-        ("snowflake", Some(url), _) => Some((Engine::Snowflake, url)),
-        ("kafka", Some(url), _) => Some((Engine::Kafka, url)),
-        ("pubsub", Some(url), _) => Some((Engine::Pubsub, url)),
-        ("fabric-mirror", path, _) => Some((Engine::FabricMirror, path.unwrap_or(rest))),
-        ("sqlite", path, _) => Some((Engine::Sqlite, path.unwrap_or(rest))),
-        ("parquet", path, _) => Some((Engine::Parquet, path.unwrap_or(rest))),
-        ("csv", path, _) => Some((Engine::Csv, path.unwrap_or(rest))),
-        ("json", path, _) => Some((Engine::Json, path.unwrap_or(rest))),
-        ("jsonl" | "ndjson", path, _) => Some((Engine::Jsonl, path.unwrap_or(rest))),
-        (_, None, _) if let Some(engine) = crate::text::engine_of(Path::new(text)) => Some((engine, text)),
-        (_, None, Some("db" | "sqlite" | "sqlite3")) => Some((Engine::Sqlite, text)),
-        (_, None, Some("parquet")) => Some((Engine::Parquet, text)),
+    let lower = scheme.to_lowercase();
+    let by_scheme = ENGINES
+        .iter()
+        .find(|known| known.schemes.contains(&lower.as_str()) && (url.is_some() || known.form != Form::Url));
+    let by_ending = |ending: &str| ENGINES.iter().find(|known| known.endings.contains(&ending));
+    let whole = |engine| Registration::of(engine).map(|known| (known, text));
+    let found = match (url, extension.as_deref()) {
+        _ if let Some(known) = by_scheme => Some((known, url.unwrap_or(rest))),
+        _ if is_connection_string(text) => whole(Engine::SqlServer),
+        (None, _) if let Some(engine) = crate::text::engine_of(Path::new(text)) => whole(engine),
+        (None, Some(ending)) if let Some(known) = by_ending(ending) => Some((known, text)),
         _ if Address::is_one(text) => {
             return Err(Address::parse(text).err().unwrap_or_else(|| {
                 Error::usage(format!("{text} does not say what kind of files it has"))
                     .with_help("put parquet:, csv:, json:, jsonl: or fabric-mirror: before it")
             }));
         }
-        (_, None, Some("sql" | "ddl")) => {
+        (None, Some("sql" | "ddl")) => {
             let dialects = intact_core::script::DIALECTS.map(Engine::name).join(", ");
             return Err(Error::usage(format!("{text} is a script, which is a source only with its dialect"))
                 .with_help(format!("add --dialect with one of {dialects}")));
@@ -192,15 +154,15 @@ fn identify(text: &str) -> Result<(Engine, &str)> {
         _ => None,
     };
 
-    if let Some((engine, place)) = found
+    if let Some((known, place)) = found
         && Address::parse(place.split("?types=").next().unwrap_or(place))?.is_some()
     {
-        return match engine {
-            Engine::Sqlite => Err(Error::usage("a SQLite database must be on a disk")),
-            _ => Ok((engine, place)),
+        return match known.form {
+            Form::LocalPath(why) => Err(Error::usage(why)),
+            _ => Ok((known, place)),
         };
     }
-    found.filter(|(engine, place)| !is_file(*engine) || !(place.is_empty() || place.contains("://"))).ok_or_else(|| {
+    found.filter(|(known, place)| !known.is_file() || !(place.is_empty() || place.contains("://"))).ok_or_else(|| {
         // What is not a URL may still be a mistyped one, with a password that no rule can find.
         let shown = if text.contains(['@', '=']) {
             format!("{}...", scheme.chars().take_while(|c| c.is_alphanumeric()).collect::<String>())
@@ -238,4 +200,32 @@ pub(crate) fn canonical(path: &Path) -> String {
         Some(real)
     });
     resolved.unwrap_or(path).display().to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_engine_is_reached_by_its_name() {
+        for engine in Engine::all().filter(|engine| engine.family() == *engine) {
+            assert_eq!(Endpoint::engine_of(&format!("{engine}://place")), Some(engine));
+        }
+    }
+
+    #[test]
+    fn a_file_needs_only_its_ending() {
+        for (text, engine) in [("a.DB", Engine::Sqlite), ("a.parquet", Engine::Parquet), ("a.tsv.gz", Engine::Csv)] {
+            assert_eq!(Endpoint::engine_of(text), Some(engine));
+        }
+        for text in ["postgres:place", "sqlite:", "sqlite:s3://bucket/a.db", "a.sql", "other://place/a.db"] {
+            assert_eq!(Endpoint::engine_of(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_scheme_wins_over_what_looks_like_a_connection_string() {
+        assert_eq!(Endpoint::engine_of("oracle://me:a;addr=b@127.0.0.1/shop"), Some(Engine::Oracle));
+        assert_eq!(Endpoint::engine_of("Server=tcp:127.0.0.1;Database=shop"), Some(Engine::SqlServer));
+    }
 }

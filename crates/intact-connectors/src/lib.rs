@@ -36,6 +36,7 @@ pub mod piles;
 mod postgres;
 #[cfg(feature = "pubsub")]
 mod pubsub;
+mod registry;
 mod script;
 #[cfg(feature = "snowflake")]
 mod snowflake;
