@@ -7,6 +7,7 @@ mod client;
 mod cursors;
 mod decode;
 mod encode;
+mod load;
 mod replay;
 mod settings;
 mod snapshot;

@@ -6,10 +6,11 @@ use intact_core::schema::{Places, Table};
 use intact_core::value;
 use intact_core::{Error, Result};
 
+use super::file::TextFile;
 use super::input::Bytes;
+use super::scan::{MAX_COLUMNS, Scan};
 use super::section::Section;
 use super::seen::{Seen, Spellings};
-use super::source::{MAX_COLUMNS, Scan, TextFile};
 use super::{EmptyRows, Field, Format, Records};
 use crate::Cancel;
 use crate::encoding::ILL_FORMED;

@@ -4,11 +4,13 @@
 //! and each target then reads the text as its own column's type.
 
 mod csv;
+mod file;
 mod folder;
 mod format;
 mod input;
 mod json;
 mod records;
+mod scan;
 mod section;
 mod seen;
 mod source;

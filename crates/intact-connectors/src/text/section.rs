@@ -12,8 +12,9 @@ use intact_core::Result;
 
 use super::Format;
 use super::csv::Csv;
+use super::file::TextFile;
+use super::scan::Scan;
 use super::seen::Spellings;
-use super::source::{Scan, TextFile};
 use crate::Cancel;
 use crate::encoding::Encoding;
 

@@ -7,76 +7,23 @@ use std::sync::Arc;
 use intact_core::dialect::Engine;
 use intact_core::drift::Drift;
 use intact_core::mapping::{Records, TableMap};
-use intact_core::schema::{Conflict, Entry, EntryKind, Places, Role, Table, TableName};
+use intact_core::schema::{Entry, EntryKind, Role, Table, TableName};
 use intact_core::selector::Selector;
 use intact_core::{Error, Result};
 use tempfile::NamedTempFile;
 
 use super::csv::Csv;
-use super::input::{self, Bytes};
+use super::file::TextFile;
 use super::json::{Json, Tree};
-use super::section::{self, Section};
+use super::scan::{Scan, Scanned, Slots};
 use super::seen::{Seen, Spellings};
-use super::{Format, Location, TextFormat, folder};
+use super::{Format, Location, TextFormat, folder, section};
 use crate::Cancel;
-use crate::files::{self, Place, Stamp, at};
+use crate::files::{self, Place, at};
 use crate::journal::fingerprint;
 use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
 
-/// Far past what any engine takes.
-pub(super) const MAX_COLUMNS: usize = 32_000;
 const STANDARD_INPUT: &str = "stdin";
-
-#[derive(Clone)]
-pub(super) struct TextFile {
-    pub path: Place,
-    /// For messages.
-    pub shown: String,
-    pub stamp: Option<Stamp>,
-    /// Set where it stands for only a part of the file.
-    pub section: Option<Section>,
-}
-
-impl TextFile {
-    pub fn new(path: Place) -> Self {
-        Self { shown: path.display().to_string(), stamp: path.stamp(), path, section: None }
-    }
-
-    pub fn open(&self) -> Result<Bytes> {
-        input::open(&self.path, self.section.as_ref().map(|section| section.bytes.clone())).map_err(at(&self.path))
-    }
-
-    pub fn failed(&self, line: u64, message: impl std::fmt::Display) -> Error {
-        Error::failed(format!("{}, line {line}: {message}", self.shown))
-    }
-
-    /// Counts one more of something, at this line.
-    pub fn count(&self, places: &mut Option<Places>, line: u64) {
-        places.get_or_insert_with(|| Places { count: 0, first: format!("{}, line {line}", self.shown) }).count += 1;
-    }
-}
-
-/// What one file has.
-pub(super) struct Scan {
-    pub columns: Vec<(String, Seen)>,
-    pub rows: u64,
-    pub lines: u64,
-    pub note: Option<String>,
-    pub empty_rows: Option<Places>,
-    pub dropped: Option<Places>,
-}
-
-/// A table whose files have been read once.
-struct Scanned {
-    table: Table,
-    /// Files, or sections of them, each with its path within the source's folder, and how it is written.
-    files: Vec<(TextFile, String, Format)>,
-    rows: u64,
-    json: Option<Slots>,
-}
-
-/// A JSON table's tree, and each column's slot in it by the column's name and whether it is a path's.
-type Slots = (Tree, HashMap<(String, bool), usize>);
 
 pub(super) struct TextSource {
     engine: Engine,
@@ -109,42 +56,6 @@ fn spool(pipe: &Path, cancel: &Cancel) -> Result<NamedTempFile> {
         copied.map_err(no_room)
     })?;
     Ok(spooled)
-}
-
-fn add(total: &mut Option<Places>, more: Option<Places>) {
-    match (total.as_mut(), more) {
-        (Some(total), Some(more)) => total.count += more.count,
-        (None, more) => *total = more,
-        _ => {}
-    }
-}
-
-/// One column of several files.
-struct Merged<'a> {
-    seen: Seen,
-    /// What the first file with a value in it shows.
-    first: Option<(&'static str, &'a str)>,
-    files: Vec<usize>,
-    conflict: Option<Conflict>,
-}
-
-impl<'a> Merged<'a> {
-    fn add(&mut self, name: &str, seen: Seen, index: usize, file: &'a str) {
-        if let Some(kind) = seen.kind() {
-            let (first, first_file) = *self.first.get_or_insert((kind, file));
-            let reason = || format!("{name} is {first} in {first_file}, and {kind} in {file}");
-            self.conflict = self
-                .conflict
-                .take()
-                .or_else(|| (kind != first).then(|| Conflict { reason: reason(), is_of_text: true }));
-        }
-        if self.files.is_empty() {
-            self.seen = seen
-        } else {
-            self.seen.merge(seen)
-        }
-        self.files.push(index);
-    }
 }
 
 impl TextSource {
@@ -250,50 +161,6 @@ impl TextSource {
         }
         let slots = columns.iter().map(|(name, slot)| ((name.clone(), slot % 2 == 1), *slot)).collect();
         Ok((scans, (tree, slots)))
-    }
-}
-
-impl Scanned {
-    /// Gives the table the columns of all its files.
-    fn merge(&mut self, scans: Vec<Scan>, spellings: &Spellings) {
-        let (mut columns, mut places, mut headed) = (Vec::<(String, Merged<'_>)>::new(), HashMap::new(), Vec::new());
-        for (index, (scan, (_, file, _))) in scans.into_iter().zip(&self.files).enumerate() {
-            self.rows += scan.rows;
-            self.table.notes.extend(scan.note.filter(|_| index == 0));
-            add(&mut self.table.empty_rows, scan.empty_rows);
-            add(&mut self.table.dropped, scan.dropped);
-            headed.extend((!scan.columns.is_empty()).then_some(index));
-            for (position, (name, seen)) in scan.columns.into_iter().enumerate() {
-                // Every JSON file has been given the same columns.
-                let place =
-                    if self.json.is_some() { position } else { *places.entry(name.clone()).or_insert(columns.len()) };
-                if place == columns.len() {
-                    columns.push((
-                        name.clone(),
-                        Merged { seen: Seen::default(), first: None, files: Vec::new(), conflict: None },
-                    ));
-                }
-                columns[place].1.add(&name, seen, index, file);
-            }
-        }
-        let own = columns.len() - self.json.as_ref().map_or(0, |(tree, _)| tree.paths.len()).min(columns.len());
-        for (position, (name, merged)) in columns.into_iter().enumerate() {
-            let lacking =
-                headed.iter().find(|file| merged.files.binary_search(file).is_err()).zip(merged.files.first());
-            let lacking = lacking.map(|(lacks, has)| {
-                format!("{name} is in {}, and not in {}", self.files[*has].1, self.files[*lacks].1)
-            });
-            let mut column = merged.seen.column(name, self.rows, self.json.is_some(), &spellings.notation);
-            column.traits.conflict = lacking.map(|reason| Conflict { reason, is_of_text: false }).or(merged.conflict);
-            if position >= own {
-                column.traits.role = Role::Path;
-                self.table.notes.extend(
-                    (merged.seen.values == 0 && self.rows > 0)
-                        .then(|| format!("no record has a value at {}", column.name)),
-                );
-            }
-            self.table.columns.push(column);
-        }
     }
 }
 

@@ -16,8 +16,8 @@ use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
 use super::csv::Csv;
+use super::file::TextFile;
 use super::json::Json;
-use super::source::TextFile;
 use super::write::{self, Shape, Sink};
 use super::{Compression, EmptyRows, Format, Location, folder};
 use crate::Cancel;

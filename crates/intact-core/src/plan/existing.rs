@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::column::{ColumnPlanner, Landing};
+use super::column::ColumnPlanner;
+use super::landing::Landing;
 use super::{Alteration, Choices, Fidelity, Finding, Identity, IfExists, Remedy, TablePlan, remedy};
 use crate::dialect::{Dialect, NameKind};
 use crate::domain::Domain;

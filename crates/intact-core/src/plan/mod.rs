@@ -3,9 +3,12 @@
 mod alter;
 mod choices;
 mod column;
+mod column_choices;
 mod ddl;
 mod existing;
+mod files;
 mod generator;
+mod landing;
 mod names;
 mod obstacle;
 mod refusal;

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::column::{ColumnChoices, ColumnPlanner, Landing};
+use super::column::ColumnPlanner;
+use super::column_choices::ColumnChoices;
 use super::existing::Comparison;
 use super::generator::Surroundings;
+use super::landing::Landing;
 use super::names::{self, Wish};
 use super::remedy::{self, Remedies};
 use super::route::Route;
@@ -13,17 +15,14 @@ use super::{
     TablePlan, TableState, TargetPlan, ddl, refusal,
 };
 use crate::dialect::{Candidate, Dialect, NameKind};
-use crate::drift::Drift;
-use crate::schema::{
-    Column, ColumnType, Conflict, Existing, Filled, Generator, Piece, Places, Role, Table, TableName, Written,
-};
+use crate::schema::{Column, ColumnType, Existing, Filled, Generator, Piece, Role, Table, TableName, Written};
 use crate::{Error, Result};
 
 /// Plans one target, in two steps so that the caller can look up the tables by their names in between.
 pub struct TargetPlanner<'a> {
-    source: &'a SourceTables,
-    dialect: &'a dyn Dialect,
-    choices: &'a Choices,
+    pub(super) source: &'a SourceTables,
+    pub(super) dialect: &'a dyn Dialect,
+    pub(super) choices: &'a Choices,
     run: &'a Run,
     route: Route,
     plain: [ColumnType; 2],
@@ -77,52 +76,7 @@ impl<'a> TargetPlanner<'a> {
             )));
         }
         let names = names::table_names(source, dialect, default_schema, choices)?;
-        let mut columns: HashMap<_, ColumnChoices> = HashMap::new();
-        let parse = |ty: &str| {
-            dialect.parse_type(ty).map_err(|error| match run.targets.len() > 1 {
-                true => {
-                    error.with_help("a cast applies to every target; in a pipeline file each target can have its own")
-                }
-                false => error,
-            })
-        };
-        for (from, to) in &choices.cast_types {
-            let ty = parse(to)?;
-            for column in source.columns_of_type(from)? {
-                columns.entry(column).or_default().cast = Some(ty.clone());
-            }
-        }
-        for (selector, to) in &choices.casts {
-            let ty = parse(to)?;
-            for column in source.matching_columns(selector)? {
-                columns.entry(column).or_default().cast = Some(ty.clone());
-            }
-        }
-        for (selector, rule) in &choices.accepts {
-            for column in source.matching_columns(selector)? {
-                columns.entry(column).or_default().accepts.push(*rule);
-            }
-        }
-        for (selector, name) in &choices.column_names {
-            for column in source.matching_columns(selector)? {
-                columns.entry(column).or_default().name = Some(name.clone());
-            }
-        }
-        for (selector, format) in &choices.formats {
-            for column in source.matching_columns(selector)? {
-                columns.entry(column).or_default().notation.format = Some(format.clone());
-            }
-        }
-        for (selector, culture) in &choices.cultures {
-            for column in source.matching_columns(selector)? {
-                columns.entry(column).or_default().notation.culture = Some(*culture);
-            }
-        }
-        for selector in &choices.values_only {
-            for column in source.matching_columns(selector)? {
-                columns.entry(column).or_default().values_only = true;
-            }
-        }
+        let columns = ColumnChoices::gather(source, dialect, choices, run)?;
         let route = Route::of(source.engine, dialect, choices.mapping);
         let sequences = names::sequence_names(source, dialect, default_schema, choices)?;
         Ok(Self {
@@ -335,73 +289,6 @@ impl<'a> TargetPlanner<'a> {
             Some(source.columns.iter().find(|column| in_target(column) == name_key(name))?.name.clone())
         };
         existing.table.key.iter().map(in_source).collect::<Option<_>>().unwrap_or_default()
-    }
-
-    /// What reading a table's files has brought up.
-    fn judge_files(
-        &self,
-        source: &Table,
-        planners: &[ColumnPlanner<'_>],
-        existing: Option<&Existing>,
-        plan: &mut TablePlan,
-    ) {
-        for planner in planners {
-            let (traits, name) = (&planner.source.traits, &planner.source.name);
-            let is_typed = existing.is_some()
-                || planner.own.cast.is_some()
-                || traits.declared.as_ref().is_some_and(|it| !it.types.is_empty());
-            let hint = traits
-                .written
-                .as_ref()
-                .and_then(|written| written.hint.as_ref())
-                .filter(|_| !is_typed && !self.dialect.engine().is_text_file());
-            plan.findings.extend(hint.map(|hint| {
-                Finding::new("note", Fidelity::Exact, format!("{name} is kept as text: {hint}"), Vec::new())
-            }));
-            match traits.conflict.as_ref().filter(|conflict| !(conflict.is_of_text && is_typed)) {
-                Some(Conflict { reason, .. }) if self.choices.drift == Drift::Stop => {
-                    plan.remedies.extend(plan.remedies.is_empty().then(remedy::widen));
-                    plan.differences.push(format!("its files disagree: {reason}"));
-                }
-                Some(Conflict { reason, .. }) => {
-                    plan.findings.push(Finding::new("drift", Fidelity::Exact, reason, Vec::new()))
-                }
-                None => {}
-            }
-        }
-        if planners.is_empty() && self.source.engine.is_text_file() && !self.dialect.engine().is_text_file() {
-            let remedies = vec![remedy::by_hand("create the table first, or map its columns")];
-            plan.findings.push(Finding::new(
-                "no-columns",
-                Fidelity::Refused,
-                "it has no records, and so no columns",
-                remedies,
-            ));
-        }
-        if let Some(Places { count, first }) = &source.dropped {
-            let effect = if self.choices.strict { "that stops the run, which is strict" } else { "those are dropped" };
-            let reason = format!("the array is empty in {count} of its records, first at {first}; {effect}");
-            plan.findings.push(Finding::new("records-dropped", Fidelity::Lossy, reason, Vec::new()));
-        }
-        if let Some(Places { count, first }) = &source.empty_rows {
-            let found = format!("every field is empty in {count} of its rows, first at {first}");
-            let remedies = [("skip", "leave such rows out"), ("keep", "take them for rows of NULLs")];
-            let remedies = remedies.map(|(choice, summary)| remedy::for_source("empty-rows", choice, summary));
-            // A table that was made to hold such rows is taken to mean them.
-            plan.findings.push(
-                match existing
-                    .filter(|it| it.table.key.is_empty() && it.table.columns.iter().all(|column| column.nullable))
-                {
-                    Some(_) => Finding::new(
-                        "empty-rows",
-                        Fidelity::Exact,
-                        found + "; they are rows of NULLs, unless --empty-rows skip is given",
-                        remedies.into(),
-                    ),
-                    None => Finding::new("empty-rows", Fidelity::Refused, found, remedies.into()),
-                },
-            );
-        }
     }
 
     fn reads_changed_column(&self, table: usize, column: &Column) -> bool {

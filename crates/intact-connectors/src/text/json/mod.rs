@@ -9,9 +9,9 @@ use intact_core::{Error, Result};
 use serde_json::value::RawValue;
 
 use super::Format;
+use super::file::TextFile;
 use super::input::Bytes;
 use super::seen::{Seen, Spellings};
-use super::source::TextFile;
 use crate::Cancel;
 use crate::source::Outlet;
 pub(super) use cut::Cutter;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::text::source::MAX_COLUMNS;
+use crate::text::scan::MAX_COLUMNS;
 
 /// Objects that lie deeper are carried whole.
 const MAX_FLATTENED: usize = 32;

@@ -1,13 +1,18 @@
 //! Tables as a catalog describes them.
 
+mod declaration;
+mod written;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::convert::Risk;
 use crate::dialect::Engine;
-use crate::domain::{DecimalDomain, Domain, TemporalDomain, TemporalKind, TextDomain, ZonedDomain};
+use crate::domain::Domain;
 use crate::notation::Notation;
+pub use declaration::{Attributes, Declaration, Definition, UserType};
+pub use written::Written;
 
 /// The prefix of the tables and files that Intact keeps for itself.
 pub const OWN_PREFIX: &str = "_intact_";
@@ -91,7 +96,6 @@ impl Table {
             key: Vec::new(),
             query: None,
             notes: Vec::new(),
-
             empty_rows: None,
             dropped: None,
         }
@@ -136,73 +140,6 @@ pub struct Conflict {
     pub reason: String,
     /// It is only about what their text looks like, so a type from anywhere else settles it.
     pub is_of_text: bool,
-}
-
-/// What the whole of a text file shows of one column.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Written {
-    /// Each value is JSON, so a string has its quotes.
-    pub is_json: bool,
-    /// Narrow domains, each of which holds every value. The first is what they are taken for. None if all are NULL.
-    pub holds: Vec<Domain>,
-    /// What the user says of the file.
-    pub notation: Notation,
-    /// Some values are of the first domain only by that notation.
-    pub is_spelled: bool,
-    /// Why it is taken for text, where a flag would change that.
-    pub hint: Option<String>,
-}
-
-impl Written {
-    pub fn any_text() -> Domain {
-        Domain::Text(TextDomain::unbounded(crate::domain::GIGABYTE))
-    }
-
-    /// Whether a file can show that its text is of this kind.
-    pub fn can_infer(domain: &Domain) -> bool {
-        match domain {
-            Domain::Text(text) => text.form == crate::domain::TextForm::Free,
-            Domain::Temporal(time) => time.kind != TemporalKind::Time,
-            other => matches!(
-                other,
-                Domain::Bool | Domain::Int(_) | Domain::Decimal(_) | Domain::Float(_) | Domain::Zoned(_) | Domain::Uuid
-            ),
-        }
-    }
-
-    /// The domain for a new column, with room for what later files may bring.
-    pub fn roomy(&self) -> Domain {
-        let time = |time: &TemporalDomain| {
-            let precision = if time.kind == TemporalKind::Date { 0 } else { time.precision.max(6) };
-            let usual = if time.kind == TemporalKind::Time {
-                TemporalDomain::time_of_day(precision)
-            } else {
-                TemporalDomain::four_digit_years(time.kind, precision)
-            };
-            TemporalDomain { min: usual.min.min(time.min), max: usual.max.max(time.max), ..usual }
-        };
-        match self.holds.first() {
-            Some(Domain::Int(_)) => Domain::signed(64),
-            Some(Domain::Decimal(decimal)) => {
-                let digits = decimal
-                    .digits
-                    .map(|digits| crate::domain::Digits { precision: digits.precision.max(38), ..digits });
-                Domain::Decimal(DecimalDomain { digits, ..*decimal })
-            }
-            Some(Domain::Temporal(own)) => Domain::Temporal(time(own)),
-            Some(Domain::Zoned(own)) => Domain::Zoned(ZonedDomain { instant: time(&own.instant), ..*own }),
-            Some(Domain::Text(_)) | None => Self::any_text(),
-            Some(other) => other.clone(),
-        }
-    }
-
-    /// The same, but each decimal keeps its own scale.
-    pub fn loose(&self) -> Domain {
-        match self.roomy() {
-            Domain::Decimal(decimal) => Domain::Decimal(DecimalDomain { digits: None, ..decimal }),
-            other => other,
-        }
-    }
 }
 
 /// What a Data Factory translator says of a column.
@@ -335,67 +272,4 @@ impl ColumnType {
     pub fn declaration(&self, engine: Engine) -> Declaration {
         Declaration { engine, name: self.name.clone(), attributes: self.attributes.clone(), needs: self.needs.clone() }
     }
-}
-
-// Everything below is stored in Parquet metadata: a change to it is a change of that format.
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attributes {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub charset: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub collation: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub srid: Option<u32>,
-}
-
-/// A type as its engine declared it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Declaration {
-    pub engine: Engine,
-    #[serde(rename = "type")]
-    pub name: String,
-    #[serde(flatten)]
-    pub attributes: Attributes,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub needs: Vec<UserType>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct UserType {
-    /// As SQL, with its schema unless that is the default one.
-    pub name: String,
-    #[serde(flatten)]
-    pub definition: Definition,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Definition {
-    Enum {
-        labels: Vec<String>,
-    },
-    Domain {
-        base: String,
-        not_null: bool,
-        checks: Vec<String>,
-    },
-    /// Each field's name and type.
-    Composite {
-        fields: Vec<(String, String)>,
-    },
-    Range {
-        subtype: String,
-        multirange: String,
-    },
-    Multirange {
-        range: String,
-    },
-    /// Oracle's VARRAY; without a limit, its nested table.
-    Collection {
-        limit: Option<u32>,
-        element: String,
-    },
-    /// An extension's type or a table's row type, which only the user can create.
-    External,
 }
