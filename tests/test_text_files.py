@@ -299,6 +299,13 @@ def test_one_column_without_a_header_keeps_its_nulls(new, tmp_path):
     assert path.read_text() == "\nx\n\n" * 2
 
 
+def test_an_append_in_another_encoding_drops_no_old_row(new, tmp_path):
+    source, path = new("sqlite").create("t", {"a": "text"}, [("x",)]), tmp_path / "t.csv"
+    path.write_bytes(old := "a\n日本\n".encode("utf-8-sig"))
+    run = intact("copy", source, path, "--if-exists", "append", "--encoding", "windows-1252", code=1)
+    assert "line 2" in run.stderr and path.read_bytes() == old
+
+
 def test_json_keeps_each_values_kind_on_its_way_to_json(file, tmp_path):
     text = '{"a":-0,"b":1e99999,"c":"NaN"}\n{"a":12345678901234567891,"b":1,"c":true}\n'
     intact("copy", file(text, "t.jsonl"), path := tmp_path / "out.jsonl")

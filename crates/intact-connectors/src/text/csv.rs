@@ -73,7 +73,7 @@ impl<'a> Csv<'a> {
         Ok(csv)
     }
 
-    fn failed(&self, message: impl std::fmt::Display) -> Error {
+    pub fn failed(&self, message: impl std::fmt::Display) -> Error {
         self.file.failed(self.records.line, message)
     }
 

@@ -289,7 +289,11 @@ impl TextTarget {
                     .map(|text| out.extend_from_slice(text))
                     .is_some()
             };
-            self.add_row(stage, |_, out| write::csv_row(&self.format, names.len(), out, field))?;
+            // A file with a byte order mark is read by that, whatever encoding is asked for.
+            if !self.add_row(stage, |_, out| write::csv_row(&self.format, names.len(), out, field))? {
+                let reason = format!("{} lacks one of the row's characters", self.encoding.name());
+                return Err(csv.failed(reason).with_help("give the file's own --encoding"));
+            }
         }
         Ok(())
     }
