@@ -30,7 +30,7 @@ pub struct Conversion {
     checks: Vec<Check>,
     layout: Layout,
     risks: Vec<Risk>,
-    /// The risks of values that a dynamic column is not meant to hold.
+    /// Those too unlikely for the plan to list, as of values that a dynamic column is not meant to hold.
     rare_risks: Vec<Risk>,
     textual: bool,
     /// The target holds half a surrogate pair as the source does.

@@ -188,6 +188,13 @@ impl Conversion {
         let blanks = source.has_trailing_blanks() && !target.has_trailing_blanks() && target.form == TextForm::Free;
         self.check(Check::TrailingBlank, &[(blanks, Risk::TrailingBlank)]);
         self.check(Check::NotEmpty, &[(source.empty && !target.empty, Risk::Empty)]);
+        // A value of blanks alone is empty once its padding is cut to fit.
+        let cuts_padding =
+            |check: &Check| matches!(check, Check::Chars { padded: true, .. } | Check::Utf16 { padded: true, .. });
+        if !source.empty && !target.empty && self.checks.iter().any(cuts_padding) {
+            self.checks.push(Check::NotEmpty);
+            self.rare_risks.push(Risk::Empty);
+        }
         self.check(Check::NoFormula, &[(target.form == TextForm::NoFormula, Risk::Formula)]);
         self.check(Check::NotNumeric, &[(target.form == TextForm::NotNumeric, Risk::LooksNumeric)]);
     }

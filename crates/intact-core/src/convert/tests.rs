@@ -106,6 +106,18 @@ fn rounding_that_leaves_the_range_still_stops() {
 }
 
 #[test]
+fn blanks_that_are_cut_to_nothing_do_not_become_null() {
+    let (from, to) = (domain("oracle:char(5 char)"), domain("oracle:varchar2(3 char)"));
+    let arrived = |text: &str| {
+        let mut padded = Vector::new(Layout::Bytes);
+        padded.push_bytes(text.as_bytes());
+        convert(&from, &to, &padded, &[]).map(|(values, _)| value::show(&to, values.get(0)))
+    };
+    assert_eq!(arrived("ab   "), Ok("'ab'".to_owned()));
+    assert_eq!(arrived("     "), Err(Risk::Empty));
+}
+
+#[test]
 fn a_value_that_fits_is_not_counted() {
     let cases = [
         ("1.50", "postgres:numeric", "mysql:decimal(2,1)", "1.5"),
