@@ -214,9 +214,9 @@ fn parse_any(kind: TemporalKind, text: &[u8]) -> Option<Parsed> {
     let mut scanner = Scanner(text);
     let sign = scanner.sign().unwrap_or(1);
     let local = if kind == TemporalKind::Time {
-        i128::from(sign) * scanner.clock()?
+        i128::from(sign) * scanner.clock().filter(|_| !before_christ)?
     } else {
-        let year = sign * scanner.digits(4, 9)?;
+        let year = Some(sign * scanner.digits(4, 9)?).filter(|year| !before_christ || *year > 0)?;
         let year = if before_christ { 1 - year } else { year };
         let (month, day) = (scanner.part(b'-')?, scanner.part(b'-')?);
         let time = if scanner.take(b' ') || scanner.take(b'T') { scanner.clock().filter(|t| *t < DAY)? } else { 0 };
@@ -322,6 +322,9 @@ mod tests {
         assert_eq!(parsed, Parsed { local: midnight(2024, 6, 1) + 8 * HOUR, offset: 5 * HOUR + 45 * MINUTE });
         for bad in ["03/04/2025", "2024-13-01", "2024-01-01 24:00:00", "2024-01-01 10:00:60", "24-01-01", ""] {
             assert_eq!(parse(Timestamp, bad.as_bytes()), None, "{bad}");
+        }
+        for (kind, bad) in [(Time, "12:00:00 BC"), (Date, "0000-01-01 BC"), (Date, "-0043-03-15 BC")] {
+            assert_eq!(parse(kind, bad.as_bytes()), None, "{bad}");
         }
     }
 }
