@@ -8,6 +8,7 @@ mod cursors;
 mod decode;
 mod encode;
 mod grants;
+mod load;
 mod replay;
 mod settings;
 mod snapshot;

@@ -2,13 +2,20 @@
 
 use super::limits::limit_columns;
 use super::spelling::{Spelling, sized};
-use super::{Candidate, Dialect, Engine, NameKind, SqlDialect, unknown_type};
+use super::{Additions, Candidate, Constraints, Dialect, Engine, Medium, NameKind, Profile, SqlDialect, unknown_type};
 use crate::Result;
 use crate::domain::{DecimalDomain, Domain, FloatDomain, JsonForm, TemporalDomain, TemporalKind, TextDomain, TextForm};
+use crate::plan::Mapping;
 use crate::schema::ColumnType;
 use crate::value::calendar::{DAY, midnight};
 use crate::value::number;
 use crate::value::packed::Stored;
+
+pub(super) const PROFILE: Profile = Profile {
+    at_version: |(major, _), _| if major == 3 { Some(Box::new(Sqlite)) } else { None },
+    restore: |declaration| Some(column_type(&declaration.name)),
+    ..Profile::new("sqlite", Medium::Database, |_| Box::new(Sqlite))
+};
 
 /// The bundled library's limit on a string or blob.
 const MAX_BYTES: u64 = 1_000_000_000;
@@ -139,6 +146,10 @@ impl Dialect for Sqlite {
         }
     }
 
+    fn only_mapping(&self) -> Option<Mapping> {
+        Some(Mapping::Exact)
+    }
+
     fn adopt(&self, ty: &ColumnType) -> Result<Option<ColumnType>, String> {
         Ok(Some(ty.clone()))
     }
@@ -174,6 +185,10 @@ impl Dialect for Sqlite {
         Some(self)
     }
 
+    fn additions(&self) -> Option<&dyn Additions> {
+        Some(self)
+    }
+
     fn accepts_name(&self, name: &str, kind: NameKind) -> bool {
         let reserved = kind == NameKind::Table && name.to_ascii_lowercase().starts_with("sqlite_");
         !name.contains('\0') && !reserved
@@ -185,3 +200,9 @@ impl Dialect for Sqlite {
 }
 
 impl SqlDialect for Sqlite {}
+
+impl Additions for Sqlite {
+    fn constraints(&self) -> Result<&dyn Constraints, String> {
+        Err("SQLite cannot add it to a table".to_owned())
+    }
+}

@@ -1,17 +1,29 @@
 //! MySQL 8 and later, and MariaDB.
 
+mod additions;
 mod limits;
 mod types;
 
 use std::collections::BTreeSet;
 
 use super::spelling::is_word;
-use super::{Candidate, Dialect, Engine, Kind, NameKind, Schemas, SqlDialect, unknown_type};
+use super::{
+    Additions, Candidate, Dialect, Engine, Kind, Medium, NameKind, Profile, Schemas, SqlDialect, unknown_type,
+};
 use crate::Result;
 use crate::convert::ServerRisk;
-use crate::domain::{Domain, IntDomain, IntForm, TemporalKind, TextDomain};
+use crate::domain::{Charset, Domain, IntDomain, IntForm, TemporalKind, TextDomain};
 use crate::schema::{Attributes, ColumnType, Declaration};
 pub use types::{char_width, charset_name};
+
+pub(super) const PROFILE: Profile = Profile {
+    at_version: |version, _| match version {
+        (major @ 8.., minor) => Some(Box::new(MySql { version: (major, minor.unwrap_or(0)), ..Default::default() })),
+        _ => None,
+    },
+    restore,
+    ..Profile::new("mysql", Medium::Database, |_| Box::new(MySql::default()))
+};
 
 /// The facts about one server that bear on its types and names.
 #[derive(Clone, Debug)]
@@ -32,7 +44,7 @@ impl Default for MySql {
     }
 }
 
-pub(super) fn restore(declaration: &Declaration) -> Option<ColumnType> {
+fn restore(declaration: &Declaration) -> Option<ColumnType> {
     let Attributes { charset, collation, .. } = &declaration.attributes;
     let plain = charset.iter().chain(collation).all(|name| is_word(name));
     let maria = MySql { mariadb: true, version: (11, 8), ..MySql::default() };
@@ -45,6 +57,11 @@ pub(super) fn restore(declaration: &Declaration) -> Option<ColumnType> {
 /// What the plan says of a table whose storage engine has no transactions.
 pub fn snapshot_note(engine: &str) -> String {
     format!("its engine, {engine}, has no snapshots, so it is read as it is at that moment")
+}
+
+/// A string constant that reads the same under every SQL mode.
+pub fn literal(text: &str) -> String {
+    format!("_utf8mb4 x'{}'", hex::encode(text))
 }
 
 impl MySql {
@@ -216,11 +233,20 @@ impl Dialect for MySql {
         self.fit_row(columns)
     }
 
+    /// A collation is of one character set, and the wider type's is Unicode.
+    fn keeps_collation(&self, old: &TextDomain) -> bool {
+        old.charset == Charset::Unicode
+    }
+
     fn schemas(&self) -> Schemas {
         Schemas::One
     }
 
     fn sql(&self) -> Option<&dyn SqlDialect> {
+        Some(self)
+    }
+
+    fn additions(&self) -> Option<&dyn Additions> {
         Some(self)
     }
 
