@@ -277,4 +277,4 @@ def test_the_findings_page_has_the_sources_codes():
             found.update(re.findall(pattern, path.read_text()))
     table = text_of("docs/findings.md").partition("## Findings\n")[2]
     listed = [code for cell in re.findall(r"(?m)^\| (`.*?) \|", table) for code in re.findall(r"`(.*?)`", cell)]
-    assert sorted(listed) == sorted(found)
+    assert set(listed) == found and len(listed) == len(found)
