@@ -212,3 +212,25 @@ def test_a_state_that_cannot_be_read_is_not_guessed_at(new, change, why):
     assert "by native-cdc" in fails(source, target, "--capture", "reconstruction", code=2)
     target.run(f"UPDATE _intact_sync SET {change}")
     assert why in fails(source, target)
+
+
+def test_the_grants_that_a_postgres_target_lacks_are_named_before_anything_is_created(new):
+    source, target = new("postgres"), new("postgres")
+    source.run("CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id int PRIMARY KEY, p int REFERENCES p)")
+    user = f"writer_{target.name}"
+    target.run(f"CREATE ROLE {user} LOGIN PASSWORD 'x'; REVOKE CREATE ON SCHEMA public FROM public")
+    url = target.url.replace("postgres@", f"{user}:x@")
+    assert (grant := f'GRANT CREATE ON SCHEMA "public" TO {user}') in intact("plan", source, url).stdout
+    target.run(grant)
+    assert "GRANT" not in intact("plan", source, url, "--with", "all").stdout
+    said = intact("sync", source, url, "--once", "--with", "all", code=3).stderr
+    assert f"session_replication_role TO {user};" in said and target.tables() == []
+    once(source, url, "--with", "indexes")
+
+
+def test_a_sync_after_a_copy_says_that_it_loads_the_tables_itself(new):
+    source, target = numbers(numbers(new("postgres")), table="u"), new("sqlite")
+    intact("copy", source, target)
+    said = fails(source, target, code=3)
+    assert "2 tables have rows already" in said and "loads its tables itself" in said and "append" not in said
+    assert once(source, target, "--if-exists", "replace")["loaded"] == 6

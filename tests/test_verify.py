@@ -219,3 +219,14 @@ def test_a_repair_removes_children_first_and_never_cascades(new, engine):
     assert target.rows("b") == [(1, 1), (2, 2)]
     intact("verify", source, target, "--repair")
     assert (target.rows("a"), target.rows("b")) == ([(1,)], [(1, 1)])
+
+
+@pytest.mark.parametrize(
+    "pair", [[f"'{'a' * 200}{end}'" for end in "bc"], [f"CAST(x'{it}' AS text)" for it in ("fe", "ff")]]
+)
+def test_values_that_fit_neither_side_are_compared_whole(new, pair):
+    make = "CREATE TABLE t (id integer PRIMARY KEY, v integer); INSERT INTO t VALUES (1, {})"
+    source, twin, other = (new("sqlite").run(make.format(value)) for value in (pair[0], *pair))
+    intact("verify", source, twin)
+    [(kind, key, [(column, ours, theirs)])] = differences(source, other)
+    assert (kind, key, column) == ("changed", ["1"], "v") and ours != theirs

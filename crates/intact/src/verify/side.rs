@@ -97,6 +97,18 @@ fn chain(rows: &mut [u128], cells: &[u128]) {
     rows.iter_mut().zip(cells).for_each(|(row, cell)| *row = (row.rotate_left(59) ^ cell).wrapping_mul(ODD));
 }
 
+/// A value as messages show it. Where that cuts it or stands in for its bytes, their hash follows.
+fn told_apart(batch: &Batch, table: &Table, column: usize, row: usize) -> String {
+    let (shown, values) = (batch.show(table, column, row), &batch.columns[column]);
+    let bytes = match (values.flaws().iter().find(|flaw| flaw.row == row), values.get(row)) {
+        (Some(flaw), _) => flaw.whole.as_bytes(),
+        (_, Some(Cell::Bytes(bytes))) => bytes,
+        _ => return shown,
+    };
+    let is_whole = !shown.ends_with(" characters)") && !shown.contains(char::REPLACEMENT_CHARACTER);
+    if is_whole { shown } else { format!("{shown} #{:032x}", xxh3_128(bytes)) }
+}
+
 pub(super) fn write_identity(domain: &Domain, value: Value<'_>, out: &mut Vec<u8>) {
     match value {
         Ok(cell) => identity::write(domain, cell, out),
@@ -138,7 +150,7 @@ impl<'a> Hasher<'a> {
                 }
             }
             for &(row, _) in events.iter().filter(|(row, risk)| risk.is_some() && values.get(*row).is_none()) {
-                let shown = batch.show(&self.side.table, *place, row);
+                let shown = told_apart(batch, &self.side.table, *place, row);
                 cells[row] = xxh3_128_with_seed(shown.as_bytes(), 1);
                 unfit.insert((row, index), shown);
             }
