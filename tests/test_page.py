@@ -218,7 +218,8 @@ def test_hostile_names_stay_text_on_the_page_and_in_the_file(show_script):
         expect(standing(page)).to_have_text("No decision is open")
         found = {table: list(types) for table, types in planned_types(page).items()}
         assert found == {name: ["id", name][:columns] for name in HOSTILE}
-    assert all(name.split()[0] in printed(page) for name in HOSTILE)
+    paper = printed(page)
+    assert all(name.split()[0] in paper for name in HOSTILE)
     assert page.title() != "run" and page.locator("img, main script").count() == 0
 
 
@@ -268,6 +269,24 @@ def test_tables_in_the_way_are_decisions(show, new):
     page = show("plan", source, target, "--if-exists", "replace", "--drift", "widen")
     expect(page.locator("h1")).to_have_text("Ready")
     expect(page.locator("#notes")).to_contain_text("add b INTEGER")
+
+
+def test_a_choice_replaces_the_targets_own_setting_and_no_others(show, new, tmp_path):
+    source, *targets = (new("sqlite").create("t", {"id": "INTEGER"}, [(1,)]) for _ in range(3))
+    text = f"version = 1\n[source]\nurl = '{source.url}'\n"
+    for target, setting in zip(targets, ["stop", "append"], strict=True):
+        text += f"[[targets]]\nurl = '{target.url}'\nif_exists = '{setting}'\n"
+    (tmp_path / "intact.toml").write_text(text)
+    page = show("plan", "--file", tmp_path / "intact.toml")
+    page.locator("#decisions").get_by_label("Swap the old rows").check()
+    assert [target["if_exists"] for target in settings(page)["targets"]] == ["replace", "append"]
+
+
+def test_what_the_source_lacks_is_a_decision(show, new):
+    source = new("postgres").create("t", {"id": "int"}, [], key=["id"])
+    page = show("plan", source, new("sqlite"), "--capture", "native-cdc", code=REFUSED)
+    expect(card(page, "The source").first).to_contain_text("Outside this page: on the source, run: ALTER SYSTEM")
+    expect(standing(page)).not_to_have_text("No decision is open")
 
 
 def test_a_page_holds_no_password(show, new):
@@ -332,7 +351,8 @@ def test_a_verification_is_a_record_to_sign(show, new):
     page = show("verify", source, target)
     expect(page.locator("h1")).to_have_text("The copy matches the source")
     expect(page.locator("header")).to_contain_text("Holds the source's 4 rows in 2 tables.")
-    assert all(words in printed(page) for words in [str(source.path), str(target.path), "UTC", "Signature"])
+    paper = printed(page)
+    assert all(words in paper for words in [str(source.path), str(target.path), "UTC", "Signature"])
 
     target.query("DELETE FROM orders WHERE id = 'key-0'")
     target.query(f"UPDATE orders SET {target.quote(HOSTILE[2])} = '<b>other</b>' WHERE id = 'key-1'")
