@@ -151,3 +151,14 @@ def test_others_statements_that_mysqls_own_lists_cannot_spell_stop_nothing(new, 
         stopped.set()
         writer.join()
     assert target.rows() == source.rows()
+
+
+def test_a_sequence_that_no_column_owns_is_moved_also_from_a_source_without_numbering(new, tmp_path):
+    (source := tmp_path / "t.csv").write_text("id,v\n7,1\n41,2\n")
+    target = new("postgres").run(
+        "CREATE SEQUENCE s; CREATE TABLE t (id bigint PRIMARY KEY DEFAULT nextval('s'), v bigint)"
+    )
+    assert once(source, target, "--key", "t.id", "--capture", "reconstruction", "--sequences")["sequences"] == [
+        "public.t.id"
+    ]
+    assert target.query("INSERT INTO t (v) VALUES (3) RETURNING id") == [(42,)]

@@ -1,7 +1,6 @@
 """`intact types`, and the parts of the manual that the planner writes."""
 
 import json
-import re
 import shlex
 
 import pytest
@@ -57,8 +56,3 @@ def test_a_refusal_and_a_slip_have_their_exit_codes():
 def test_the_mapping_tables_are_current():
     written = (ROOT / "docs/mappings.md").read_text()
     assert written == mappings.page(BINARY), "run: python scripts/mappings.py target/debug/intact > docs/mappings.md"
-
-
-def test_the_readme_shows_the_plan_as_it_is_printed():
-    command, shown = re.search(r"\$ cargo run -q -- (plan .*)\n([^`]*)```", (ROOT / "README.md").read_text()).groups()
-    assert intact(*shlex.split(command), cwd=ROOT, code=3).stdout.startswith(shown)

@@ -114,8 +114,8 @@ impl Source for MappedSource {
         self.inner.describe_query(query, name).and_then(|table| self.map(table))
     }
 
-    fn structure(&mut self) -> Result<Structure> {
-        let mut structure = self.inner.structure()?;
+    fn structure(&mut self) -> Result<Option<Structure>> {
+        let Some(mut structure) = self.inner.structure()? else { return Ok(None) };
         for item in &mut structure.items {
             let is_mapped = |table| self.maps.tables.contains_key(table) || self.maps.alias.is_some();
             if is_mapped(&item.table) || matches!(&item.detail, Detail::ForeignKey { parent, .. } if is_mapped(parent))
@@ -126,7 +126,7 @@ impl Source for MappedSource {
                 item.table = alias.clone();
             }
         }
-        Ok(structure)
+        Ok(Some(structure))
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {

@@ -72,9 +72,9 @@ pub trait Source: Send {
 
     fn describe_query(&mut self, query: &str, name: TableName) -> Result<Table>;
 
-    /// The indexes, foreign keys, numbering and defaults of all its tables.
-    fn structure(&mut self) -> Result<Structure> {
-        Err(Error::usage("--with needs a live PostgreSQL, MySQL, SQL Server or SQLite as the source"))
+    /// The indexes, foreign keys, numbering and defaults of all its tables, if they can be read.
+    fn structure(&mut self) -> Result<Option<Structure>> {
+        Ok(None)
     }
 
     /// For the plan: what the choice means here, with the locks and grants that it needs.

@@ -103,7 +103,9 @@ impl Survey {
         let Opened { endpoint, mut source, mut tables, selection, translation, places } =
             open_source(pipeline, cancel)?;
         if purpose == Purpose::Loading && places.iter().any(|(_, choices)| !choices.with.is_empty()) {
-            tables.structure = source.structure().map_err(|error| in_context(error, "read", &endpoint.label()))?;
+            let structure = source.structure().map_err(|error| in_context(error, "read", &endpoint.label()))?;
+            let unread = || Error::usage("--with needs a live PostgreSQL, MySQL, SQL Server or SQLite as the source");
+            tables.structure = structure.ok_or_else(unread)?;
         }
         let consistency = source.explain(pipeline.consistency).to_owned();
         let mut report = tables.report(endpoint.label(), consistency, &selection);

@@ -92,8 +92,8 @@ impl Source for MySqlSource {
         sql::query_table(query, name, columns)
     }
 
-    fn structure(&mut self) -> Result<Structure> {
-        super::structure::read(&mut self.client, self.server.dialect.mariadb)
+    fn structure(&mut self) -> Result<Option<Structure>> {
+        super::structure::read(&mut self.client, self.server.dialect.mariadb).map(Some)
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {

@@ -139,12 +139,18 @@ impl Replays for PostgresTarget {
 
     fn advance(&self, client: &mut Client, table: &TableName, column: &str, last: i128) -> Result<bool> {
         let (table, name) = (self.dialect().qualified(table), self.dialect().quote(column));
+        let (home, column) = (literal(&table), literal(column));
+        // A column need not own the sequence that its default draws from.
+        let drawn = format!(
+            "SELECT refobjid FROM pg_attrdef d JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) \
+             JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid AND refclassid = 'pg_class'::regclass \
+             WHERE adrelid = {home}::regclass AND attname = {column}"
+        );
         client.any(&format!(
-            "SELECT CASE WHEN n >= seqmin THEN setval(own, n) END FROM pg_get_serial_sequence({}, {}) own \
-             JOIN pg_sequence ON seqrelid = own::regclass, \
-             LATERAL (SELECT greatest(max({name})::bigint, {last}, pg_sequence_last_value(own)) AS n FROM {table}) highest",
-            literal(&table),
-            literal(column)
+            "WITH own AS MATERIALIZED (SELECT seqrelid, seqmin FROM pg_sequence \
+               WHERE seqrelid IN ({drawn} UNION SELECT pg_get_serial_sequence({home}, {column})::regclass::oid)) \
+             SELECT CASE WHEN n >= seqmin THEN setval(seqrelid, n) END FROM own, LATERAL (SELECT \
+             greatest(max({name})::bigint, {last}, pg_sequence_last_value(seqrelid)) AS n FROM {table}) highest"
         ))
     }
 }

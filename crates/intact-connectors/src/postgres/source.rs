@@ -108,8 +108,8 @@ impl Source for PostgresSource {
         )
     }
 
-    fn structure(&mut self) -> Result<Structure> {
-        super::structure::QUERIES.read(&mut self.client)
+    fn structure(&mut self) -> Result<Option<Structure>> {
+        super::structure::QUERIES.read(&mut self.client).map(Some)
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {

@@ -99,8 +99,8 @@ impl Source for SqliteSource {
         claim_by_content(client, sql::query_table(query, name, columns)?)
     }
 
-    fn structure(&mut self) -> Result<Structure> {
-        super::structure::QUERIES.read(&mut *self.client.lock())
+    fn structure(&mut self) -> Result<Option<Structure>> {
+        super::structure::QUERIES.read(&mut *self.client.lock()).map(Some)
     }
 
     fn explain(&self, _consistency: Consistency) -> &'static str {

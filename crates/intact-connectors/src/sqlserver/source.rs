@@ -116,8 +116,8 @@ impl Source for SqlServerSource {
         Ok(table)
     }
 
-    fn structure(&mut self) -> Result<Structure> {
-        self.server.structure(&mut self.client.lock())
+    fn structure(&mut self) -> Result<Option<Structure>> {
+        self.server.structure(&mut self.client.lock()).map(Some)
     }
 
     fn explain(&self, consistency: Consistency) -> &'static str {

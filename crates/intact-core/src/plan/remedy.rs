@@ -70,7 +70,9 @@ impl Remedies {
     fn setting(&self, summary: String, name: &str, column: &str, value: &str) -> Remedy {
         let flag =
             ["--", name, " ", &shell_word(&[&self.table, ".", &selector::quote(column), "=", value].concat())].concat();
-        Remedy { summary, flag: Some(flag), toml: Some(self.column_key(column, name, &toml_string(value))) }
+        // In a file's value, `${` would read the environment.
+        let value = toml_string(&value.replace("${", "$${"));
+        Remedy { summary, flag: Some(flag), toml: Some(self.column_key(column, name, &value)) }
     }
 
     pub fn values_only(&self, column: &str) -> Remedy {
