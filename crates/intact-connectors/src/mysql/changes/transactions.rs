@@ -159,12 +159,7 @@ impl Context<'_> {
             Effect::Truncate(name) => {
                 for table in self.named(database, |own| is_meant(std::slice::from_ref(&name), own)) {
                     let own = self.tables.wanted[table].name();
-                    let is_spelled = |word: &str| memchr::memmem::find(text, word.as_bytes()).is_some();
-                    let is_there = own
-                        .schema
-                        .as_deref()
-                        .is_some_and(|it| if name.0.is_some() { is_spelled(it) } else { it == database });
-                    match is_there && is_spelled(&own.name) {
+                    match statement::truncates(&String::from_utf8_lossy(text), database, own) {
                         true if self.wants(table) => self.changes.push(table, Kind::Truncate, false, Vec::new(), 0),
                         _ => self.give_up([table], REASON),
                     }
