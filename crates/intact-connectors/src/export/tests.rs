@@ -73,6 +73,8 @@ fn values_are_read_as_each_engine_prints_them() {
         "oracle    | DATE           | 31-JAN-24                          | could be in any century",
         "oracle    | NUMBER         | +-5                                | it is not a value",
         "postgres  | money          | \"-$1,234.50\"                       | -1234.50",
+        "postgres  | money          | \"$1,50\"                            | it is not a value",
+        "postgres  | money          | $1.200                             | it is not a value",
         "oracle    | TIMESTAMP WITH LOCAL TIME ZONE | 2024-06-01 08:00:00 | neither an offset nor a known region",
         "oracle    | TIMESTAMP WITH LOCAL TIME ZONE | 2024-06-01 08:00:00 Asia/Tokyo | 2024-05-31 23:00:00+00:00",
         "oracle    | TIMESTAMP WITH TIME ZONE | -0044-03-15 08:00:00 UTC | not the region's abbreviation",

@@ -94,8 +94,7 @@ impl<'a> Parser<'a> {
                 return self.push_stored(claimed.as_deref(), text, out).ok_or_else(|| misfit(Risk::Syntax));
             }
             Domain::Int(_) | Domain::Decimal(_) => {
-                // PostgreSQL prints money by its locale. This is the one of `C` and `en_US`.
-                let is_money = self.engine == Engine::Postgres && ty.name == "money" && trimmed.contains('$');
+                let is_money = self.engine == Engine::Postgres && ty.name == "money" && is_in_dollars(trimmed);
                 respelled = if is_money { trimmed.replace(['$', ','], "") } else { plain_number(trimmed) };
                 Cell::Bytes(respelled.as_bytes())
             }
@@ -149,6 +148,11 @@ impl<'a> Parser<'a> {
         out.push_with(|bytes| stored.pack(bytes));
         Some(())
     }
+}
+
+/// PostgreSQL prints money by its locale. This is the way of `C` and `en_US`; others give `,` and `.` other meanings.
+fn is_in_dollars(text: &str) -> bool {
+    text.contains('$') && text.rfind([',', '.']).is_none_or(|at| matches!(text.as_bytes()[at..], [b'.', _, _]))
 }
 
 /// The column is a number's, so a plus and leading zeros mean nothing.
