@@ -52,11 +52,14 @@ impl Text<'_> {
     }
 
     /// The place of the longest name that comes next, in any letter case, and with or without its dot.
+    /// `None` if two share it, as the initials of morning and afternoon do in Japanese.
     fn name<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Option<i64> {
         let spellings = names.zip(0..).flat_map(|(name, place)| [(name, place), (name.trim_end_matches('.'), place)]);
         let is_next =
             |name: &str| self.0.get(..name.len()).is_some_and(|own| own.to_lowercase() == name.to_lowercase());
-        let (name, place) = spellings.filter(|(name, _)| is_next(name)).max_by_key(|(name, _)| name.len())?;
+        let found = Vec::from_iter(spellings.filter(|(name, _)| is_next(name)));
+        let &(name, place) = found.iter().max_by_key(|(name, _)| name.len())?;
+        found.iter().all(|(other, own)| *own == place || other.len() < name.len()).then_some(())?;
         self.0 = &self.0[name.len()..];
         Some(place)
     }
@@ -90,13 +93,11 @@ impl DateFormat {
     }
 
     fn width(&self, letters: &str) -> usize {
-        let width = |item: &Item| matches!(item, Item::Field(letter, _) if letters.contains(*letter));
-        self.items
-            .iter()
-            .filter(|item| width(item))
-            .map(|item| if let Item::Field(_, count) = item { *count } else { 0 })
-            .max()
-            .unwrap_or(0)
+        let width = |item: &Item| match item {
+            Item::Field(letter, count) if letters.contains(*letter) => *count,
+            _ => 0,
+        };
+        self.items.iter().map(width).max().unwrap_or(0)
     }
 
     pub fn has(&self, letters: &str) -> bool {

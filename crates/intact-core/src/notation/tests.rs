@@ -58,6 +58,7 @@ fn text_that_only_nearly_matches_is_turned_down() {
         ("date", "dd/MM/yyyy", "", "03/04/2025 10:00"),
         ("date", "ddd yyyy-MM-dd", "", "Tue 2025-03-03"),
         ("datetime2", "yyyy-MM-dd hh:mm", "", "2025-03-03 13:00"),
+        ("time", "h:mm t", "ja-JP", "5:05 午"),
         ("money", "", "de-DE", "1.5"),
         ("money", "", "de-DE", "0.123"),
         ("money", "", "de-DE", "10.10.10.100"),
