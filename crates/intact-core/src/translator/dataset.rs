@@ -62,6 +62,9 @@ impl Dataset {
         let mut notes: Vec<String> = unknown
             .map(|key| format!("a dataset's {key} is an expression, and is not followed: say it with a flag"))
             .collect();
+        notes.extend(values.text(&side["formatSettings"]["skipLineCount"], "").is_err().then(|| {
+            "the activity's skipLineCount is an expression, and is not followed: say it with a flag".to_owned()
+        }));
         notes.extend(
             (format["quoteChar"] == "")
                 .then(|| "a dataset has no quoteChar, and here a field in double quotes loses them".to_owned()),
@@ -78,5 +81,17 @@ impl Dataset {
     pub fn column(&self, name: &str) -> Value {
         let own = self.structure.iter().flatten().find(|column| column["name"] == name);
         own.cloned().unwrap_or_else(|| serde_json::json!({"name": name}))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_to_skip_that_only_a_run_knows_are_noted() {
+        let side = serde_json::json!({"formatSettings": {"skipLineCount": "@item().lines"}});
+        let dataset = Dataset::read(&Value::Null, &side, &Values { given: &[], defaults: None }).unwrap();
+        assert!(matches!(&dataset.notes[..], [note] if note.contains("skipLineCount")));
     }
 }
