@@ -144,7 +144,7 @@ impl Catalog {
     pub fn bind(&self, ty: &mut TypeRef) {
         let text = &mut ty.spelled.text;
         let is_sized = ["CHAR(", "VARCHAR(", "VARCHAR2("].iter().any(|start| text.starts_with(start));
-        if self.counts_chars && is_sized && !text.contains(' ') {
+        if self.counts_chars && is_sized && text.ends_with(')') && !text.contains(' ') {
             text.insert_str(text.len() - 1, " CHAR");
         }
         if !self.types.items.is_empty() {
@@ -155,5 +155,21 @@ impl Catalog {
     pub fn defaults_in(&self, schema: Option<&str>) -> Attributes {
         let database = schema.filter(|_| self.engine == Engine::Mysql).map(str::to_owned);
         self.database_defaults.get(&database).cloned().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_name_that_starts_as_a_sized_type_gets_no_unit() {
+        let catalog = Catalog { counts_chars: true, ..Catalog::new(Engine::Oracle) };
+        for (text, bound) in [("CHAR(5)", "CHAR(5 CHAR)"), ("CHAR(é", "CHAR(é")] {
+            let mut ty = TypeRef::default();
+            ty.spelled.text = text.to_owned();
+            catalog.bind(&mut ty);
+            assert_eq!(ty.spelled.text, bound);
+        }
     }
 }
