@@ -90,6 +90,10 @@ pub(crate) fn changed(path: &Path) -> Error {
     at(path)("it changed during the run").with_help("run the command again")
 }
 
+pub(crate) fn overtaken(path: &Path) -> Error {
+    at(path)("someone else wrote it during the copy").with_help("run the command again")
+}
+
 /// An error of the file system or the library, with the file that it is about.
 pub(crate) fn at<E: Display>(path: &Path) -> impl Fn(E) -> Error {
     move |cause| {

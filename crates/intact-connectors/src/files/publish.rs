@@ -3,16 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use intact_core::Result;
 use intact_core::plan::Mode;
-use intact_core::{Error, Result};
 
 use super::out::Whole;
-use super::{Place, Shelf, Temporary, at, file_name, pending, spelled, stamp, within};
+use super::{Place, Shelf, Temporary, at, file_name, overtaken, pending, spelled, stamp, within};
 use crate::journal::{Seal, SealedFile, boundary};
-
-fn overtaken(path: &Place) -> Error {
-    at(path)("someone else wrote it during the copy").with_help("run the command again")
-}
 
 impl Shelf {
     /// Records that a table's files are whole. `file` is the first.

@@ -94,7 +94,7 @@ impl Shelf {
     }
 
     pub fn store(&self) -> Option<Box<dyn Store + '_>> {
-        self.desk.is_dir().then(|| Box::new(FileStore { shelf: self, door: None }) as Box<dyn Store>)
+        self.desk.is_dir().then(|| Box::new(FileStore::new(self)) as Box<dyn Store>)
     }
 
     pub fn record(&self, load: &Load) -> Result<&Record> {
@@ -134,8 +134,7 @@ impl Shelf {
             Record::new(self.run.name(None, number), head)
         };
         let names: Vec<TableName> = heads.iter().map(|head| head.target.clone()).collect();
-        let (mut store, fresh) =
-            (FileStore { shelf: self, door: None }, heads.into_iter().enumerate().map(record).collect());
+        let (mut store, fresh) = (FileStore::new(self), heads.into_iter().enumerate().map(record).collect());
         let standings = journal::claim(&mut store, &self.run.journal(None), fresh, &self.cancel)?;
         let records = || standings.iter().map(|standing| &standing.record);
         // The run that put them in place may not have listed them.
@@ -202,7 +201,7 @@ impl Shelf {
 
     #[cfg(feature = "parquet")]
     pub fn leave(&self) -> Result<journal::Departure> {
-        journal::leave(&mut FileStore { shelf: self, door: None }, &self.run.journal(None), &self.cancel)
+        journal::leave(&mut FileStore::new(self), &self.run.journal(None), &self.cancel)
     }
 
     /// Lists what was published, and ends the run's journal.
@@ -223,7 +222,7 @@ impl Shelf {
             true => keep(record) || listed.is_err(),
             false => self.keeps_parts() && keep(record),
         };
-        let kept = journal::close(&mut FileStore { shelf: self, door: None }, &self.run.journal(None), &keep);
+        let kept = journal::close(&mut FileStore::new(self), &self.run.journal(None), &keep);
         self.run.end();
         listed.and(kept)
     }

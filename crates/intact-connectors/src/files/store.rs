@@ -11,8 +11,8 @@ use super::{Place, Shelf, at, out, pending, spelled, sync_folder};
 use crate::journal::{Entry, Record, RunId, SealedFile, Sight, Store, run_of};
 
 pub(super) struct FileStore<'a> {
-    pub shelf: &'a Shelf,
-    pub door: Option<File>,
+    shelf: &'a Shelf,
+    door: Option<File>,
 }
 
 /// Adds whole lines, after any that a crash or a full disk cut off.
@@ -35,7 +35,11 @@ fn sealed(record: &Record) -> Option<&SealedFile> {
     record.seal.as_ref()?.file.as_ref()
 }
 
-impl FileStore<'_> {
+impl<'a> FileStore<'a> {
+    pub fn new(shelf: &'a Shelf) -> Self {
+        Self { shelf, door: None }
+    }
+
     fn is_as_sealed(&self, file: &SealedFile) -> bool {
         let stamp = self.shelf.folder.join(&file.path).stamp();
         match file.replaces {

@@ -7,7 +7,9 @@ use intact_core::schema::TableName;
 use intact_core::{Error, Result};
 
 use super::shards::{self, Role};
-use super::{GRACE, Head, Journal, Ledger, Record, Sight, Store, discard, exclusively, is_live, own_records, within};
+use super::{
+    GRACE, Head, Journal, Ledger, Record, Sight, Store, discard, exclusively, is_live, keys_of, own_records, within,
+};
 use crate::Cancel;
 
 /// Where a table stands as a run begins.
@@ -134,7 +136,7 @@ fn take_over(
     [fresh, gathered]: [&[Record]; 2],
     cancel: &Cancel,
 ) -> Result<bool> {
-    let keys: HashSet<&str> = fresh.iter().map(|record| record.head.key.as_str()).collect();
+    let keys = keys_of(fresh);
     let is_wanted = |record: &&Record| keys.contains(record.head.key.as_str()) && record.head.shard().is_none();
     let mut dead = Vec::new();
     for other in &ledger.journals {

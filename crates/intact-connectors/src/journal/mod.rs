@@ -140,6 +140,10 @@ pub struct Ledger {
     pieces: Vec<TableName>,
 }
 
+fn keys_of(records: &[Record]) -> HashSet<&str> {
+    records.iter().map(|record| record.head.key.as_str()).collect()
+}
+
 fn is_journal(name: &TableName) -> bool {
     name.name.ends_with(JOURNAL)
 }

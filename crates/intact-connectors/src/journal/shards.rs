@@ -13,7 +13,7 @@ use intact_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::claim::await_death;
-use super::{Head, Journal, Ledger, Record, Store, own_records};
+use super::{Head, Journal, Ledger, Record, Store, keys_of, own_records};
 use crate::Cancel;
 
 const MOST_SHARDS: u32 = 1000;
@@ -99,7 +99,7 @@ pub(super) enum Role {
 }
 
 fn shares<'a>(ledger: &'a Ledger, own: &[Record]) -> Vec<&'a Record> {
-    let keys: HashSet<&str> = own.iter().map(|record| record.head.key.as_str()).collect();
+    let keys = keys_of(own);
     ledger.records().filter(|record| record.head.shard().is_some() && keys.contains(record.head.key.as_str())).collect()
 }
 
@@ -112,7 +112,7 @@ fn awaited(shares: &[&Record], count: u32) -> Vec<u32> {
 
 pub(super) fn role(ledger: &Ledger, fresh: &mut [Record]) -> Result<Role> {
     let (shares, own) = (shares(ledger, fresh), fresh.first().and_then(|record| record.head.share.clone()));
-    let keys: HashSet<&str> = fresh.iter().map(|record| record.head.key.as_str()).collect();
+    let keys = keys_of(fresh);
     let earlier = || ledger.records().filter(|record| record.has_work() && keys.contains(record.head.key.as_str()));
     let is_gathered = earlier().any(|record| record.head.share.as_ref().is_some_and(|share| share.index.is_none()));
     let terms = |share: Option<&Share>| share.map(|share| (share.count, share.plan.clone()));
@@ -172,7 +172,7 @@ pub(super) fn join(
     fresh: &[Record],
     cancel: &Cancel,
 ) -> Result<Vec<Record>> {
-    let keys: HashSet<&str> = fresh.iter().map(|record| record.head.key.as_str()).collect();
+    let keys = keys_of(fresh);
     let is_rival = |record: &&Record| {
         keys.contains(record.head.key.as_str()) && record.head.shard().is_none_or(|other| other == shard)
     };

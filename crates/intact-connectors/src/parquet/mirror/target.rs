@@ -12,7 +12,7 @@ use super::Zone;
 use super::changes::Files;
 use super::folder::{TableFolder, relative};
 use crate::Cancel;
-use crate::files::{Place, Shelf, at};
+use crate::files::{Place, Shelf, at, overtaken};
 use crate::follow::Replica;
 use crate::follow::outbox::Desk;
 use crate::journal::{Head, Record, Sight, Standing, Store, Tally, boundary};
@@ -81,7 +81,7 @@ impl MirrorTarget {
     fn publish(&self, Staged { load, .. }: Staged<'_>) -> Result<()> {
         let (stage, folder) = (self.stages.get(load)?, self.folder(&load.name));
         if load.mode != Mode::Append && folder.has_rows()? {
-            return Err(at(&folder.place)("someone else wrote it during the copy").with_help("run the command again"));
+            return Err(overtaken(&folder.place));
         }
         folder.declare(load)?;
         self.shelf.seal(&stage.file)?;

@@ -57,6 +57,10 @@ const RESULTS: [(&str, &str); 15] = [
     ("hierarchyid", "getancestor getdescendant getreparentedvalue"),
 ];
 
+fn fixed_result(function: &str) -> Option<&'static str> {
+    RESULTS.iter().find(|(_, names)| names.split(' ').any(|name| name == function)).map(|(ty, _)| *ty)
+}
+
 /// A value's type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Value {
@@ -208,7 +212,7 @@ impl<'r, 'a> Inference<'r, 'a> {
             if cursor.eat(".") {
                 let method = cursor.name().ok()?.to_lowercase();
                 cursor.group().ok()?;
-                value = self.named(RESULTS.iter().find(|(_, names)| names.split(' ').any(|name| name == method))?.0)?;
+                value = self.named(fixed_result(&method)?)?;
             } else if cursor.eat("collate") {
                 cursor.name().ok()?;
             } else if cursor.eat("at time zone") {
@@ -294,7 +298,7 @@ impl<'r, 'a> Inference<'r, 'a> {
             return self.resolver.tsql_type(returns, None).ok().as_ref().map(Value::of);
         }
         let name = name.name.to_lowercase();
-        if let Some((ty, _)) = RESULTS.iter().find(|(_, names)| names.split(' ').any(|known| known == name)) {
+        if let Some(ty) = fixed_result(&name) {
             return self.named(ty);
         }
         let mut list = list?;
