@@ -92,6 +92,10 @@ fn publish_series(
         if mode == Mode::Create && !old.is_empty() {
             return Err(overtaken(folder));
         }
+        // The list of files that do not count has only the folder's own.
+        if mode == Mode::Replace && old.iter().any(|file| within(folder, file).contains('/')) {
+            return Err(at(folder)("it has folders, whose rows cannot be replaced").with_help("remove them"));
+        }
         let new = BTreeSet::from_iter(whole.iter().map(|file| file_name(&file.path)));
         pending::write(folder, &new).and_then(|()| seal())?;
         whole.iter().try_for_each(|file| file.place().map(|()| boundary("file-pending")))?;
@@ -107,4 +111,17 @@ fn publish_series(
         boundary("files-swapped");
         pending::sweep(folder)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_in_an_inner_folder_stop_a_replacement() {
+        let home = tempfile::tempdir().unwrap();
+        let files = |folder: &Place| Ok(vec![folder.join("inner").join("old.parquet")]);
+        let published = publish_series(&Place::local(home.path()), &[], Mode::Replace, &files, &|| Ok(()));
+        assert!(published.unwrap_err().to_string().contains("cannot be replaced"));
+    }
 }
