@@ -151,6 +151,8 @@ class MySql(Server):
     variable = "INTACT_MYSQL_BIN"
     stop_signal = signal.SIGKILL
     LOGGED = ("log-bin=binlog", "server-id=1", "binlog-format=ROW")
+    # A killed server still loses nothing; only a power cut would.
+    QUICK = ("innodb-flush-method=nosync", "innodb-doublewrite=0")
 
     @property
     def mariadb(self) -> bool:
@@ -163,7 +165,12 @@ class MySql(Server):
 
     def initialiser(self) -> list[str | Path]:
         if not self.mariadb:
-            return [*self.base(), "--initialize-insecure"]
+            return [
+                *self.base(),
+                "--initialize-insecure",
+                "--auto-generate-certs=OFF",
+                *(f"--{it}" for it in self.QUICK),
+            ]
         installer = shutil.which("mariadb-install-db", path=f"{self.programs}:{self.programs.parent}/bin")
         return [str(installer), *self.base()[1:], "--auth-root-authentication-method=normal", "--skip-test-db"]
 
@@ -191,6 +198,8 @@ class MySql(Server):
             database=database or None,
             charset="utf8mb4",
             autocommit=True,
+            # It would read the system's certificates anew for each connection.
+            ssl_disabled=True,
             client_flag=CLIENT.MULTI_STATEMENTS,
         )
 

@@ -40,7 +40,9 @@ def postgres_server():
 
 @pytest.fixture(scope="session")
 def mysql_server():
-    with servers.MySql(["default-time-zone=+05:30", "innodb-flush-log-at-trx-commit=0"]) as server:
+    with servers.MySql(
+        ["default-time-zone=+05:30", "innodb-flush-log-at-trx-commit=0", *servers.MySql.QUICK]
+    ) as server:
         yield server
 
 
@@ -54,7 +56,7 @@ def logged_postgres_server():
 def logged_mysql_server():
     settings = ["default-time-zone=+05:30", "innodb-flush-log-at-trx-commit=2", "sync-binlog=0"]
     settings += ["loose-gtid-mode=OFF", "loose-enforce-gtid-consistency=OFF"]
-    with servers.MySql([*settings, *servers.MySql.LOGGED]) as server:
+    with servers.MySql([*settings, *servers.MySql.LOGGED, *servers.MySql.QUICK]) as server:
         yield server
 
 

@@ -106,15 +106,20 @@ def test_many_batches_and_ranges_hold_each_row_once(pair):
 
 def test_a_row_too_large_for_the_memory_limit_is_named_and_arrives_with_more(pair):
     source, target = pair
-    rows = [(1, "x" * 8001), (2, "é" * 9_000_000), (3, "x" * 8001)]
+    # Over the 16 MB of a MySQL packet. The stand-ins take minutes for that, and show nothing more by it.
+    is_stand_in = {source.engine, target.engine} & {"oracle", "sybase", "snowflake"}
+    megabytes, memory = (2, "8MB") if is_stand_in else (18, "50MB")
+    rows = [(1, "x" * 8001), (2, "é" * 500_000 * megabytes), (3, "x" * 8001)]
     source.create(
         "t", {"id": "int NOT NULL", "v": "longtext" if source.engine == "mysql" else "text"}, rows, key=["id"]
     )
-    message = intact("copy", source, target, "--memory", "50MB", code=1).stderr
-    assert "the row with id = 2 has 1" in message and "t" not in target.tables()
+    message = intact("copy", source, target, "--memory", memory, code=1).stderr
+    assert (
+        re.search(f"the row with id = 2 has ({megabytes}|{megabytes + 1}) MB", message) and "t" not in target.tables()
+    )
     intact("copy", source, target, "--memory", re.search(r"give --memory (\w+)", message)[1])
     assert target.rows() == rows and target.tables() == ["t"]
-    assert "the row with id = 2" in intact("verify", source, target, "--memory", "50MB", code=1).stderr
+    assert "the row with id = 2" in intact("verify", source, target, "--memory", memory, code=1).stderr
     intact("verify", source, target)
 
 

@@ -34,7 +34,7 @@ HOSTILE = [
 def browser():
     program = os.environ.get("INTACT_CHROMIUM") or shutil.which("chromium")
     if not program:
-        pytest.skip("there is no Chromium; put it on the path, or name the program in INTACT_CHROMIUM")
+        pytest.fail("there is no Chromium; put it on the path, or name the program in INTACT_CHROMIUM")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *QUIET])
 
