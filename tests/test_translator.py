@@ -217,3 +217,17 @@ def test_no_expression_is_loaded_as_data(file, follow, value):
     assert value in intact("plan", source, "sqlite", *follow(activity(None, additionalColumns=added)), code=2).stderr
     unused = activity(translator(columnMappings="a: b", mappings=[]), additionalColumns=added)
     assert list(columns(source, "sqlite", *follow(unused))) == ["b"]
+
+
+def test_a_constant_keeps_its_digits_or_is_refused(new, file, follow):
+    source, digits = file("t.csv", "id\n1\n"), "12345678901234567890123.10"
+    quoted = json.dumps(activity(None, additionalColumns=[{"name": "n", "value": digits}]))
+    bare = quoted.replace(f'"{digits}"', digits)
+    assert "double quotes" in intact("copy", source, target := new("sqlite"), *follow(bare), code=2).stderr
+    intact("copy", source, target, *follow(quoted))
+    assert target.rows() == [(1, digits)]
+
+
+def test_a_count_of_lines_that_is_no_number_is_refused(file, follow):
+    skipping = activity(None, formatSettings={"skipLineCount": "two"})
+    assert "skipLineCount is `two`" in intact("plan", file("t.csv", "id\n"), "sqlite", *follow(skipping), code=2).stderr

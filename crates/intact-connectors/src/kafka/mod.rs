@@ -111,7 +111,7 @@ impl Settings {
                 self.patience =
                     Some(value_of(name, value)?).filter(|ms| *ms > 0).map_or(Duration::MAX, Duration::from_millis);
             }
-            "acks" if !["all", "-1"].contains(&value) => {
+            _ if name.rsplit('.').next() == Some("acks") && !["all", "-1"].contains(&value) => {
                 return Err(Error::usage("with `acks` below all, a message could be lost after its progress is saved"));
             }
             "bootstrap.servers" | "metadata.broker.list" | "transactional.id" => {
@@ -172,6 +172,11 @@ mod tests {
         assert_eq!(names.map(|name| settings.client.get(name).unwrap()), ["sasl_ssl", "p/w", "zstd"]);
         let plain = Settings::parse("me:pw@b?security.protocol=sasl_plaintext&enable.idempotence=false").unwrap();
         assert_eq!(plain.client.get("security.protocol"), Some("sasl_plaintext"));
+        assert!(
+            ["acks", "topic.acks", "request.required.acks"]
+                .iter()
+                .all(|name| { Settings::parse(&format!("b?enable.idempotence=false&{name}=1")).is_err() })
+        );
         assert_eq!(plain.client.get("max.in.flight.requests.per.connection"), Some("1"));
     }
 }

@@ -58,6 +58,9 @@ impl ParquetTarget {
         {
             existing.obstacle =
                 Some("it is a folder, which can be added to, or with --file-size replaced, but only if it is not partitioned".to_owned());
+        } else if is_split && self.if_exists == IfExists::Replace {
+            let is_nested = files.iter().any(|file| (*file.path).parent() != Some(&*home));
+            existing.obstacle = is_nested.then(|| "its folder has folders".to_owned());
         } else if self.if_exists != IfExists::Replace {
             for file in files.iter().rev() {
                 let opened = ParquetFile::open(&file.path)?;

@@ -26,6 +26,11 @@ pub(super) struct Dataset {
     pub notes: Vec<String>,
 }
 
+fn parsed<T: std::str::FromStr>(text: Option<String>, key: &str, wanted: &str) -> Result<Option<T>> {
+    text.map(|text| text.parse().map_err(|_| Error::usage(format!("{key} is `{text}`, and must be {wanted}"))))
+        .transpose()
+}
+
 impl Dataset {
     /// `side` is the activity's `source` or `sink`.
     pub fn read(properties: &Value, side: &Value, values: &Values<'_>) -> Result<Self> {
@@ -38,11 +43,10 @@ impl Dataset {
             file.header =
                 if header.is_null() { Some(false) } else { text(header).map(|flag| flag.eq_ignore_ascii_case("true")) };
             (file.delimiter, file.null) = (text(&format["columnDelimiter"]), text(&format["nullValue"]));
-            file.escape = text(&format["escapeChar"]).and_then(|escape| escape.parse().ok());
+            file.escape = parsed(text(&format["escapeChar"]), "escapeChar", "one character")?;
         }
-        file.skip_lines = text(&side["formatSettings"]["skipLineCount"])
-            .or(text(&format["skipLineCount"]))
-            .and_then(|count| count.parse().ok());
+        let skipped = text(&side["formatSettings"]["skipLineCount"]).or(text(&format["skipLineCount"]));
+        file.skip_lines = parsed(skipped, "skipLineCount", "a whole number")?;
         let is_other = |key: &str, usual: &[&str]| text(&format[key]).is_some_and(|own| !usual.contains(&own.as_str()));
         if is_other("quoteChar", &["\""]) || is_other("rowDelimiter", &["\n", "\r\n", "\r"]) {
             return Err(Error::usage("a dataset has another quoteChar or rowDelimiter than CSV's")

@@ -69,8 +69,21 @@ impl Values<'_> {
         Ok(match self.of(value, name)? {
             Value::Null => None,
             Value::String(text) => Some(text),
+            other if has_float(&other) => {
+                return Err(Error::usage(format!("{name} has a number whose digits could change as it is read"))
+                    .with_help("put the value in double quotes"));
+            }
             other => Some(other.to_string()),
         })
+    }
+}
+
+/// JSON's parser keeps a whole number of up to 64 bits, and rounds any other.
+fn has_float(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_float),
+        Value::Object(members) => members.values().any(has_float),
+        other => other.is_f64(),
     }
 }
 

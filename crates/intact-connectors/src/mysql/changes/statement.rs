@@ -114,6 +114,8 @@ fn altered(tokens: &[Token], drops_rows: bool) -> Vec<Name> {
     let (mut found, mut is_harmless) = (vec![table], !drops_rows);
     for clause in clauses {
         let words = Vec::from_iter(clause.iter().map(Token::word));
+        // Another storage engine may drop the rows, as BLACKHOLE does.
+        is_harmless &= !words.contains(&"engine") || words.contains(&"innodb");
         is_harmless &= !words.iter().any(|word| ["foreign", "primary"].contains(word))
             && matches!(
                 words[..],
@@ -186,6 +188,8 @@ mod tests {
             ("ALTER IGNORE TABLE t ADD UNIQUE (a)", true),
             ("ALTER TABLE t ADD CONSTRAINT k FOREIGN KEY (a) REFERENCES p (a) ON DELETE CASCADE", true),
             ("ALTER TABLE u ADD t int", false),
+            ("ALTER TABLE t ENGINE = InnoDB", false),
+            ("ALTER TABLE t COMMENT 'x' ENGINE=BLACKHOLE", true),
             ("ALTER TABLE u EXCHANGE PARTITION p WITH TABLE t", true),
             ("RENAME TABLE u TO old, -- swap\n t TO u", true),
             ("CREATE TABLE u LIKE t", false),
