@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ase_types import PATTERN, TYPES, Type
 
-TOKEN = re.compile(r"'(?:[^']|'')*'|\[[^\]]*\]|\b0x[0-9a-f]*")
+TOKEN = re.compile(r"'[^']*(?:''[^']*)*'|\[[^\]]*\]|\b0x[0-9a-f]*")
 HOLE = re.compile(r"\0(\d+)\0")
 NAME = r"(?:\0\d+\0\.)?(?:\0\d+\0|#?\w+)"
 STARTS = (
@@ -122,6 +122,10 @@ def translated(sql: str, domain: Callable[[str], str]) -> str:
         (r"CREATE INDEX \w+", "CREATE INDEX"),
         (r"(?s)SELECT TOP (\d+) (.*)", r"SELECT \2 LIMIT \1"),
         (rf"UPDATE ({NAME}) (SET .*) FROM \0\d+\0\.\0\d+\0 t,", r"UPDATE \1 t \2 FROM"),
+        (
+            rf"(?s)DELETE TOP 1 ({NAME}) (FROM .*)",
+            r"DELETE FROM \1 WHERE ctid = (SELECT t.ctid \2 LIMIT 1)",
+        ),
         (rf"DELETE {NAME} FROM ({NAME} t),", r"DELETE FROM \1 USING"),
         (r"^SAVE TRANSACTION", "SAVEPOINT"),
         (r"^ROLLBACK TRANSACTION (\w+)", r"ROLLBACK TO \1"),

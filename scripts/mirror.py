@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from seerdb.common import tns
-from seerdb.server import launcher, session
+from seerdb.server import auth, launcher, session
 from seerdb.server.backends import postgres
 
 # It offers thin clients only the 11g password verifier, which Oracle's Rust driver lacks.
 session.make_challenge = functools.partial(session.make_challenge, verifier_type=session.VFR_12C_SHA2)
 tns.VFR_11G_SHA1 = session.VFR_12C_SHA2
+# A debug build spends most of a login on the usual 4,096 rounds.
+auth.PBKDF2_VGEN_COUNT = tns.PBKDF2_VGEN_COUNT = 16
 
 # It takes "id" for ID, and does not take "ID" for it. So the first is stored with this after it, and the second folded.
 MARK = "~"
@@ -44,11 +46,15 @@ complete = session._complete_message
 
 
 def complete_message(stream: Any, body: bytes, parse: Callable[[bytes], object]) -> Any:
+    # It asks twice about some messages, and no more of those will come.
+    if body is getattr(stream, "completed", None):
+        return complete(stream, body, parse)
     pieces = [body]
     with contextlib.suppress(TimeoutError):
         while len(pieces[-1]) >= FULL_PACKET and (packet := stream.read_packet(within=0.5)):
             pieces.append(packet[1])
-    return complete(stream, b"".join(pieces), parse)
+    stream.completed = complete(stream, b"".join(pieces), parse)
+    return stream.completed
 
 
 session._complete_message = complete_message

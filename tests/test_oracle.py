@@ -1,5 +1,6 @@
 """What is particular to Oracle."""
 
+import contextlib
 import datetime
 import re
 import socket
@@ -12,9 +13,10 @@ import trustme
 
 import ora
 import services
-from command import columns, intact, start, stops_at, tables
+from command import columns, intact, paused, start, stops_at, tables
 from following import numbers
 from judge import assert_same
+from mishaps import Relay
 from test_samples import assert_all_arrived, script
 
 HARD = """
@@ -148,6 +150,35 @@ def test_a_name_in_tnsnames_and_a_password_in_the_environment_connect(new, mirro
     assert "tnsnames.ora" in intact("plan", f"oracle://{store.name}@other", "postgres", env=settings, code=2).stderr
     said = intact("plan", store.url.replace(mirror.password, "hush"), "postgres", code=1).stderr
     assert "ORA-01017" in said and "its password" in said and "hush" not in said
+
+
+class Garbling(Relay):
+    """Gives an interval of four days a length that no interval has."""
+
+    def carry(self, origin, destination, *_):
+        with contextlib.suppress(OSError):
+            while data := origin.recv(1 << 16):
+                destination.sendall(data.replace(b"\x0b\x80\0\0\x04\x3c", b"\x01\x80\0\0\x04\x3c"))
+        self.shut([origin, destination])
+
+
+def test_a_first_row_that_the_driver_cannot_read_is_an_error(new, mirror):
+    source = new("oracle").run("CREATE TABLE t (v INTERVAL DAY TO SECOND);\nINSERT INTO t VALUES (INTERVAL '4' DAY)")
+    with contextlib.closing(Garbling(mirror)) as relay:
+        url = source.url.replace(f":{mirror.port}/", f":{relay.listener.getsockname()[1]}/")
+        assert "the driver cannot read" in intact("copy", url, target := new("sqlite"), code=1).stderr
+    assert target.tables() == []
+
+
+def test_sessions_are_used_again_unless_they_have_ended(new, mirror):
+    with contextlib.closing(Relay(mirror)) as relay:
+        url = (store := new("oracle")).url.replace(f":{mirror.port}/", f":{relay.listener.getsockname()[1]}/")
+        intact("copy", source := numbers(new("sqlite")), url)
+        assert len(relay.pairs) <= 4
+        run = paused("part-committed", "copy", source, url, "--if-exists=replace")
+        relay.cut()
+        assert run.communicate("\n") and run.returncode == 0
+    assert (store.rows(), store.tables()) == (source.rows(), ["t"])
 
 
 class Secured(services.Mirror):

@@ -1,12 +1,14 @@
 """What is particular to Snowflake. With `front`, a test also meets what fakesnow lacks."""
 
 import base64
+import contextlib
 import hashlib
 import itertools
 import json
 import signal
 import time
 from decimal import Decimal
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -52,6 +54,30 @@ def test_hard_values_go_there_and_back_equal(new):
     assert_same(source, back)
     intact("copy", there, again := new("snowflake"), "--verify")
     assert_same(there, again)
+
+
+def test_numbers_and_dates_that_outgrow_a_files_types_go_in_the_next(new, front):
+    source = new("postgres").run("""CREATE TABLE t (id int PRIMARY KEY, n numeric(38,2), d date);
+        INSERT INTO t SELECT g, g * -0.01, date '1583-01-01' + g FROM generate_series(0, 30000) g;
+        UPDATE t SET n = -9999999.99, d = '9999-12-31' WHERE id = 0;
+        INSERT INTO t SELECT g, 1e16 - 0.01, NULL FROM generate_series(30001, 60000) g;
+        INSERT INTO t VALUES (60001, -1e16, '1582-10-04'), (60002, NULL, '0001-01-01')""")
+    intact("copy", source, front.url(target := new("snowflake")))
+    assert sum(sql.startswith("PUT") for sql in front.statements) == 3
+    assert_same(source, target)
+
+
+def test_a_result_in_one_large_answer_is_read_in_little_memory(new, tmp_path):
+    rows = """SELECT seq4() AS "n", repeat(md5(seq4()::varchar), 32) AS "s" FROM TABLE(generator(rowcount => 150000))"""
+    source = new("snowflake").run(f'CREATE TABLE "t" AS {rows}')
+    run = start("copy", source, tmp_path / "t.csv", "--jobs", "1")
+    while run.poll() is None:
+        with contextlib.suppress(OSError, IndexError):
+            peak = Path(f"/proc/{run.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+        time.sleep(0.05)
+    assert run.returncode == 0 and int(peak) < 130_000, run.communicate()
+    found = [line.split(",") for line in (tmp_path / "t.csv").read_text().splitlines()[1:]]
+    assert sorted(int(n) for n, s in found if s == hashlib.md5(n.encode()).hexdigest() * 32) == list(range(150_000))
 
 
 def test_a_query_is_typed_and_only_a_query_is_run(new):

@@ -33,6 +33,17 @@ def test_rows_are_set_aside_upserted_and_repaired(new, store, tmp_path):
     assert (store.rows(), store.tables()) == (source.rows(), ["t"])
 
 
+def test_a_new_table_names_a_key_that_repeats_and_sets_aside_keys_that_are_null(new, store, tmp_path):
+    source = new("postgres").create("t", {"a": "int", "b": "int"}, [(1, 1), (1, 1), (2, 2)])
+    words = ["copy", source, store, "--key", "t.a", "--key", "t.b"]
+    assert "two rows with the key a = 1, b = 1" in intact(*words, code=1).stderr
+    assert store.tables() == []
+    source.run("INSERT INTO t VALUES (3, NULL), (3, NULL)")
+    for if_exists in ["stop", "upsert"]:
+        intact(*words, "--if-exists", if_exists, "--rejects", tmp_path / if_exists, code=5)
+        assert store.rows() == [(1, 1), (2, 2)]
+
+
 def test_drift_widens_adds_and_rebuilds_columns(new, store):
     old = {"id": "int", "v": "int NOT NULL", "n": "numeric(5,2)", "gone": "int NOT NULL"}
     intact("copy", source := new("postgres").create("t", old, [(1, 7, 1, 0)], key=["id"]), store)
@@ -104,6 +115,22 @@ def test_one_of_two_equal_rows_is_deleted(new, store):
         UPDATE t SET id = 9 WHERE id = 1""")
     once(source, store)
     assert (store.rows(), store.rows("u")) == (source.rows(), source.rows("u"))
+
+
+@pytest.mark.logged
+@pytest.mark.parametrize("engine", ["oracle", "sybase", "snowflake"])
+def test_rows_that_equal_a_removed_one_stay_with_the_targets_own_columns(new, engine, tmp_path):
+    source = new("postgres").create("t", {"n": "int", "v": "numeric(5,2)"}, [(1, 1)] * 4 + [(2, 2)])
+    once(source.run("ALTER TABLE t REPLICA IDENTITY FULL"), store := new(engine))
+    t, own = store.quote("t"), store.quote("own")
+    store.run(f"ALTER TABLE {t} ADD {own} int NULL").run(f"UPDATE {t} SET {own} = 7")
+    once(source.run("DELETE FROM t WHERE ctid IN ('(0,1)', '(0,5)')"), store)
+    assert store.rows() == [(1, 1, 7)] * 3
+    # The older version of a row that is set aside goes too.
+    source.run("UPDATE t SET v = 'NaN' WHERE ctid = '(0,2)'")
+    intact("sync", source, store, "--once", "--rejects", tmp_path / "aside", code=5)
+    assert store.rows() == [(1, 1, 7)] * 2
+    assert [name for name in store.tables() if name != "_intact_sync"] == ["t"]
 
 
 @pytest.mark.logged

@@ -1,5 +1,8 @@
 //! The parts of a database URL. Unlike a web URL, it may name several hosts, or none.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
 use intact_core::{Error, Result};
 use percent_encoding::percent_decode_str;
 
@@ -45,6 +48,39 @@ pub(crate) fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = 
     match intact_core::nearest(name, known) {
         Some(known) => error.with_help(format!("did you mean `{known}`?")),
         None => error,
+    }
+}
+
+/// A URL's settings by name, of which the last counts.
+pub(crate) struct Given(HashMap<String, String>);
+
+impl Given {
+    pub fn parse(url: &str, known: &[&str]) -> Result<Self> {
+        let given = settings(url)?;
+        match given.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            Some((name, _)) => Err(unknown_parameter(name, known.iter().copied())),
+            None => Ok(Self(given.into_iter().collect())),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// Or else the variable `{engine}_{NAME}`.
+    pub fn secret(&self, engine: &str, name: &str) -> Option<String> {
+        self.0.get(name).cloned().or_else(|| std::env::var(format!("{engine}_{}", name.to_uppercase())).ok())
+    }
+
+    /// `HOST:PORT`.
+    pub fn address(&self, host: &str, usual_port: &str) -> String {
+        let port = self.get("port").unwrap_or(usual_port);
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+    }
+
+    pub fn connect_timeout(&self) -> Result<Duration> {
+        let seconds = self.get("connect_timeout").map_or(Ok(30), str::parse);
+        seconds.map(Duration::from_secs).map_err(|_| Error::usage("connect_timeout is a number of seconds"))
     }
 }
 

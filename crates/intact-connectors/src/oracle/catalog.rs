@@ -11,10 +11,10 @@ use intact_core::script::{File, ScriptReader};
 use intact_core::structure::Structure;
 use intact_core::{Error, Result};
 
-use super::client::Client;
+use super::client::{Client, Views};
 use super::literal;
 use super::types::{Declared, Types};
-use crate::sql::{Connection, StructureRows};
+use crate::sql::{self, Connection, StructureRows};
 
 const NAMED_AT_MOST: usize = 200;
 const COLUMNS: [&str; 18] = [
@@ -44,7 +44,7 @@ pub(super) struct Server {
     pub charset: String,
     /// Whether that is the national character set, as the driver takes for granted.
     pub has_utf16: bool,
-    name: String,
+    pub name: String,
 }
 
 pub(super) struct Relation {
@@ -73,7 +73,7 @@ fn default_of(column: &Column, text: &str) -> Option<Generator> {
     read().ok().and_then(|mut table| table.columns.pop()).map_or_else(other, |column| column.traits.generator)
 }
 
-fn sequence(client: &Client, name: TableName, schema: &str) -> Result<Sequence> {
+fn sequence(client: &impl Views, name: TableName, schema: &str) -> Result<Sequence> {
     let name = TableName::new(name.schema.as_deref().or(Some(schema)), &name.name);
     let [owner, own] = [name.schema.as_deref().unwrap_or(schema), &name.name].map(literal);
     let rest = format!("all_sequences WHERE sequence_owner = {owner} AND sequence_name = {own}");
@@ -83,15 +83,26 @@ fn sequence(client: &Client, name: TableName, schema: &str) -> Result<Sequence> 
     Ok(Sequence { name, next, increment: increment.unwrap_or(1), min, max, cycle: cycles == "Y" })
 }
 
+/// A further condition that `column` has one of the names, unless they are many.
+fn only(column: &str, names: &[&str]) -> String {
+    match names.len() <= NAMED_AT_MOST {
+        true => format!(" AND {column} IN ({})", Vec::from_iter(names.iter().copied().map(literal)).join(", ")),
+        false => String::new(),
+    }
+}
+
 impl Server {
     pub fn read(client: &mut Client) -> Result<Self> {
         let context = ["CURRENT_SCHEMA", "SERVER_HOST", "DB_UNIQUE_NAME", "CON_NAME"]
             .map(|it| format!("SYS_CONTEXT('USERENV', '{it}')"));
         let [schema, names @ ..] = client.row::<4>(&format!("SELECT {} FROM DUAL", context.join(", ")))?;
-        let [charset] = client.row("SELECT value FROM nls_database_parameters WHERE parameter = 'NLS_CHARACTERSET'")?;
-        let has_utf16 = !client.any(
-            "SELECT 1 FROM nls_database_parameters WHERE parameter = 'NLS_NCHAR_CHARACTERSET' AND value <> 'AL16UTF16'",
+        let sets = client.rows(
+            "SELECT parameter, value FROM nls_database_parameters \
+             WHERE parameter IN ('NLS_CHARACTERSET', 'NLS_NCHAR_CHARACTERSET')",
         )?;
+        let set = |name| sets.iter().find(|[own, _]| own == name).map(|[_, value]| value.clone());
+        let charset = set("NLS_CHARACTERSET").ok_or_else(sql::odd_answer)?;
+        let has_utf16 = set("NLS_NCHAR_CHARACTERSET").is_none_or(|name| name == "AL16UTF16");
         // Few users may read this.
         let size =
             client.rows("SELECT value FROM v$parameter WHERE name = 'max_string_size'").unwrap_or_default().pop();
@@ -142,9 +153,9 @@ impl Server {
         Ok(listed)
     }
 
-    fn column(
-        client: &Client,
-        types: &mut Types<'_>,
+    fn column<V: Views>(
+        client: &V,
+        types: &mut Types<'_, V>,
         schema: &str,
         row: &[String; 18],
     ) -> Result<(Column, Structured)> {
@@ -192,16 +203,13 @@ impl Server {
         Ok((column, structured))
     }
 
-    fn relations(&self, client: &mut Client, schema: &str, names: &[&str]) -> Result<HashMap<String, Relation>> {
-        let only = |table: &str| match names.len() <= NAMED_AT_MOST {
-            true => format!(" AND {table} IN ({})", Vec::from_iter(names.iter().copied().map(literal)).join(", ")),
-            false => String::new(),
-        };
+    /// Without their keys.
+    pub fn tables(&self, client: &impl Views, schema: &str, names: &[&str]) -> Result<HashMap<String, Relation>> {
         let (owner, wanted) = (literal(schema), HashSet::<&&str>::from_iter(names));
         let mut rows = client.view(
             &format!(
                 "all_tab_cols WHERE owner = {owner}{} ORDER BY table_name, column_id, column_name",
-                only("table_name")
+                only("table_name", names)
             ),
             COLUMNS,
         )?;
@@ -225,13 +233,21 @@ impl Server {
             }
             relations.insert(own[0][0].clone(), Relation { table, unique_keys: Vec::new(), paths });
         }
+        Ok(relations)
+    }
+
+    fn relations(&self, client: &mut Client, schema: &str, names: &[&str]) -> Result<HashMap<String, Relation>> {
+        let (owner, mut relations) = (literal(schema), self.tables(client, schema, names)?);
+        if relations.is_empty() {
+            return Ok(relations);
+        }
         // A key that is disabled, or was never validated, promises nothing.
         let keys: Vec<[String; 4]> = client.rows(&format!(
             "SELECT c.table_name, c.constraint_name, c.constraint_type, k.column_name FROM all_constraints c \
              JOIN all_cons_columns k ON k.owner = c.owner AND k.constraint_name = c.constraint_name AND k.table_name = c.table_name \
              WHERE c.owner = {owner}{} AND c.constraint_type IN ('P', 'U') AND c.status = 'ENABLED' AND c.validated = 'VALIDATED' \
              ORDER BY 1, 2, k.position",
-            only("c.table_name")
+            only("c.table_name", names)
         ))?;
         for key in keys.chunk_by(|a, b| a[..2] == b[..2]) {
             let Some(Relation { table, unique_keys, .. }) = relations.get_mut(&key[0][0]) else { continue };

@@ -35,30 +35,35 @@ pub(super) fn selected(shape: &Shape, name: &str) -> Vec<String> {
     }
 }
 
+/// A value as the driver gives it.
+pub(super) trait Owned: for<'a> FromDbValue<'a> + 'static {}
+
+impl<T: for<'a> FromDbValue<'a> + 'static> Owned for T {}
+
 /// Where the driver has one value, or a collection's.
-trait Values {
-    fn each<T: for<'a> FromDbValue<'a>>(self, take: impl FnMut(Option<T>) -> Result<()>) -> Result<()>;
+pub(super) trait Values {
+    fn each<T: Owned>(self, take: impl FnMut(Option<T>) -> Result<()>) -> Result<()>;
 }
 
 impl Values for (&mut Row, usize) {
-    fn each<T: for<'a> FromDbValue<'a>>(self, mut take: impl FnMut(Option<T>) -> Result<()>) -> Result<()> {
+    fn each<T: Owned>(self, mut take: impl FnMut(Option<T>) -> Result<()>) -> Result<()> {
         take(self.0.take(self.1).map_err(failure)?)
     }
 }
 
 impl Values for (&mut DbObject, usize) {
-    fn each<T: for<'a> FromDbValue<'a>>(self, mut take: impl FnMut(Option<T>) -> Result<()>) -> Result<()> {
+    fn each<T: Owned>(self, mut take: impl FnMut(Option<T>) -> Result<()>) -> Result<()> {
         take(self.0.take(self.1).map_err(failure)?)
     }
 }
 
 impl Values for DbCollection {
-    fn each<T: for<'a> FromDbValue<'a>>(self, take: impl FnMut(Option<T>) -> Result<()>) -> Result<()> {
+    fn each<T: Owned>(self, take: impl FnMut(Option<T>) -> Result<()>) -> Result<()> {
         Vec::<Option<T>>::try_from(self).map_err(failure)?.into_iter().try_for_each(take)
     }
 }
 
-fn each<T: for<'a> FromDbValue<'a>>(
+fn each<T: Owned>(
     values: impl Values,
     out: &mut Vector,
     mut push: impl FnMut(T, &mut Vector) -> Result<()>,
@@ -72,11 +77,7 @@ fn each<T: for<'a> FromDbValue<'a>>(
     })
 }
 
-fn plain<T: for<'a> FromDbValue<'a>>(
-    values: impl Values,
-    out: &mut Vector,
-    push: impl Fn(T, &mut Vector),
-) -> Result<()> {
+fn plain<T: Owned>(values: impl Values, out: &mut Vector, push: impl Fn(T, &mut Vector)) -> Result<()> {
     each(values, out, |value, out| {
         push(value, out);
         Ok(())
@@ -185,7 +186,7 @@ fn push_structured(values: impl Values, shape: &Shape, out: &mut Vector) -> Resu
     }
 }
 
-fn push(values: impl Values, shape: &Shape, out: &mut Vector) -> Result<()> {
+pub(super) fn push(values: impl Values, shape: &Shape, out: &mut Vector) -> Result<()> {
     let Shape::Leaf(builtin, domain) = shape else { return push_structured(values, shape, out) };
     match (builtin, domain) {
         (Builtin::Vector(_), _) => plain(values, out, |own, out| out.push_with(|out| write_vector(&own, out))),
@@ -236,9 +237,15 @@ pub(super) fn push_selected(
     if width == 1 {
         return push((row, first), shape, out);
     }
+    let is_there = row.get::<u8>(first + 1).map_err(failure)? != 0;
+    push_checked((row, first), is_there, shape, out)
+}
+
+/// `is_there` is the server's own word on whether the value is not NULL.
+pub(super) fn push_checked(value: impl Values, is_there: bool, shape: &Shape, out: &mut Vector) -> Result<()> {
     let mut own = Vector::new(Layout::Bytes);
-    push((&mut *row, first), shape, &mut own)?;
-    match (own.valid() == [true] || row.get::<u8>(first + 1).map_err(failure)? == 0, shape) {
+    push(value, shape, &mut own)?;
+    match (own.valid() == [true] || !is_there, shape) {
         (true, _) => out.push_from(&own, 0),
         (false, Shape::Leaf(..)) => out.push_bytes(b""),
         (false, _) => return Err(Error::failed("the driver has lost an object")),

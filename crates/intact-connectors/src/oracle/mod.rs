@@ -1,15 +1,19 @@
 //! Oracle Database, through its maker's thin driver: array fetches under one SCN, and array DML.
 
+mod alter;
 mod bind;
 mod catalog;
 mod client;
 mod cursors;
 mod decode;
+mod load;
 mod replay;
 mod settings;
 mod shape;
 mod source;
 mod target;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use intact_core::Result;
@@ -19,7 +23,7 @@ use crate::Cancel;
 use crate::endpoint::Connector;
 use crate::follow::Cursors;
 use crate::source::Source;
-use crate::sql::{SqlTarget, literal};
+use crate::sql::{Pool, SqlTarget, literal};
 use crate::target::{Target, TargetOptions};
 
 impl Connector for Settings {
@@ -32,7 +36,7 @@ impl Connector for Settings {
     }
 
     fn cursors(&self, cancel: &Cancel) -> Result<Option<Box<dyn Cursors>>> {
-        Ok(Some(Box::new(cursors::OracleCursors(client::Client::connect(self, cancel)?))))
+        Ok(Some(Box::new(cursors::OracleCursors(client::Client::connect(&Pool::new(self.clone()), cancel)?))))
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {

@@ -27,13 +27,8 @@ impl Replays for OracleTarget {
         )
     }
 
-    /// Its lock keeps others from removing it.
     fn make_scratch(&self, client: &mut Client, name: TableName, load: &Load) -> Result<TableName> {
-        if client.locks.iter().all(|lock| lock.id != self.scratch.0) {
-            self.try_lock(client, self.scratch.0)?;
-        }
-        let name = self.scratch.name(name.schema, fastrand::u32(..));
-        client.execute(&self.dialect().create_table(&name, load, true)).map(|_| name)
+        self.locks.make_scratch(self, client, name, load)
     }
 
     fn insert(&self, client: &mut Client, load: &Load, select: &str) -> Result<u64> {

@@ -1,6 +1,5 @@
 //! What an `oracle://` URL and the environment say.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use intact_core::{Error, Result};
@@ -35,20 +34,15 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn parse(text: &str) -> Result<Self> {
-        let given: HashMap<String, String> = url::settings(text)?.into_iter().collect();
-        if let Some(name) = given.keys().find(|name| !PARAMETERS.contains(&name.as_str())) {
-            return Err(url::unknown_parameter(name, PARAMETERS));
-        }
-        let setting = |name: &str| given.get(name).map(String::as_str);
-        let secret =
-            |name: &str| given.get(name).cloned().or(std::env::var(format!("ORACLE_{}", name.to_uppercase())).ok());
+        let given = url::Given::parse(text, &PARAMETERS)?;
+        let setting = |name: &str| given.get(name);
+        let secret = |name: &str| given.secret("ORACLE", name);
         let lacks = |what| Error::usage(format!("the Oracle URL has no {what}")).with_help(FORM);
         let address = match [setting("connect_string"), setting("host"), setting("port"), setting("dbname")] {
             [Some(whole), None, ..] | [None, Some(whole), None, None] => whole.to_owned(),
-            [None, Some(host), port, Some(service)] => {
-                let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+            [None, Some(host), _, Some(service)] => {
                 let protocol = setting("protocol").map(|name| format!("{name}://")).unwrap_or_default();
-                format!("{protocol}{host}:{}/{service}", port.unwrap_or("1521"))
+                format!("{protocol}{}/{service}", given.address(host, "1521"))
             }
             _ => return Err(lacks("one host and service")),
         };
@@ -64,7 +58,6 @@ impl Settings {
                  the driver misses a name there that follows a comment with no blank line between"
             ))
         })?;
-        let seconds = setting("connect_timeout").map_or(Ok(30), str::parse);
         let schema = setting("schema").map(url::folded_up);
         Ok(Self {
             label: format!(
@@ -74,9 +67,7 @@ impl Settings {
             ),
             config,
             schema,
-            connect_timeout: Duration::from_secs(
-                seconds.map_err(|_| Error::usage("connect_timeout is a number of seconds"))?,
-            ),
+            connect_timeout: given.connect_timeout()?,
         })
     }
 }

@@ -12,7 +12,7 @@ use intact_core::{Cause, Error, Result, value};
 use oracledb::Metadata;
 
 use super::catalog::{Listed, Server};
-use super::client::{Client, with_constant};
+use super::client::{Client, Sessions, Views, with_constant};
 use super::shape::Shape;
 use super::{Settings, decode, literal};
 use crate::Cancel;
@@ -29,7 +29,7 @@ const VALUE_BYTES: u64 = 100;
 type Paths = HashMap<TableName, HashMap<String, String>>;
 
 pub(super) struct OracleSource {
-    settings: Settings,
+    sessions: Arc<Sessions>,
     client: Client,
     server: Server,
     listed: HashMap<TableName, Listed>,
@@ -38,9 +38,10 @@ pub(super) struct OracleSource {
 
 impl OracleSource {
     pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
-        let mut client = Client::connect(settings, cancel)?;
+        let sessions = Sessions::new(settings.clone());
+        let mut client = Client::connect(&sessions, cancel)?;
         let server = Server::read(&mut client)?;
-        Ok(Self { settings: settings.clone(), client, server, listed: HashMap::new(), paths: HashMap::new() })
+        Ok(Self { sessions, client, server, listed: HashMap::new(), paths: HashMap::new() })
     }
 
     /// Says what the driver or the server would change unseen.
@@ -73,7 +74,7 @@ impl OracleSource {
         }
         let mut attempt = || {
             let number: u64 = self.client.number("SELECT DBMS_FLASHBACK.GET_SYSTEM_CHANGE_NUMBER FROM DUAL")?;
-            let clause = format!(" AS OF SCN {number}");
+            let clause = as_of(number);
             for table in tables {
                 self.client.query(&format!(
                     "SELECT 1 FROM {}{clause} WHERE 1 = 0",
@@ -84,6 +85,10 @@ impl OracleSource {
         };
         attempt().map(Some).or_else(|error: Error| if error.cause() == Cause::Passing { Err(error) } else { Ok(None) })
     }
+}
+
+pub(super) fn as_of(scn: u64) -> String {
+    format!(" AS OF SCN {scn}")
 }
 
 fn query_column(column: &Metadata) -> Result<Column> {
@@ -152,7 +157,7 @@ impl Source for OracleSource {
         let clause = if consistency == Consistency::None { Some(String::new()) } else { self.flashback(tables)? };
         let (paths, is_converted) = (Arc::new(self.paths.clone()), self.server.charset != "AL32UTF8");
         let reader = |_| {
-            let mut client = Client::connect(&self.settings, &self.client.cancel)?;
+            let mut client = Client::connect(&self.sessions, &self.client.cancel)?;
             if clause.is_none() || tables.iter().any(|table| table.query.is_some()) {
                 client.execute("BEGIN").and_then(|_| client.execute("SET TRANSACTION READ ONLY"))?;
             }
@@ -189,11 +194,18 @@ fn page_rows(shapes: &[Shape], limit: usize, release: u32) -> u32 {
     u32::try_from((bytes / row.max(1)).clamp(least, most)).unwrap_or(1)
 }
 
-impl Reader for OracleReader {
-    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
-        let (dialect, paths) = (Oracle::default(), self.paths.get(&table.name).filter(|_| table.query.is_none()));
+/// A part's query. After the columns' expressions it has the row's number.
+pub(super) struct Select {
+    pub query: String,
+    shapes: Vec<Shape>,
+    /// Each column's first expression, and how many it has.
+    pub places: Vec<(usize, usize)>,
+}
+
+impl Select {
+    pub fn of(table: &Table, paths: Option<&HashMap<String, String>>, clause: &str, part: Part<'_>) -> Result<Self> {
         let shapes = table.columns.iter().map(|column| Shape::of(&column.ty)).collect::<Result<Vec<_>>>()?;
-        let (mut selected, mut places) = (Vec::new(), Vec::new());
+        let (dialect, mut selected, mut places) = (Oracle::default(), Vec::new(), Vec::new());
         for (column, shape) in table.columns.iter().zip(&shapes) {
             let name =
                 paths.and_then(|paths| paths.get(&column.name).cloned()).unwrap_or_else(|| dialect.quote(&column.name));
@@ -203,22 +215,33 @@ impl Reader for OracleReader {
         }
         let from = match &table.query {
             Some(query) => format!("(\n{query}\n) t"),
-            None => format!(
-                "{}{} t{}",
-                dialect.qualified(&table.name),
-                self.clause,
-                sql::key_filter(&dialect, table, part)?
-            ),
+            None => format!("{}{clause} t{}", dialect.qualified(&table.name), sql::key_filter(&dialect, table, part)?),
         };
-        let query = with_constant(&format!("SELECT {}, ROWNUM FROM {from}", selected.join(", ")));
+        Ok(Self {
+            query: with_constant(&format!("SELECT {}, ROWNUM FROM {from}", selected.join(", "))),
+            shapes,
+            places,
+        })
+    }
+}
+
+impl Reader for OracleReader {
+    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
+        let paths = self.paths.get(&table.name).filter(|_| table.query.is_none());
+        let Select { query, shapes, places } = Select::of(table, paths, &self.clause, part)?;
+        let counter = places.iter().map(|(_, width)| width).sum::<usize>();
         let (mut pages, mut count) =
             (self.client.open(query, page_rows(&shapes, out.limit, self.client.version()?.0))?, 0u64);
         while let rows = self.client.page(&mut pages)?
             && !rows.is_empty()
         {
+            // No two pages of those are held at once.
+            if !shapes.iter().any(Shape::is_large) {
+                self.client.fetch_ahead(&mut pages)?;
+            }
             for mut row in rows {
                 count += 1;
-                if row.get::<u64>(selected.len()).ok() != Some(count) {
+                if row.get::<u64>(counter).ok() != Some(count) {
                     return Err(Error::failed("the driver has lost its place in the server's answer"));
                 }
                 let mut bytes = 0;

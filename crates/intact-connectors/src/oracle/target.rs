@@ -1,46 +1,37 @@
 //! Writing: the statements of a staged load.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
-use intact_core::batch::Vector;
-use intact_core::convert::{Risk, ServerRisk};
 use intact_core::dialect::SqlDialect;
-use intact_core::dialect::oracle::{Builtin, Oracle};
-use intact_core::domain::Domain;
-use intact_core::plan::{Alteration, IfExists, Load, LoadColumn, Mode};
-use intact_core::schema::{ColumnType, Existing, Filled, Role, TableName, UserType};
+use intact_core::dialect::oracle::Oracle;
+use intact_core::plan::{IfExists, Load, Mode};
+use intact_core::schema::{Existing, Filled, Role, TableName, UserType};
 use intact_core::structure::Structure;
-use intact_core::value::json::{self, Token};
-use intact_core::value::number;
 use intact_core::{Cause, Error, Result};
 
-use super::bind::Values;
 use super::catalog::{Relation, Server};
-use super::client::{Client, is};
-use super::shape::Shape;
+use super::client::{Client, Sessions, Views, is};
 use super::types::Types;
-use super::{Settings, literal};
+use super::{Settings, alter, literal, load};
 use crate::Cancel;
-use crate::journal::RunId;
-use crate::sql::table_lock::TableLock;
+use crate::sql::table_lock::TableLocks;
 use crate::sql::{self, Connection, SqlEngine, Swap};
-use crate::target::{Inlet, Rows, Staged, TargetOptions, WriteError};
+use crate::target::{Inlet, Staged, TargetOptions, WriteError};
 
-const ARRAY_ROWS: usize = 1000;
 const HAS_KEY: &str = "ORA-02260";
 
 pub(super) struct OracleTarget {
-    settings: Settings,
+    sessions: Arc<Sessions>,
     server: Server,
-    state_schema: String,
-    /// Whose a sync's scratch tables are.
-    pub scratch: RunId,
+    pub locks: TableLocks,
 }
 
 impl OracleTarget {
     pub fn open(settings: &Settings, options: &TargetOptions, cancel: &Cancel) -> Result<Self> {
         let settings = Settings { schema: options.schema.clone().or(settings.schema.clone()), ..settings.clone() };
-        let connected = Client::connect(&settings, cancel);
+        let sessions = Sessions::new(settings);
+        let connected = Client::connect(&sessions, cancel);
         let no_user = |error| {
             if is(&error, "ORA-01435") { error.with_help("a schema is a user, which must be there") } else { error }
         };
@@ -52,8 +43,8 @@ impl OracleTarget {
             ))
             .with_help("choose a database in AL32UTF8"));
         }
-        let state_schema = options.state_schema.clone().unwrap_or_else(|| server.schema.clone());
-        Ok(Self { settings, server, state_schema, scratch: RunId::new() })
+        let locks = TableLocks::new(options.state_schema.clone().unwrap_or_else(|| server.schema.clone()));
+        Ok(Self { sessions, server, locks })
     }
 
     /// `ALWAYS` or `BY DEFAULT`, for each identity column.
@@ -69,7 +60,7 @@ impl OracleTarget {
         let (schema, name) =
             ty.name.rsplit_once('.').map_or((None, ty.name.as_str()), |(schema, name)| (Some(schema), name));
         let name = TableName::new(schema.map(|it| it.trim_matches('"')), name.trim_matches('"'));
-        let own = Types::new(client, &self.server.schema).read(
+        let own = Types::new(&*client, &self.server.schema).read(
             name.schema.as_ref().unwrap_or(&self.server.schema),
             &name,
             0,
@@ -81,92 +72,6 @@ impl OracleTarget {
                 .with_help("drop that, or choose another schema")),
         }
     }
-}
-
-/// A JSON array of numbers as a column of this type would give it back.
-fn as_stored(client: &mut Client, ty: &ColumnType, list: &[u8]) -> Result<String> {
-    if Builtin::parse(&ty.name) == Some(Builtin::Json) {
-        let sql = format!(
-            "SELECT JSON_SERIALIZE(JSON({}) RETURNING CLOB) FROM DUAL",
-            Client::long_text(&String::from_utf8_lossy(list))
-        );
-        return client.row(&sql).map(|[stored]| stored);
-    }
-    // A vector without a format takes text as singles.
-    let (single, is_whole, mut stored) = (!ty.name.contains("FLOAT64"), ty.name.contains("INT8"), Vec::new());
-    for token in json::tokens(list) {
-        let Token::Number(text) = token else { continue };
-        let value = number::parse_float(text, single).unwrap_or(0.0);
-        number::write_float(if is_whole { value.round() } else { value }, single, &mut stored);
-        stored.push(b',');
-    }
-    String::from_utf8(stored).map_err(Error::failed)
-}
-
-fn check_numbers(client: &mut Client, load: &Load, rows: &Rows<'_>) -> Result<(), WriteError> {
-    let is_parsed =
-        |(_, (column, _)): &(_, (&LoadColumn, &&Vector))| column.has_risk(Risk::Server(ServerRisk::JsonNumber));
-    for (index, (column, values)) in load.columns.iter().zip(&rows.columns).enumerate().filter(is_parsed) {
-        if let Some((row, reason)) =
-            sql::changed_numbers(values, |list| as_stored(client, &column.ty, &list))?.pop_first()
-        {
-            return Err(WriteError::Row { row, column: Some(index), reason });
-        }
-    }
-    Ok(())
-}
-
-fn rounds(column: &str, _scale: u32) -> String {
-    format!("CAST(CAST({column} AS BINARY_DOUBLE) AS NUMBER) <> {column}")
-}
-
-/// A column's values as another type. `None` where the server can alter a column that has values.
-fn converted(name: &str, from: &ColumnType, to: &ColumnType) -> Option<String> {
-    use Builtin::{AnyNumber, Char, Number, Raw, Timestamp};
-    let time = |format: &str| format!("TO_CHAR({name}, '{format}')");
-    Some(match (Builtin::parse(&from.name)?, Builtin::parse(&to.name)?, &to.domain) {
-        (Number { .. }, Number { .. } | AnyNumber, _)
-        | (Raw { .. }, Raw { .. }, _)
-        | (Timestamp { .. }, Timestamp { .. }, _) => return None,
-        (Char { padded, .. }, Char { padded: stays, .. }, _) if padded == stays => return None,
-        (Char { padded: true, .. }, ..) => format!("RTRIM({name}, ' ')"),
-        (Builtin::Date, _, Domain::Text(_)) => time("YYYY-MM-DD HH24:MI:SS"),
-        (Timestamp { .. }, _, Domain::Text(_)) => time("YYYY-MM-DD HH24:MI:SS.FF9"),
-        (Builtin::WithZone { .. }, _, Domain::Text(_)) => time("YYYY-MM-DD HH24:MI:SS.FF9TZH:TZM"),
-        (Raw { .. } | Builtin::Blob, _, Domain::Text(_)) => format!("'\\x' || LOWER(RAWTOHEX({name}))"),
-        (Builtin::BinaryFloat { single: true }, _, Domain::Text(_)) => {
-            format!("TO_CHAR(CAST({name} AS BINARY_DOUBLE))")
-        }
-        (Builtin::Boolean, _, Domain::Text(_)) => format!("LOWER(TO_CHAR({name}))"),
-        (_, _, Domain::Text(_)) if !matches!(from.domain, Domain::Text(_)) => format!("TO_CHAR({name})"),
-        _ => name.to_owned(),
-    })
-}
-
-/// Fails if to rebuild the column would lose an index, or change a value.
-fn check_rebuild(client: &mut Client, dialect: &Oracle, load: &Load, alteration: &Alteration) -> Result<()> {
-    let (table, name) = (dialect.qualified(&load.name), dialect.quote(&alteration.name));
-    let (spoiled, what) = match alteration.from.as_ref().and_then(|from| Builtin::parse(&from.name)) {
-        Some(Builtin::Char { padded: true, .. }) => (format!("RTRIM({name}, ' ') IS NULL"), "a value of only blanks"),
-        Some(Builtin::Date | Builtin::Timestamp { .. }) => {
-            (format!("{name} < DATE '0001-01-01'"), "a year before Christ")
-        }
-        Some(Builtin::WithZone { .. }) => (format!("TO_CHAR({name}, 'TZR') NOT LIKE '%:%'"), "a zone's region"),
-        Some(Builtin::Blob) => ("1 = 1".to_owned(), "a BLOB"),
-        _ => ("1 = 0".to_owned(), ""),
-    };
-    if client.any(&format!("SELECT 1 FROM {table} WHERE {name} IS NOT NULL AND {spoiled}"))? {
-        return Err(Error::failed(format!(
-            "{name} has {what}, which would not become {} unchanged",
-            alteration.to.name
-        )));
-    }
-    let [owner, own, column] =
-        [load.name.schema.as_deref().unwrap_or_default(), &load.name.name, &alteration.name].map(literal);
-    let indexes = format!(
-        "SELECT 1 FROM all_ind_columns WHERE table_owner = {owner} AND table_name = {own} AND column_name = {column}"
-    );
-    if client.any(&indexes)? { Err(Error::failed(format!("to rebuild {name} would drop its index"))) } else { Ok(()) }
 }
 
 impl SqlEngine for OracleTarget {
@@ -192,27 +97,7 @@ impl SqlEngine for OracleTarget {
     }
 
     fn alter(&self, client: &mut Client, load: &Load) -> Result<()> {
-        client.execute("COMMIT")?;
-        sql::check_old_rows(self, client, load, rounds)?;
-        let (dialect, mut statements) = (self.dialect(), Vec::new());
-        for alteration @ Alteration { from, to, allows_null, nullable, .. } in &load.alterations {
-            let (table, name) = (dialect.qualified(&load.name), dialect.quote(&alteration.name));
-            let change = |how: &str| format!("ALTER TABLE {table} MODIFY ({name} {how})");
-            match from.as_ref().filter(|_| alteration.retypes()).map(|from| converted(&name, from, to)) {
-                None if from.is_none() => statements.push(format!("ALTER TABLE {table} ADD {name} {}", to.name)),
-                Some(Some(value)) => {
-                    check_rebuild(client, dialect, load, alteration)?;
-                    statements.extend(sql::rebuild_sql(dialect, load, alteration, &value)?);
-                    statements.extend((!nullable).then(|| change("NOT NULL")));
-                }
-                retyped => {
-                    statements.extend(retyped.map(|_| change(&to.name)));
-                    statements.extend(allows_null.then(|| change("NULL")));
-                }
-            }
-        }
-        statements.push(Self::BEGIN.to_owned());
-        statements.iter().try_for_each(|statement| client.execute(statement).map(drop))
+        alter::run(self, client, load)
     }
 
     fn dialect(&self) -> &Oracle {
@@ -228,7 +113,7 @@ impl SqlEngine for OracleTarget {
     }
 
     fn connect(&self, cancel: &Cancel) -> Result<Client> {
-        Client::connect(&self.settings, cancel)
+        Client::connect(&self.sessions, cancel)
     }
 
     fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
@@ -289,25 +174,24 @@ impl SqlEngine for OracleTarget {
     }
 
     fn try_lock(&self, client: &mut Client, id: i64) -> Result<bool> {
-        Ok(TableLock::take(self, Some(&self.state_schema), id)?.map(|lock| client.locks.push(lock)).is_some())
+        self.locks.take(self, client, id)
     }
 
     fn unlock(&self, client: &mut Client, id: i64) -> Result<()> {
-        client.locks.retain(|lock| lock.id != id);
-        Ok(())
+        TableLocks::give_up(client, id)
     }
 
     fn is_locked(&self, _client: &mut Client, run: i64) -> Result<bool> {
-        TableLock::is_held(self, Some(&self.state_schema), run)
+        self.locks.is_held(self, run)
     }
 
     fn silence(&self, _client: &mut Client, _run: i64, _keeper: bool) -> Result<()> {
-        TableLock::sweep(self, Some(&self.state_schema))
+        self.locks.sweep(self)
     }
 
     /// Another schema's runs keep their locks there, so they would look dead.
     fn list_sql(&self, _state_schema: Option<&str>) -> String {
-        let [own, state] = [&self.server.schema, &self.state_schema].map(|schema| literal(schema));
+        let [own, state] = [&self.server.schema, &self.locks.schema].map(|schema| literal(schema));
         format!(
             "SELECT owner, table_name FROM all_tables WHERE owner IN ({own}, {state}) AND table_name LIKE '_intact_%'"
         )
@@ -324,37 +208,7 @@ impl SqlEngine for OracleTarget {
         load: &Load,
         inlet: &mut dyn Inlet,
     ) -> Result<u64, WriteError> {
-        let shapes = load.columns.iter().map(|column| Shape::of(&column.ty)).collect::<Result<Vec<_>>>()?;
-        // The server takes no value that may be long after one for a LOB.
-        let mut order = Vec::from_iter(0..shapes.len());
-        order.sort_by_key(|index| shapes[*index].is_large());
-        let mut names = order.iter().map(|index| load.columns[*index].name.as_str());
-        let (table, columns) = (self.dialect().qualified(stage), self.dialect().name_list(&mut names));
-        let mut taken = 0;
-        while let Some(rows) = inlet.next()? {
-            check_numbers(client, load, &rows)?;
-            let mut arrays: Vec<(String, Vec<_>)> = Vec::new();
-            for row in 0..rows.len {
-                let mut values = Values::default();
-                for index in order.iter().copied() {
-                    values.sql += if values.sql.is_empty() { "" } else { ", " };
-                    let unfit = || WriteError::Row {
-                        row,
-                        column: Some(index),
-                        reason: format!("{} cannot hold it", load.columns[index].ty.name),
-                    };
-                    values.add(&shapes[index], rows.columns[index].get(row)).ok_or_else(unfit)?;
-                }
-                match arrays.last_mut().filter(|(sql, array)| *sql == values.sql && array.len() < ARRAY_ROWS) {
-                    Some((_, array)) => array.push(values.binds),
-                    None => arrays.push((values.sql, vec![values.binds])),
-                }
-            }
-            for (values, array) in arrays {
-                taken += client.execute_array(format!("INSERT INTO {table} ({columns}) VALUES ({values})"), array)?;
-            }
-        }
-        Ok(taken)
+        load::run(client, self.dialect(), stage, load, inlet)
     }
 
     fn publish(&self, client: &mut Client, stage: &TableName, load: &Load) -> Result<()> {
@@ -365,19 +219,15 @@ impl SqlEngine for OracleTarget {
                 dialect.name_list(&mut load.key_names())
             ));
             // A run that was killed may have come this far.
-            added.map(drop).or_else(|error| is(&error, HAS_KEY).then_some(()).ok_or(error))?;
+            if let Some(error) = added.err().filter(|error| !is(error, HAS_KEY)) {
+                if error.cause() != Cause::Passing {
+                    // The server does not say which key repeats.
+                    Swap::new(self, Staged { load, rows: 0 }, stage).check_unique::<Self>(client)?;
+                }
+                return Err(error);
+            }
         }
         client.execute(&format!("ALTER TABLE {stage} RENAME TO {}", dialect.quote(&load.name.name))).map(drop)
-    }
-
-    fn check_stage(&self, client: &mut Client, stage: &TableName, staged: Staged<'_>) -> Result<()> {
-        let swap = Swap::new(self, staged, self.dialect().qualified(stage));
-        // The server would not say which key.
-        if staged.load.mode == Mode::Create && !swap.key.is_empty() {
-            swap.check_unique::<Self>(client)
-        } else {
-            Ok(())
-        }
     }
 
     fn make_room(&self, client: &mut Client, swaps: &[Swap<'_>]) -> Result<()> {

@@ -6,7 +6,7 @@ use intact_core::Result;
 use intact_core::dialect::oracle::{self, Structured};
 use intact_core::schema::TableName;
 
-use super::client::Client;
+use super::client::Views;
 use super::literal;
 
 /// An object may hold itself.
@@ -51,15 +51,15 @@ impl Declared<'_> {
     }
 }
 
-pub(super) struct Types<'a> {
-    client: &'a Client,
+pub(super) struct Types<'a, V> {
+    client: &'a V,
     /// Its types are named without it, and so go to the target's.
     schema: &'a str,
     known: HashMap<TableName, Structured>,
 }
 
-impl<'a> Types<'a> {
-    pub fn new(client: &'a Client, schema: &'a str) -> Self {
+impl<'a, V: Views> Types<'a, V> {
+    pub fn new(client: &'a V, schema: &'a str) -> Self {
         Self { client, schema, known: HashMap::new() }
     }
 

@@ -1,18 +1,17 @@
 //! A statement's result: the rows that come with it, and the chunks that are fetched side by side.
 
-use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::io::{BufReader, Read};
 
 use arrow_array::RecordBatch;
-use base64::prelude::BASE64_STANDARD;
-use bytes::Bytes;
 use intact_core::batch::Vector;
 use intact_core::value::calendar::Style;
 use intact_core::{Error, Result, value};
 use serde::Deserialize;
 
 use super::decode::{self, Field};
+use super::reply::Reply;
 use super::stage::StageInfo;
 use super::stream::{self, damaged};
 use super::web::{self, Web};
@@ -43,7 +42,7 @@ pub(super) struct Answer {
     /// The key of the chunks.
     qrmk: Option<String>,
     #[serde(skip)]
-    body: Bytes,
+    reply: RefCell<Reply>,
 }
 
 #[derive(Deserialize)]
@@ -51,21 +50,11 @@ struct Chunk {
     url: String,
 }
 
-/// The first rows can be large, so they are decoded where they lie.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct FirstRows<'a> {
-    #[serde(borrow)]
-    rowset_base64: Option<Text<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
 impl Answer {
-    pub fn parse(body: Bytes) -> Result<Self> {
-        let Envelope::<Self> { data } = serde_json::from_slice(&body).map_err(|_| odd_answer())?;
-        Ok(Self { body, ..data })
+    pub fn parse(mut reply: Reply) -> Result<Self> {
+        let Envelope::<Self> { data } =
+            serde_json::from_slice(&std::mem::take(&mut reply.json)).map_err(|_| odd_answer())?;
+        Ok(Self { reply: reply.into(), ..data })
     }
 
     fn is_arrow(&self) -> bool {
@@ -114,10 +103,7 @@ impl Answer {
             rows += batch.num_rows();
             if batch.num_columns() == self.fields.len() { take(batch) } else { Err(odd_answer()) }
         };
-        let Envelope::<FirstRows<'_>> { data } = serde_json::from_slice(&self.body).map_err(|_| odd_answer())?;
-        if let Some(Text(text)) = data.rowset_base64 {
-            stream::batches(base64::read::DecoderReader::new(text.as_bytes(), &BASE64_STANDARD), &mut take)?;
-        }
+        stream::batches(self.reply.borrow_mut().rows()?, &mut take)?;
         self.each_chunk(cancel, |bytes| stream::batches(bytes, &mut take))?;
         self.check_count(rows)
     }

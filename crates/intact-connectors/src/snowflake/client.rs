@@ -3,11 +3,13 @@
 //! Snowflake has no savepoints, and its DDL commits. For either, the transaction is rolled back, and what it had done
 //! by then is done again from a file.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use intact_core::schema::TableName;
 use intact_core::{Cause, Error, Result};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
@@ -15,10 +17,13 @@ use super::Settings;
 use super::answer::Answer;
 use super::lease::Lease;
 use super::link::Link;
+use super::reply::spool_failure;
 use super::stage::{Folder, Stage};
 use super::web::Web;
 use crate::Cancel;
-use crate::sql::{Connection, Row};
+use crate::sql::{Connection, Pool, Row};
+
+pub(super) type Sessions = Pool<Settings, Link>;
 
 pub(super) const SAVEPOINT: [&str; 3] = ["SAVEPOINT", "ROLLBACK TO SAVEPOINT", ""];
 
@@ -39,10 +44,6 @@ struct Transaction {
     savepoint: Option<usize>,
     spool: Option<File>,
     turn: Option<OwnedMutexGuard<()>>,
-}
-
-fn spool_failure(error: std::io::Error) -> Error {
-    crate::files::at(&std::env::temp_dir())(error)
 }
 
 impl Transaction {
@@ -68,8 +69,18 @@ pub(super) struct Client {
     /// Declared first, so that its transaction ends before its locks do.
     pub link: Link,
     pub leases: Vec<Arc<Lease>>,
+    pub spares: HashMap<TableName, Spare>,
     stage: Option<Stage>,
     transaction: Option<Transaction>,
+    sessions: Arc<Sessions>,
+}
+
+/// A scratch table that has all the columns of another.
+#[derive(Clone)]
+pub(super) struct Spare {
+    pub name: String,
+    /// Those that take values.
+    pub columns: String,
 }
 
 /// A load whose files are going up.
@@ -79,8 +90,12 @@ pub(super) struct Loading {
 }
 
 impl Client {
-    pub fn connect(settings: &Settings, cancel: &Cancel) -> Result<Self> {
-        Ok(Self { link: Link::open(settings, cancel)?, leases: Vec::new(), stage: None, transaction: None })
+    pub fn connect(sessions: &Arc<Sessions>, cancel: &Cancel) -> Result<Self> {
+        // One that has ended meanwhile logs in again at its first statement.
+        let mut link = sessions.take().map_or_else(|| Link::open(&sessions.settings, cancel), Ok)?;
+        link.cancel = cancel.clone();
+        let (leases, spares, sessions) = (Vec::new(), HashMap::new(), sessions.clone());
+        Ok(Self { link, leases, spares, stage: None, transaction: None, sessions })
     }
 
     /// Takes the transaction off the server, until it is next needed.
@@ -165,12 +180,26 @@ impl Client {
     }
 }
 
+impl Drop for Client {
+    /// Spares that are left are removed by the next copy or `clean`.
+    fn drop(&mut self) {
+        if self.transaction.is_some() || self.link.cancel.is_cancelled() {
+            return;
+        }
+        std::mem::take(&mut self.spares).into_values().for_each(|spare| _ = self.drop_table(&spare.name));
+        if self.stage.is_none() && self.leases.is_empty() && !self.link.has_failed {
+            self.sessions.keep(self.link.hand_over());
+        }
+    }
+}
+
 impl Connection for Client {
     const LISTED: usize = 5000;
 
     fn execute(&mut self, sql: &str) -> Result<u64> {
         match (sql, &mut self.transaction) {
             ("BEGIN", own) => _ = own.get_or_insert_default(),
+            ("COMMIT", own) if own.as_ref().is_some_and(|own| !own.is_on_server && own.steps.is_empty()) => *own = None,
             ("COMMIT", _) => {
                 self.answer(sql)?;
                 self.transaction = None;

@@ -1,14 +1,15 @@
 //! The Parquet files of a load, and what takes their values into a table's columns.
 //!
-//! Dates and times go as text, which alone holds nanoseconds over 9,999 years, and an offset.
+//! Times go as text, which alone holds nanoseconds over 9,999 years, and an offset. Numbers and dates go as the narrowest
+//! integers that hold a file's values, so a column's type may differ from file to file.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use intact_core::batch::{Layout, Vector};
-use intact_core::domain::Domain;
+use intact_core::domain::{Domain, TemporalKind};
 use intact_core::plan::{Load, LoadColumn};
-use intact_core::value::calendar::Style;
+use intact_core::value::calendar::{Style, midnight};
 use intact_core::{Error, Result, value};
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -20,17 +21,51 @@ use crate::parquet::write::{ColumnEncoder, append_group};
 
 /// The server loads files side by side, and each is held twice while it is closed.
 const FILE_BYTES: usize = 16 << 20;
+/// About what a file's footer has for each column.
+const FOOTER_BYTES: usize = 1 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Width {
+    Int32,
+    Int64,
+    /// For any value of the column.
+    Full,
+}
+
+impl Width {
+    fn needed(domain: &Domain, values: &Vector) -> Self {
+        let bounds =
+            || values.ints().iter().fold((0, 0), |(least, most), value| (*value.min(&least), *value.max(&most)));
+        match (domain, domain.scaled()) {
+            (Domain::Bool, _) => Self::Full,
+            (_, Some(number)) => {
+                let (least, most) = bounds();
+                let fits =
+                    |digits| number.scale <= digits && -(10i128.pow(digits)) < least && most < 10i128.pow(digits);
+                [(9, Self::Int32), (18, Self::Int64)].into_iter().find(|it| fits(it.0)).map_or(Self::Full, |it| it.1)
+            }
+            // Parquet's readers do not agree on the calendar of earlier days.
+            (Domain::Temporal(time), _) if time.kind == TemporalKind::Date && bounds().0 >= midnight(1583, 1, 1) => {
+                Self::Int32
+            }
+            _ => Self::Full,
+        }
+    }
+}
 
 /// Its type in a file and that type's annotation; `None` if it goes as text.
-fn stored(domain: &Domain) -> Option<(&'static str, String)> {
-    Some(match (domain, domain.scaled()) {
-        (Domain::Bool, _) => ("boolean", String::new()),
-        (Domain::Float(_), _) => ("double", String::new()),
-        (Domain::Binary(_), _) => ("binary", String::new()),
-        (_, Some(number)) if number.max.max(-number.min) < 10i128.pow(18) && number.scale <= 18 => {
-            ("int64", if number.scale > 0 { format!(" (DECIMAL(18,{}))", number.scale) } else { String::new() })
+fn stored(domain: &Domain, width: Width) -> Option<(&'static str, String)> {
+    let decimal = |digits, scale| if scale > 0 { format!(" (DECIMAL({digits},{scale}))") } else { String::new() };
+    Some(match (domain, domain.scaled(), width) {
+        (Domain::Bool, ..) => ("boolean", String::new()),
+        (Domain::Float(_), ..) => ("double", String::new()),
+        (Domain::Binary(_), ..) => ("binary", String::new()),
+        (Domain::Temporal(_), _, Width::Int32 | Width::Int64) => ("int32", " (DATE)".to_owned()),
+        (_, Some(number), Width::Int32) => ("int32", decimal(9, number.scale)),
+        (_, Some(number), Width::Int64) => ("int64", decimal(18, number.scale)),
+        (Domain::Decimal(_), Some(number), _) => {
+            ("fixed_len_byte_array(16)", format!(" (DECIMAL(38,{}))", number.scale))
         }
-        (Domain::Decimal(_), Some(number)) => ("fixed_len_byte_array(16)", format!(" (DECIMAL(38,{}))", number.scale)),
         _ => return None,
     })
 }
@@ -48,43 +83,59 @@ pub(super) fn selected(load: &Load) -> String {
 
 pub(super) struct Files<'a> {
     load: &'a Load,
-    schema: SchemaDescriptor,
+    /// They only grow.
+    widths: Vec<Width>,
     properties: Arc<WriterProperties>,
-    /// Empty between files.
-    encoders: Vec<ColumnEncoder>,
+    open: Option<(SchemaDescriptor, Vec<ColumnEncoder>)>,
     text: Vector,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(load: &'a Load) -> Result<Self> {
-        let field = |(index, column): (usize, &LoadColumn)| {
-            let (ty, annotation) = stored(&column.domain).unwrap_or(("binary", " (STRING)".to_owned()));
-            format!("optional {ty} c{index}{annotation};")
-        };
-        let fields: String = load.columns.iter().enumerate().map(field).collect();
-        let schema = parse_message_type(&format!("message rows {{ {fields} }}")).map_err(Error::failed)?;
+    pub fn new(load: &'a Load) -> Self {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
             .set_data_page_size_limit((FILE_BYTES / 4 / load.columns.len().max(1)).min(1 << 20))
             .set_statistics_enabled(EnabledStatistics::None);
-        Ok(Self {
-            load,
-            schema: SchemaDescriptor::new(Arc::new(schema)),
-            properties: Arc::new(properties.build()),
-            encoders: Vec::new(),
-            text: Vector::new(Layout::Bytes),
-        })
+        let (widths, properties) = (vec![Width::Int32; load.columns.len()], Arc::new(properties.build()));
+        Self { load, widths, properties, open: None, text: Vector::new(Layout::Bytes) }
     }
 
-    /// Gives a file once it is full.
-    pub fn push(&mut self, columns: &[&Vector]) -> Result<Option<Bytes>> {
-        let leaves = self.encoders.len()..columns.len();
-        self.encoders.extend(leaves.map(|leaf| ColumnEncoder::new(&self.schema, leaf, &self.properties)));
-        for ((encoder, values), LoadColumn { domain, .. }) in
-            self.encoders.iter_mut().zip(columns).zip(&self.load.columns)
-        {
-            let written = if stored(domain).is_some() || matches!(domain, Domain::Text(_) | Domain::Json(_)) {
+    fn start(&self) -> Result<(SchemaDescriptor, Vec<ColumnEncoder>)> {
+        let field = |(index, (column, width)): (usize, (&LoadColumn, &Width))| {
+            let (ty, annotation) = stored(&column.domain, *width).unwrap_or(("binary", " (STRING)".to_owned()));
+            format!("optional {ty} c{index}{annotation};")
+        };
+        let fields: String = self.load.columns.iter().zip(&self.widths).enumerate().map(field).collect();
+        let schema = parse_message_type(&format!("message rows {{ {fields} }}")).map_err(Error::failed)?;
+        let schema = SchemaDescriptor::new(Arc::new(schema));
+        let encoders = (0..self.widths.len()).map(|leaf| ColumnEncoder::new(&schema, leaf, &self.properties)).collect();
+        Ok((schema, encoders))
+    }
+
+    /// Gives the open file if these values do not fit it.
+    fn widen(&mut self, columns: &[&Vector]) -> Result<Option<Bytes>> {
+        let mut has_grown = false;
+        for ((width, values), column) in self.widths.iter_mut().zip(columns).zip(&self.load.columns) {
+            let needed = Width::needed(&column.domain, values);
+            has_grown |= needed > *width;
+            *width = needed.max(*width);
+        }
+        if !has_grown || self.open.is_none() {
+            return Ok(None);
+        }
+        // Otherwise each column in its turn might cut a file short.
+        self.widths.iter_mut().for_each(|width| *width = Width::Int64.max(*width));
+        self.close()
+    }
+
+    /// Gives the files that are complete.
+    pub fn push(&mut self, columns: &[&Vector]) -> Result<Vec<Bytes>> {
+        let mut files = Vec::from_iter(self.widen(columns)?);
+        let open = self.open.take().map_or_else(|| self.start(), Ok)?;
+        let (encoders, forms) = (&mut self.open.insert(open).1, self.load.columns.iter().zip(&self.widths));
+        for ((encoder, values), (LoadColumn { domain, .. }, width)) in encoders.iter_mut().zip(columns).zip(forms) {
+            let written = if stored(domain, *width).is_some() || matches!(domain, Domain::Text(_) | Domain::Json(_)) {
                 encoder.write(values, domain)
             } else {
                 self.text.clear();
@@ -98,19 +149,22 @@ impl<'a> Files<'a> {
             };
             written.map_err(Error::failed)?;
         }
-        if self.encoders.iter().map(ColumnEncoder::size).sum::<usize>() >= FILE_BYTES { self.close() } else { Ok(None) }
+        if encoders.iter().map(ColumnEncoder::size).sum::<usize>() >= FILE_BYTES {
+            files.extend(self.close()?);
+        }
+        Ok(files)
     }
 
     /// `None` if no row has come since the last file.
     pub fn close(&mut self) -> Result<Option<Bytes>> {
-        let write = |encoders: Vec<ColumnEncoder>| {
-            let mut file =
-                SerializedFileWriter::new(Vec::new(), self.schema.root_schema_ptr(), self.properties.clone())?;
+        let write = |(schema, encoders): (SchemaDescriptor, Vec<ColumnEncoder>)| {
             let columns = encoders.into_iter().map(ColumnEncoder::close).collect::<Result<Vec<_>, _>>()?;
+            let room = columns.iter().map(|(pages, _)| pages.len() + FOOTER_BYTES).sum();
+            let mut file =
+                SerializedFileWriter::new(Vec::with_capacity(room), schema.root_schema_ptr(), self.properties.clone())?;
             append_group::<Bytes>(&mut file, columns)?;
             file.into_inner().map(Bytes::from)
         };
-        let encoders = Some(std::mem::take(&mut self.encoders)).filter(|encoders| !encoders.is_empty());
-        encoders.map(write).transpose().map_err(Error::failed)
+        self.open.take().map(write).transpose().map_err(Error::failed)
     }
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::answer::Answer;
+use super::reply::Reply;
 use super::web::{self, BRIEF, PATIENT, Web};
 use super::{Settings, login};
 use crate::Cancel;
@@ -88,6 +89,8 @@ pub(super) struct Link {
     /// How many logins it has had. Each loses what the session held.
     pub logins: u32,
     statements: u64,
+    /// The server may then still be at work on a statement.
+    pub has_failed: bool,
 }
 
 fn request_id() -> String {
@@ -95,11 +98,20 @@ fn request_id() -> String {
 }
 
 impl Link {
-    pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
+    fn logged_out(settings: &Settings, cancel: &Cancel) -> Self {
         let (settings, cancel) = (settings.clone(), cancel.clone());
         let (token, master_token) = Default::default();
-        let mut link = Self { settings, cancel, token, master_token, session: None, logins: 0, statements: 0 };
+        Self { settings, cancel, token, master_token, session: None, logins: 0, statements: 0, has_failed: false }
+    }
+
+    pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
+        let mut link = Self::logged_out(settings, cancel);
         link.log_in().map(|()| link)
+    }
+
+    /// Gives its session to another.
+    pub fn hand_over(&mut self) -> Self {
+        std::mem::replace(self, Self::logged_out(&self.settings, &self.cancel))
     }
 
     /// The server carries out a request once, however often it gets its id.
@@ -110,7 +122,7 @@ impl Link {
         token: &str,
         body: Option<&Value>,
         patience: Duration,
-    ) -> Result<(Verdict, Bytes)> {
+    ) -> Result<(Verdict, Reply)> {
         let is_put = body.and_then(|body| body["sqlText"].as_str()).is_some_and(|sql| sql.starts_with("PUT "));
         let accepted = if is_put { "application/json" } else { "application/snowflake" };
         let (web, body) = (Web::shared()?, body.map(|body| Bytes::from(body.to_string())));
@@ -129,8 +141,8 @@ impl Link {
             }
             request.header("content-type", "application/json").body(body.clone().unwrap_or_default())
         };
-        let (status, body) = web.start(web::send(request, patience)).wait(&self.cancel)?;
-        let verdict = serde_json::from_slice(&body).map_err(|_| {
+        let (status, body) = web.start(web::send::<Reply>(request, patience)).wait(&self.cancel)?;
+        let verdict = serde_json::from_slice(&body.json).map_err(|_| {
             Error::failed(format!("it answered {status}, and not as Snowflake does"))
                 .with_help("check the account's name")
         })?;
@@ -166,7 +178,7 @@ impl Link {
     }
 
     /// A session's token lasts for an hour.
-    fn ask(&mut self, path: &str, id: &str, body: Option<&Value>) -> Result<(Verdict, Bytes)> {
+    fn ask(&mut self, path: &str, id: &str, body: Option<&Value>) -> Result<(Verdict, Reply)> {
         let answer = self.send(path, &[("requestId", id)], &self.token, body, PATIENT)?;
         if !answer.0.has(&[TOKEN_EXPIRED]) {
             return Ok(answer);
@@ -201,6 +213,7 @@ impl Link {
             json!({"sqlText": sql, "asyncExec": false, "sequenceId": self.statements, "describeOnly": only_describes});
         let id = request_id();
         self.complete(&id, &request, is_alone).inspect_err(|_| {
+            self.has_failed = true;
             if self.cancel.is_cancelled() {
                 self.tell("/queries/v1/abort-request", &[], &json!({"requestId": id}));
             }

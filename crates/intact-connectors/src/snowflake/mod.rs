@@ -10,12 +10,14 @@ mod lease;
 mod link;
 mod login;
 mod replay;
+mod reply;
 mod settings;
 mod source;
 mod stage;
 mod stream;
 mod target;
 mod web;
+mod window;
 
 use intact_core::Result;
 pub(crate) use settings::Settings;
@@ -24,7 +26,7 @@ use crate::Cancel;
 use crate::endpoint::Connector;
 use crate::follow::Cursors;
 use crate::source::Source;
-use crate::sql::SqlTarget;
+use crate::sql::{Pool, SqlTarget};
 use crate::target::{Target, TargetOptions};
 
 impl Connector for Settings {
@@ -37,7 +39,7 @@ impl Connector for Settings {
     }
 
     fn cursors(&self, cancel: &Cancel) -> Result<Option<Box<dyn Cursors>>> {
-        Ok(Some(Box::new(cursors::SnowflakeCursors(client::Client::connect(self, cancel)?))))
+        Ok(Some(Box::new(cursors::SnowflakeCursors(client::Client::connect(&Pool::new(self.clone()), cancel)?))))
     }
 
     fn target(&self, options: &TargetOptions, cancel: &Cancel) -> Result<Box<dyn Target>> {

@@ -9,7 +9,7 @@ use intact_core::schema::{Column, Entry, Table, TableName};
 use intact_core::{Cause, Error, Result};
 
 use super::catalog::{self, Listed};
-use super::client::Client;
+use super::client::{Client, Sessions};
 use super::{Settings, decode};
 use crate::Cancel;
 use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
@@ -20,7 +20,7 @@ const COMPRESSION: u64 = 4;
 const NO_HISTORY: &str = "it has no Time Travel, so it is read whole, at its own moment";
 
 pub(super) struct SnowflakeSource {
-    settings: Settings,
+    sessions: Arc<Sessions>,
     client: Client,
     listed: HashMap<TableName, Listed>,
     /// Whether the server has Time Travel at all, once a table has shown that.
@@ -30,9 +30,9 @@ pub(super) struct SnowflakeSource {
 
 impl SnowflakeSource {
     pub fn open(settings: &Settings, cancel: &Cancel) -> Result<Self> {
-        let client = Client::connect(settings, cancel)?;
-        let (settings, listed) = (settings.clone(), HashMap::new());
-        Ok(Self { settings, client, listed, travels: None, consistency: Consistency::default() })
+        let (sessions, listed) = (Sessions::new(settings.clone()), HashMap::new());
+        let client = Client::connect(&sessions, cancel)?;
+        Ok(Self { sessions, client, listed, travels: None, consistency: Consistency::default() })
     }
 
     /// What follows a table's name, to read it as it is now.
@@ -64,11 +64,11 @@ impl Source for SnowflakeSource {
     }
 
     fn default_schema(&self) -> Option<String> {
-        Some(self.settings.schema.clone())
+        Some(self.sessions.settings.schema.clone())
     }
 
     fn place(&self, table: &TableName) -> String {
-        self.settings.place(table)
+        self.sessions.settings.place(table)
     }
 
     fn notes(&self) -> Vec<String> {
@@ -117,7 +117,7 @@ impl Source for SnowflakeSource {
         }
         let moment = Arc::new(Moment { clause: self.now()?, tables: fixed });
         let reader = |_| {
-            let client = Client::connect(&self.settings, &self.client.link.cancel)?;
+            let client = Client::connect(&self.sessions, &self.client.link.cancel)?;
             Ok(Box::new(SnowflakeReader { client, moment: moment.clone() }) as Box<dyn Reader>)
         };
         (0..most).map(reader).collect()

@@ -13,7 +13,7 @@ use intact_core::plan::{Alteration, IfExists, Load, Mode};
 use intact_core::schema::{ColumnType, EntryKind, Existing, TableName};
 use parking_lot::Mutex;
 
-use super::client::{self, Client};
+use super::client::{self, Client, Sessions};
 use super::encode::{self, Files};
 use super::lease::Warden;
 use super::link::Link;
@@ -24,7 +24,7 @@ use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, Rows, Staged, TargetOptions, WriteError, expect_rows};
 
 pub(super) struct SnowflakeTarget {
-    settings: Settings,
+    sessions: Arc<Sessions>,
     schema: String,
     warden: Arc<Warden>,
     /// A table's parts all update one record, so they would queue on the server, which lets only 20 wait.
@@ -40,7 +40,7 @@ impl SnowflakeTarget {
         let mut link = Link::open(&settings, cancel)?;
         link.cancel = Cancel::default();
         let warden = Warden::new(link, options.state_schema.clone().unwrap_or_else(|| schema.clone()));
-        Ok(Self { settings, schema, warden, turns: Mutex::default(), scratch: RunId::new() })
+        Ok(Self { sessions: Sessions::new(settings), schema, warden, turns: Mutex::default(), scratch: RunId::new() })
     }
 }
 
@@ -138,11 +138,11 @@ impl SqlEngine for SnowflakeTarget {
     }
 
     fn place(&self, table: &TableName) -> String {
-        self.settings.place(table)
+        self.sessions.settings.place(table)
     }
 
     fn connect(&self, cancel: &Cancel) -> Result<Client> {
-        Client::connect(&self.settings, cancel)
+        Client::connect(&self.sessions, cancel)
     }
 
     fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
@@ -213,16 +213,16 @@ impl SqlEngine for SnowflakeTarget {
         inlet: &mut dyn Inlet,
     ) -> Result<u64, WriteError> {
         let mut loading = client.start_load(stage.schema.as_deref().unwrap_or(&self.schema))?;
-        let mut files = Files::new(load)?;
+        let mut files = Files::new(load);
         while let Some(rows) = inlet.next()? {
             let refused = refusals(client, load, &rows)?;
             let rest = (0..rows.len).filter(|row| refused.binary_search_by_key(row, |(row, ..)| *row).is_err());
             let picked = rows.columns.iter().filter(|_| !refused.is_empty()).map(|values| values.pick(rest.clone()));
             let picked: Vec<Vector> = picked.collect();
             let columns = if refused.is_empty() { rows.columns.clone() } else { picked.iter().collect() };
-            let full = if refused.len() < rows.len { files.push(&columns)? } else { None };
+            let full = if refused.len() < rows.len { files.push(&columns)? } else { Vec::new() };
             refused.into_iter().try_for_each(|(row, column, reason)| inlet.refuse(row, Some(column), reason))?;
-            full.map(|file| client.put(&mut loading, file)).transpose()?;
+            full.into_iter().try_for_each(|file| client.put(&mut loading, file))?;
         }
         files.close()?.map(|file| client.put(&mut loading, file)).transpose()?;
         let (table, columns) = (Snowflake.qualified(stage), Snowflake.name_list(&mut load.column_names()));

@@ -3,7 +3,6 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use futures_util::future::{Either, select};
 use intact_core::{Cause, Error, Result};
 use reqwest::{RequestBuilder, StatusCode};
@@ -63,23 +62,49 @@ impl Web {
     }
 }
 
+/// Takes an answer's body, piece by piece.
+pub(super) trait Sink: Default {
+    fn add(&mut self, bytes: &[u8]) -> Result<()>;
+
+    fn start(&self) -> &[u8];
+}
+
+impl Sink for Vec<u8> {
+    fn add(&mut self, bytes: &[u8]) -> Result<()> {
+        self.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn start(&self) -> &[u8] {
+        self
+    }
+}
+
 /// The last answer. `request` is told how many have gone before it.
-pub(super) async fn send(request: impl Fn(u32) -> RequestBuilder, patience: Duration) -> Result<(StatusCode, Bytes)> {
+pub(super) async fn send<B: Sink>(
+    request: impl Fn(u32) -> RequestBuilder,
+    patience: Duration,
+) -> Result<(StatusCode, B)> {
     let (started, mut retries) = (Instant::now(), 0);
     loop {
         let answer = async {
-            let answer = request(retries).send().await?;
-            Ok::<_, reqwest::Error>((answer.status(), answer.bytes().await?))
+            let (mut answer, mut body) = (request(retries).send().await?, B::default());
+            while let Some(piece) = answer.chunk().await? {
+                if let Err(error) = body.add(&piece) {
+                    return Ok(Err(error));
+                }
+            }
+            Ok::<_, reqwest::Error>(Ok((answer.status(), body)))
         };
         let trouble = match answer.await {
             // Such a body is the server's own verdict, and not a gateway's.
-            Ok((status @ StatusCode::INTERNAL_SERVER_ERROR, body)) if body.starts_with(b"{") => {
+            Ok(Ok((status @ StatusCode::INTERNAL_SERVER_ERROR, body))) if body.start().starts_with(b"{") => {
                 return Ok((status, body));
             }
-            Ok((status, _)) if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
+            Ok(Ok((status, _))) if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
                 format!("it answered {status}")
             }
-            Ok(answer) => return Ok(answer),
+            Ok(answer) => return answer,
             // A URL may hold a signature.
             Err(error) => crate::with_causes(&error.without_url()),
         };
@@ -92,7 +117,7 @@ pub(super) async fn send(request: impl Fn(u32) -> RequestBuilder, patience: Dura
 }
 
 /// For cloud storage, whose failures are not shown since they may quote a key.
-pub(super) async fn transfer(request: impl Fn() -> RequestBuilder, what: &str) -> Result<Bytes> {
+pub(super) async fn transfer(request: impl Fn() -> RequestBuilder, what: &str) -> Result<Vec<u8>> {
     match send(|_| request(), PATIENT).await.map_err(|error| error.context(what))? {
         (status, body) if status.is_success() => Ok(body),
         // Its signature may have run out.

@@ -26,8 +26,6 @@ const STAGE_BYTES: usize = 1 << 20;
 pub(crate) trait Replays: SqlEngine {
     /// See [`Replica::moves_keys`](crate::follow::Replica::moves_keys).
     const MOVES_KEYS: bool = true;
-    /// Whether it can remove just one of two equal rows.
-    const DELETES_WITHOUT_KEY: bool = true;
     const EMPTY: &str = "DELETE FROM";
 
     /// Settings for a session that replays.
@@ -47,8 +45,13 @@ pub(crate) trait Replays: SqlEngine {
     /// The table is `t`.
     fn update_sql(&self, form: &Form<'_, Self>, from: &str, on: &str) -> String;
 
-    /// Of a table without a key, it removes one row.
+    /// Of a table without a key, it removes one row, unless the engine has its own [`delete`](Self::delete).
     fn delete_sql(&self, form: &Form<'_, Self>, from: &str, range: &str) -> String;
+
+    /// Says how many rows it removed.
+    fn delete(&self, connection: &mut Self::Connection, form: &Form<'_, Self>, from: &str, range: &str) -> Result<u64> {
+        connection.execute(&self.delete_sql(form, from, range))
+    }
 
     /// Runs all the steps in one go, if it has a quicker way to than one by one. Their stages are loaded.
     fn run_together(&self, _connection: &mut Self::Connection, _replay: &Replay<'_, Self>) -> Result<bool> {
@@ -196,12 +199,6 @@ impl<E: Replays> Form<'_, E> {
         self.keys.map(|_| Vec::from_iter(self.columns.iter().map(|column| self.name(*column))).join(", "))
     }
 
-    /// The values of the row that is meant, in a table without a key.
-    fn key_values(&self) -> String {
-        let side = self.keys.unwrap_or(self.rows);
-        Vec::from_iter((0..self.load.columns.len()).map(|column| format!("{side}.{}", self.name(column)))).join(", ")
-    }
-
     /// Whether the rows have nothing but the key.
     pub fn is_all_key(&self) -> bool {
         self.columns.len() == self.load.key.len()
@@ -279,18 +276,8 @@ impl<E: Replays> Replay<'_, E> {
             };
         let taken = match step.act {
             Act::Clear => return Ok(connection.execute(&format!("DELETE FROM {table}")).map(drop)?),
-            Act::Delete if form.load.key.is_empty() && !E::DELETES_WITHOUT_KEY => {
-                match connection.execute(&engine.delete_sql(&form, &from, &range))? {
-                    0 => 0,
-                    // The other rows that were like it go back in.
-                    removed => (1..removed).try_fold(count, |count, _| {
-                        let select = format!("SELECT {} FROM {from} WHERE {range}", form.key_values());
-                        engine.insert(connection, form.load, &select).map(|_| count)
-                    })?,
-                }
-            }
-            Act::Delete => connection.execute(&engine.delete_sql(&form, &from, &range))?,
-            Act::Discard => connection.execute(&engine.delete_sql(&form, &from, &range))?.max(count),
+            Act::Delete => engine.delete(connection, &form, &from, &range)?,
+            Act::Discard => engine.delete(connection, &form, &from, &range)?.max(count),
             Act::Update => update(connection)?,
             Act::Insert => insert(connection, "")?,
             Act::Upsert => {

@@ -59,7 +59,7 @@ pub(super) struct Client {
     pub cancel: Cancel,
     settings: Settings,
     transaction: Transaction,
-    pub locks: Vec<TableLock<Self>>,
+    locks: Vec<TableLock<Self>>,
 }
 
 /// A value of one of Intact's own queries.
@@ -210,6 +210,10 @@ impl Connection for Client {
 }
 
 impl LocksTables for Client {
+    fn locks(&mut self) -> &mut Vec<TableLock<Self>> {
+        &mut self.locks
+    }
+
     fn grab(&mut self, table: &str) -> Result<Grab> {
         self.execute("BEGIN")?;
         let Err(error) = self.execute(&format!("LOCK TABLE {table} IN EXCLUSIVE MODE NOWAIT")) else {

@@ -14,7 +14,6 @@ use crate::sql::{self, Connection, Form, Replays, SqlEngine};
 impl Replays for SybaseTarget {
     /// An identity column takes no update.
     const MOVES_KEYS: bool = false;
-    const DELETES_WITHOUT_KEY: bool = false;
 
     fn suspend_foreign_keys(&self, client: &mut Client, tables: &[&TableName]) -> Result<()> {
         sql::refuse_ties(
@@ -26,13 +25,8 @@ impl Replays for SybaseTarget {
         )
     }
 
-    /// Its lock keeps others from removing it.
     fn make_scratch(&self, client: &mut Client, name: TableName, load: &Load) -> Result<TableName> {
-        if client.locks.iter().all(|lock| lock.id != self.scratch.0) {
-            self.try_lock(client, self.scratch.0)?;
-        }
-        let name = self.scratch.name(name.schema, fastrand::u32(..));
-        client.execute(&self.dialect().create_table(&name, load, true)).map(|_| name)
+        self.locks.make_scratch(self, client, name, load)
     }
 
     fn insert(&self, client: &mut Client, load: &Load, select: &str) -> Result<u64> {
@@ -50,7 +44,8 @@ impl Replays for SybaseTarget {
             .iter()
             .position(|column| form.load.key.is_empty() && Field::of(&column.ty).is_some_and(Field::is_large));
         let refusal = large.map(|column| format!(" AND t.{0} = t.{0}", form.name(column))).unwrap_or_default();
-        format!("DELETE {table} FROM {table} t, {from} WHERE {range} AND {}{refusal}", form.matching("t"))
+        let top = if form.load.key.is_empty() { "TOP 1 " } else { "" };
+        format!("DELETE {top}{table} FROM {table} t, {from} WHERE {range} AND {}{refusal}", form.matching("t"))
     }
 
     /// Rows that were inserted have moved it on already, and it cannot be set back.

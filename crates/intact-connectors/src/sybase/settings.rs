@@ -1,6 +1,5 @@
 //! What a `sybase://` URL and the environment say.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use intact_core::{Error, Result};
@@ -27,31 +26,24 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn parse(text: &str) -> Result<Self> {
-        let given: HashMap<String, String> = url::settings(text)?.into_iter().collect();
-        if let Some(name) = given.keys().find(|name| !PARAMETERS.contains(&name.as_str())) {
-            return Err(url::unknown_parameter(name, PARAMETERS));
-        }
-        let setting = |name: &str| given.get(name).map(String::as_str);
+        let given = url::Given::parse(text, &PARAMETERS)?;
+        let setting = |name: &str| given.get(name);
         let lacks = |what| Error::usage(format!("the Sybase URL has no {what}")).with_help(FORM);
-        let port = setting("port").unwrap_or("5000");
         let server = match (setting("server"), setting("host")) {
             (Some(name), None) => name.to_owned(),
-            (None, Some(host)) if host.contains(':') => format!("[{host}]:{port}"),
-            (None, Some(host)) => format!("{host}:{port}"),
+            (None, Some(host)) => given.address(host, "5000"),
             _ => return Err(lacks("one host")),
         };
         let user = setting("user").ok_or_else(|| lacks("user"))?.to_owned();
         let database = setting("dbname").ok_or_else(|| lacks("database"))?.to_owned();
-        let password = given.get("password").cloned().or(std::env::var("SYBASE_PASSWORD").ok()).unwrap_or_default();
+        let password = given.secret("SYBASE", "password").unwrap_or_default();
         let encrypts = setting("encrypt_password").map_or(Ok(false), str::parse);
         let encrypts_password = encrypts.map_err(|_| Error::usage("encrypt_password is true or false"))?;
         if password.len() > LOGIN_BYTES && !encrypts_password {
             return Err(Error::usage(format!("a password of over {LOGIN_BYTES} bytes must be encrypted"))
                 .with_help("add encrypt_password=true to the URL"));
         }
-        let seconds = setting("connect_timeout").map_or(Ok(30), str::parse);
-        let seconds = seconds.map_err(|_| Error::usage("connect_timeout is a number of seconds"))?;
-        let (label, connect_timeout) = (format!("sybase://{user}@{server}/{database}"), Duration::from_secs(seconds));
+        let (label, connect_timeout) = (format!("sybase://{user}@{server}/{database}"), given.connect_timeout()?);
         Ok(Self { label, server, user, password, database, encrypts_password, connect_timeout })
     }
 }

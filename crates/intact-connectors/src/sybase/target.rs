@@ -17,8 +17,7 @@ use super::field::Field;
 use super::load::Loader;
 use super::{Settings, literal};
 use crate::Cancel;
-use crate::journal::RunId;
-use crate::sql::table_lock::TableLock;
+use crate::sql::table_lock::TableLocks;
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, Staged, TargetOptions, WriteError, expect_rows};
 
@@ -26,11 +25,9 @@ pub(super) struct SybaseTarget {
     settings: Settings,
     server: Server,
     user: String,
-    state_schema: String,
     /// Of each table that exists and has one.
     pub identities: Mutex<HashMap<TableName, String>>,
-    /// Whose a sync's scratch tables are.
-    pub scratch: RunId,
+    pub locks: TableLocks,
 }
 
 impl SybaseTarget {
@@ -38,15 +35,8 @@ impl SybaseTarget {
         let mut server = Server::read(&mut Client::connect(settings, cancel)?)?;
         let user = server.schema.clone();
         server.schema = options.schema.clone().unwrap_or(server.schema);
-        let state_schema = options.state_schema.clone().unwrap_or_else(|| server.schema.clone());
-        Ok(Self {
-            settings: settings.clone(),
-            server,
-            user,
-            state_schema,
-            identities: Mutex::default(),
-            scratch: RunId::new(),
-        })
+        let locks = TableLocks::new(options.state_schema.clone().unwrap_or_else(|| server.schema.clone()));
+        Ok(Self { settings: settings.clone(), server, user, identities: Mutex::default(), locks })
     }
 
     /// Says how many of the query's rows the load's table took.
@@ -213,25 +203,24 @@ impl SqlEngine for SybaseTarget {
     }
 
     fn try_lock(&self, client: &mut Client, id: i64) -> Result<bool> {
-        Ok(TableLock::take(self, Some(&self.state_schema), id)?.map(|lock| client.locks.push(lock)).is_some())
+        self.locks.take(self, client, id)
     }
 
     fn unlock(&self, client: &mut Client, id: i64) -> Result<()> {
-        client.locks.retain(|lock| lock.id != id);
-        Ok(())
+        TableLocks::give_up(client, id)
     }
 
     fn is_locked(&self, _client: &mut Client, run: i64) -> Result<bool> {
-        TableLock::is_held(self, Some(&self.state_schema), run)
+        self.locks.is_held(self, run)
     }
 
     fn silence(&self, _client: &mut Client, _run: i64, _keeper: bool) -> Result<()> {
-        TableLock::sweep(self, Some(&self.state_schema))
+        self.locks.sweep(self)
     }
 
     /// Another schema's runs keep their locks there, so they would look dead.
     fn list_sql(&self, _state_schema: Option<&str>) -> String {
-        let [own, state] = [&self.server.schema, &self.state_schema].map(|schema| literal(schema));
+        let [own, state] = [&self.server.schema, &self.locks.schema].map(|schema| literal(schema));
         format!(
             "SELECT user_name(uid), name FROM sysobjects WHERE type = 'U' AND user_name(uid) IN ({own}, {state}) AND name LIKE '_intact_%'"
         )

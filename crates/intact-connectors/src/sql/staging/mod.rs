@@ -1,6 +1,9 @@
 //! Staged loads into an SQL engine, so that a failed run never leaves a table that looks whole.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod session;
+mod sift;
+
+use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,14 +13,14 @@ use intact_core::schema::{Column, Existing, TableName};
 use intact_core::structure::{Detail, Item, Structure};
 use intact_core::{Cause, Error, Result};
 use parking_lot::Mutex;
+use session::SqlSession;
 
 use super::replica::SqlReplica;
-use super::sieve::{self, Sieve};
 use super::store::{self, SqlStore};
-use super::{Connection, Replays, Swap, bisect, parents_first};
+use super::{Connection, Replays, Swap, parents_first};
 use crate::follow::Replica;
-use crate::journal::{self, Departure, Done, Head, Record, RunId, Seal, Standing, Store, Tally, boundary};
-use crate::target::{Bin, Inlet, Session, Staged, Target, TargetOptions, WriteError};
+use crate::journal::{self, Departure, Head, Record, RunId, Seal, Standing, Store, Tally, boundary};
+use crate::target::{Bin, Session, Staged, Target, TargetOptions};
 use crate::{Cancel, Wire};
 
 pub(crate) struct SqlTarget<E: Replays> {
@@ -120,45 +123,6 @@ impl<E: Replays> SqlTarget<E> {
             self.altered.lock().extend(E::ALTER_COMMITS.then(|| load.name.clone()));
         }
         Ok(())
-    }
-
-    /// `copies` are the names for the numbered copies of the stages.
-    fn sift_in(&self, copies: &[TableName], loads: &[Staged<'_>], bin: &mut dyn Bin) -> Result<Vec<Tally>> {
-        let (engine, mut swaps) = (&self.engine, Vec::new());
-        let connection = &mut engine.connect(&self.cancel)?;
-        for (staged, copy) in loads.iter().zip(copies) {
-            let statements = sieve::number_sql(engine, copy, &self.sql(&self.record(staged.load)?.stage));
-            statements.iter().try_for_each(|statement| connection.execute(statement).map(drop))?;
-            swaps.push(Swap::new(engine, *staged, self.sql(copy)));
-        }
-        let mut sieve = Sieve { engine, connection, bin, swaps: &swaps, out: vec![BTreeMap::new(); loads.len()] };
-        sieve.take_out_unfit()?;
-        if loads.iter().all(|staged| staged.load.mode != Mode::Create) {
-            let keys = self.structure()?.items;
-            sieve.take_out_orphans(&keys, |table| self.key(table))?;
-            self.begin_altered(sieve.connection, loads)?;
-            sieve.take_out_refused(&parents_first(&swaps, &keys, |table| self.key(table)).0)?;
-            sieve.take_out_orphans(&keys, |table| self.key(table))?;
-        }
-        let Sieve { bin, out, .. } = sieve;
-        let keep = |(table, (swap, out)): (usize, (&Swap<'_>, _))| bin.keep(table, &sieve::out_sql(swap, out), out);
-        let tallies = swaps.iter().zip(&out).enumerate().map(keep).collect::<Result<Vec<Tally>>>()?;
-        // The trial's settings must not hold for this.
-        let connection = &mut engine.connect(&self.cancel)?;
-        engine.begin(connection, self.run.0)?;
-        for (swap, tally) in swaps.iter().zip(&tallies) {
-            let (stage, Some(pile)) = (&self.record(swap.load)?.stage, tally.piles.first()) else { continue };
-            connection.execute(&format!("DELETE FROM {}", self.sql(stage)))?;
-            connection.execute(&format!(
-                "INSERT INTO {} ({}) {}",
-                self.sql(stage),
-                swap.columns,
-                sieve::rest_sql(swap)
-            ))?;
-            self.note(connection, stage, |proof| Done { tally: tally.clone(), proof }.entry(stage, pile.lot))?;
-        }
-        boundary("sifted");
-        connection.execute("COMMIT").map(|_| tallies)
     }
 
     /// Adds to a record within the open transaction, unless another run has taken it over. `entry` gets a mark.
@@ -372,64 +336,7 @@ impl<E: Replays> Target for SqlTarget<E> {
     }
 }
 
-struct SqlSession<'a, E: Replays> {
-    target: &'a SqlTarget<E>,
-    connection: E::Connection,
-}
-
 /// Servers name the staging table in their messages, which means nothing to the user.
 fn in_users_terms(error: Error, stage: &TableName, load: &Load) -> Error {
     error.replacing(&stage.name, &load.name.name)
-}
-
-impl<E: Replays> SqlSession<'_, E> {
-    fn in_transaction(&mut self, work: impl FnOnce(&mut E::Connection) -> Result<()>) -> Result<()> {
-        self.target.engine.begin(&mut self.connection, self.target.run.0)?;
-        let done = work(&mut self.connection).and_then(|()| self.connection.execute("COMMIT").map(drop));
-        done.inspect_err(|_| _ = self.connection.execute("ROLLBACK"))
-    }
-}
-
-impl<E: Replays> Session for SqlSession<'_, E> {
-    fn stage(&mut self, load: &Load) -> Result<()> {
-        let record @ Record { stage, .. } = self.target.record(load)?;
-        let create = (!record.has_work()).then(|| self.connection.execute(&self.target.engine.stage_sql(stage, load)));
-        create.transpose().map(drop).map_err(|error| in_users_terms(error, stage, load))
-    }
-
-    fn write(&mut self, load: &Load, part: usize, inlet: &mut dyn Inlet) -> Result<Tally, WriteError> {
-        let (engine, stage) = (&self.target.engine, &self.target.record(load)?.stage);
-        engine.begin(&mut self.connection, self.target.run.0)?;
-        let taken = match inlet.sets_aside() && !E::SIFTS_LOADS {
-            true => bisect::load(engine, &mut self.connection, stage, load, inlet),
-            false => engine.load(&mut self.connection, stage, load, inlet),
-        };
-        let taken = taken.map_err(|error| match error {
-            WriteError::Other(error) => in_users_terms(error, stage, load).into(),
-            WriteError::Row { row, column, reason } => {
-                WriteError::Row { row, column, reason: reason.replace(&stage.name, &load.name.name) }
-            }
-        })?;
-        let tally = inlet.conclude(taken)?;
-        self.target
-            .note(&mut self.connection, stage, |proof| Done { tally: tally.clone(), proof }.entry(stage, part))?;
-        boundary("part-written");
-        self.connection.execute("COMMIT")?;
-        Ok(tally)
-    }
-
-    fn execute(&mut self, statements: &[String]) -> Result<()> {
-        self.in_transaction(|connection| statements.iter().try_for_each(|sql| connection.execute(sql).map(drop)))
-    }
-
-    fn finish(&mut self, staged @ Staged { load, .. }: Staged<'_>) -> Result<()> {
-        let (engine, stage) = (&self.target.engine, &self.target.record(load)?.stage);
-        engine.check_stage(&mut self.connection, stage, staged)?;
-        if load.mode != Mode::Create {
-            return Ok(());
-        }
-        let publish =
-            |connection: &mut _| engine.publish(connection, stage, load).inspect(|()| boundary("table-renamed"));
-        self.in_transaction(publish).map_err(|error| in_users_terms(error, stage, load))
-    }
 }
