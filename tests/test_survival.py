@@ -42,7 +42,8 @@ NUMBERS = itertools.count()
 @pytest.fixture(scope="module")
 def own_servers():
     """They are crashed, so every commit must last."""
-    with servers.Postgres(["fsync=off"]) as postgres, servers.MySql(["innodb-flush-log-at-trx-commit=2"]) as mysql:
+    settings = ["innodb-flush-log-at-trx-commit=2", *servers.MySql.QUICK]
+    with servers.Postgres(["fsync=off"]) as postgres, servers.MySql(settings) as mysql:
         found = {"postgres": (postgres, Relay(postgres)), "mysql": (mysql, Relay(mysql))}
         yield found
         for _, relay in found.values():

@@ -214,6 +214,7 @@ def test_a_state_that_cannot_be_read_is_not_guessed_at(new, change, why):
     assert why in fails(source, target)
 
 
+@logged
 def test_the_grants_that_a_postgres_target_lacks_are_named_before_anything_is_created(new):
     source, target = new("postgres"), new("postgres")
     source.run("CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (id int PRIMARY KEY, p int REFERENCES p)")
@@ -228,6 +229,7 @@ def test_the_grants_that_a_postgres_target_lacks_are_named_before_anything_is_cr
     once(source, url, "--with", "indexes")
 
 
+@logged
 def test_a_sync_after_a_copy_says_that_it_loads_the_tables_itself(new):
     source, target = numbers(numbers(new("postgres")), table="u"), new("sqlite")
     intact("copy", source, target)

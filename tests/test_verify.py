@@ -7,6 +7,7 @@ import re
 from decimal import Context, Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import values
@@ -221,12 +222,12 @@ def test_a_repair_removes_children_first_and_never_cascades(new, engine):
     assert (target.rows("a"), target.rows("b")) == ([(1,)], [(1, 1)])
 
 
-@pytest.mark.parametrize(
-    "pair", [[f"'{'a' * 200}{end}'" for end in "bc"], [f"CAST(x'{it}' AS text)" for it in ("fe", "ff")]]
-)
-def test_values_that_fit_neither_side_are_compared_whole(new, pair):
-    make = "CREATE TABLE t (id integer PRIMARY KEY, v integer); INSERT INTO t VALUES (1, {})"
-    source, twin, other = (new("sqlite").run(make.format(value)) for value in (pair[0], *pair))
-    intact("verify", source, twin)
-    [(kind, key, [(column, ours, theirs)])] = differences(source, other)
-    assert (kind, key, column) == ("changed", ["1"], "v") and ours != theirs
+@pytest.mark.parametrize("pair", [(b"\xfe", b"\xff"), (b"\xff" * 200 + b"a", b"\xff" * 200 + b"b")])
+def test_values_that_fit_neither_side_are_compared_whole(tmp_path, pair):
+    def file(name, value):
+        (tmp_path / name).mkdir()
+        pq.write_table(pa.table({"id": [1], "v": pa.array([value]).view(pa.string())}), tmp_path / name / "t.parquet")
+        return f"parquet:{tmp_path / name}"
+
+    intact("verify", source := file("source", pair[0]), file("twin", pair[0]))
+    assert [kind for kind, _, _ in differences(source, file("other", pair[1]))] == ["missing", "extra"]

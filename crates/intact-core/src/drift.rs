@@ -105,6 +105,7 @@ impl fmt::Display for Drift {
 
 impl Drift {
     /// The domain that a column takes. The ranking differs from widening only where a float or JSON wins.
+    #[doc(hidden)]
     pub fn winner(self, a: &Domain, b: &Domain) -> Domain {
         let is_number =
             |domain: &Domain| matches!(domain, Domain::Bool | Domain::Int(_) | Domain::Decimal(_) | Domain::Float(_));
