@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import re
 import sys
 from collections.abc import Callable
@@ -53,7 +54,8 @@ def complete_message(stream: Any, body: bytes, parse: Callable[[bytes], object])
     with contextlib.suppress(TimeoutError):
         while len(pieces[-1]) >= FULL_PACKET and (packet := stream.read_packet(within=0.5)):
             pieces.append(packet[1])
-    stream.completed = complete(stream, b"".join(pieces), parse)
+    has_ended, body = len(pieces) > 1 and len(pieces[-1]) < FULL_PACKET, b"".join(pieces)
+    stream.completed = body if has_ended else complete(stream, body, parse)
     return stream.completed
 
 
@@ -76,4 +78,7 @@ def install_part(backend: Any, part: str, *statements: str) -> None:
 
 postgres.PostgresBackend._install_part = install_part
 
+# The collector would go through an array's values again and again.
+gc.freeze()
+gc.set_threshold(200_000)
 sys.exit(launcher.main())
