@@ -16,8 +16,7 @@ use super::shape::Shape;
 use crate::sql::{self, Connection};
 use crate::target::{Inlet, Rows, WriteError};
 
-/// An array is otherwise a whole batch, whose bytes are limited.
-const ARRAY_ROWS: usize = 10_000;
+const ARRAY_ROWS: usize = 1000;
 
 /// What follows `VALUES`, and the rows for it.
 type Array = (String, Vec<Vec<Bind>>);
