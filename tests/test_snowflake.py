@@ -323,6 +323,17 @@ def test_one_of_two_equal_rows_is_deleted_and_a_missing_row_is_named(new):
 
 
 @pytest.mark.logged
+def test_equal_rows_are_not_put_back_as_a_mask_shows_them(new, front):
+    source = new("postgres").create("t", {"n": "int"}, [(1,), (1,)]).run("ALTER TABLE t REPLICA IDENTITY FULL")
+    once(source, url := front.url(target := new("snowflake")))
+    masked = """SELECT 'n' AS name, 'NUMBER(10,0)' AS type, 'COLUMN' AS kind, 'Y' AS "null?", 'P' AS "policy name" """
+    front.decide = lambda sql: masked if sql == 'DESCRIBE TABLE "PUBLIC"."t"' else None
+    source.run("DELETE FROM t WHERE ctid = '(0,1)'")
+    assert "masking policy P" in intact("sync", source, url, "--once", code=1).stderr
+    assert target.rows() == [(1,), (1,)]
+
+
+@pytest.mark.logged
 @pytest.mark.parametrize("capture", ["native-cdc", "reconstruction"])
 def test_a_workload_arrives_through_kills(new, front, capture):
     random, source, target = Random(f"{SEED} {capture}"), new("postgres"), new("snowflake")

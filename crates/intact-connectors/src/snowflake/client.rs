@@ -81,6 +81,8 @@ pub(super) struct Spare {
     pub name: String,
     /// Those that take values.
     pub columns: String,
+    /// Why its values may not be the table's.
+    pub masking: Option<String>,
 }
 
 /// A load whose files are going up.

@@ -3,7 +3,7 @@
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::snowflake::Snowflake;
 use intact_core::plan::Load;
-use intact_core::schema::{Entry, EntryKind, Filled, TableName};
+use intact_core::schema::{Entry, EntryKind, Filled, Table, TableName};
 use intact_core::{Cause, Error, Result};
 
 use super::catalog;
@@ -18,14 +18,14 @@ impl SnowflakeTarget {
             return Ok(spare.clone());
         }
         let entry = Entry { name: table.clone(), kind: EntryKind::Table };
-        let columns = catalog::describe(&mut self.connect(&client.link.cancel)?, &entry)?.columns;
+        let Table { columns, mut notes, .. } = catalog::describe(&mut self.connect(&client.link.cancel)?, &entry)?;
         let mut written = columns.iter().filter(|column| column.filled != Filled::Always).map(|it| it.name.as_str());
         let name = Snowflake.qualified(&self.scratch.name(table.schema.clone(), fastrand::u32(..)));
         client.execute(&format!(
             "CREATE TRANSIENT TABLE {name} AS SELECT * FROM {} LIMIT 0",
             Snowflake.qualified(table)
         ))?;
-        let spare = Spare { name, columns: Snowflake.name_list(&mut written) };
+        let spare = Spare { name, columns: Snowflake.name_list(&mut written), masking: notes.pop() };
         client.spares.insert(table.clone(), spare.clone());
         Ok(spare)
     }
@@ -66,13 +66,18 @@ impl Replays for SnowflakeTarget {
         if !form.load.key.is_empty() {
             return client.execute(&delete);
         }
-        let (Spare { name, columns }, table) = (self.spare(client, &form.load.name)?, form.table());
+        let (Spare { name, columns, masking }, table) = (self.spare(client, &form.load.name)?, form.table());
         // With `*`, it fails if the table has gained a column since.
         let others = client.execute(&format!(
             "INSERT INTO {name} SELECT t.* FROM {table} t, {from} WHERE {range} AND {} \
              QUALIFY ROW_NUMBER() OVER (ORDER BY NULL) > 1",
             form.matching("t")
         ))?;
+        if let Some(why) = masking.filter(|_| others > 0) {
+            let error =
+                Error::failed(format!("one of several equal rows cannot be removed from {}: {why}", form.load.name));
+            return Err(error.with_help("give the table a key"));
+        }
         let (removed, mut restored) = (client.execute(&delete)?, 0);
         if others > 0 {
             restored = client.execute(&format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM {name}"))?;
