@@ -80,7 +80,7 @@ def test_the_file_plans_as_the_flags_did(tmp_path):
     flags += ["--key", "My Table.Id", "--key", "My Table.${HOME}", "--cast", "*.*=text", "--cast", "*.I*=bigint"]
     flags += ["--cast", '*."a.b"=decimal(3,0)', "--accept", '*."a.b"=round', "--accept", '*."a.b"=null', "--strict"]
     flags += ["--cast", "*.${HOME}=varchar(5)", "--cast-format", "*.When=yyyy", "--names", "snake"]
-    flags += ["--target-schema", "s${x}", "--memory", "1500kB", "--jobs", "3"]
+    flags += ["--target-schema", "s${x}", "--memory", "1500kB", "--jobs", "3", "--interval", "1500ms"]
     text = written(*flags)
     assert planned(text=text) == planned(*flags)
     assert (tomllib.loads(text)["memory"], tomllib.loads(text)["jobs"]) == ("1500kB", 3)

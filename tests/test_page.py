@@ -368,3 +368,10 @@ def test_a_verification_is_a_record_to_sign(show, new):
     page = show("verify", source, target, "--show-values", code=DIFFERENT)
     assert all(value in page.locator("main").inner_text() for value in ["'hush'", "id = 'key-1'", "'<b>other</b>'"])
     assert fits_a_phone(page)
+
+
+def test_a_stray_value_of_a_file_is_named_only_when_asked(tmp_path):
+    (file := tmp_path / "t.csv").write_text("n\n1\n2\nhush\n")
+    assert "hush" in intact("plan", file, "postgres", "--format", "html", "--show-values").stdout
+    page = intact("plan", file, "postgres", "--format", "html").stdout
+    assert "hush" not in page and "it has a value of another type than the rest" in page

@@ -124,10 +124,11 @@ pub fn parse() -> Result<Command, clap::Error> {
     let matches = tree().try_get_matches()?;
     if let Some((name, given)) = matches.subcommand().filter(|(name, _)| RUNS.contains(name)) {
         let misplaced = |flag: String, commands: &[&str]| {
-            Err(clap::Error::raw(
-                ErrorKind::ArgumentConflict,
-                format!("--{flag} is for `{}`", commands.join("` and `")),
-            ))
+            let why = match commands {
+                [_] | [_, _] => format!("is for `{}`", commands.join("` and `")),
+                _ => format!("is not for `{name}`"),
+            };
+            Err(clap::Error::raw(ErrorKind::ArgumentConflict, format!("--{flag} {why}")))
         };
         let is_given = |id| given.value_source(id) == Some(ValueSource::CommandLine);
         if let Some((id, commands)) = OWN_FLAGS.iter().find(|(id, commands)| is_given(id) && !commands.contains(&name))

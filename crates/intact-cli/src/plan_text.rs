@@ -312,10 +312,10 @@ impl Page {
                 *example = finding;
             }
         }
-        self.heading(
-            !examples.is_empty(),
-            "  The checks, and what to add if a column has such values; `plan --scan` says whether any has:",
-        );
+        let is_scanned = columns.iter().any(|(_, column)| column.scan.is_some());
+        let when =
+            if is_scanned { "ever has such values" } else { "has such values; `plan --scan` says whether any has" };
+        self.heading(!examples.is_empty(), &format!("  The checks, and what to add if a column {when}:"));
         for (code, finding) in examples {
             self.lines.push(format!("  {code}: {}", finding.reason));
             let flags: Vec<&str> = finding.remedies.iter().filter_map(|remedy| remedy.flag.as_deref()).collect();
@@ -366,13 +366,13 @@ fn types(column: &ColumnPlan) -> String {
     named(&column.source_type) + &target.map(|target| format!(" -> {}", named(target))).unwrap_or_default()
 }
 
-/// `varchar(45)` becomes `varchar(n)`.
+/// `varchar(45) -> nvarchar(45)` becomes `varchar(n) -> nvarchar(n)`. Sizes that differ stay.
 fn without_sizes(types: &str) -> String {
-    let general = |piece: &str| match piece.split_once(')') {
-        Some((size, rest)) if size.parse::<u64>().is_ok() => format!("n){rest}"),
-        _ => piece.to_owned(),
-    };
-    Vec::from_iter(types.split('(').map(general)).join("(")
+    let sizes = types.split('(').filter_map(|piece| piece.split_once(')')?.0.parse::<u64>().ok());
+    match Vec::from_iter(sizes.collect::<BTreeSet<_>>())[..] {
+        [size] => types.replace(&format!("({size})"), "(n)"),
+        _ => types.to_owned(),
+    }
 }
 
 fn checks(column: &ColumnPlan) -> impl Iterator<Item = &Finding> {

@@ -5,6 +5,7 @@ use intact_core::domain::{
     TextDomain, ZonedDomain,
 };
 use intact_core::notation::{Notation, Spelling};
+use intact_core::plan::stray_value;
 use intact_core::schema::{Column, ColumnType, Written};
 use intact_core::value::calendar::{self, DAY, MINUTE, precision};
 use intact_core::value::number::{self, Number};
@@ -330,9 +331,7 @@ impl Seen {
                 .filter(|hint| text.len() < 64 && !(has_formats && hint.contains("--date-format"))),
             value::show_text(text),
         );
-        let odd = format!(
-            "it has `{shown}` among values of another type; mend that row, or cast the column and --accept null"
-        );
+        let odd = stray_value(&shown) + "; mend that row, or cast the column and --accept null";
         if self.values == 1 && known.is_none() && !self.json[0] {
             let fresh = Self::default();
             (self.numbers, self.moments, self.odd_first) = (fresh.numbers, fresh.moments, Some(odd));

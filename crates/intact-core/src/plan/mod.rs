@@ -11,6 +11,7 @@ mod generator;
 mod landing;
 mod names;
 mod obstacle;
+mod private;
 mod refusal;
 mod remedy;
 mod report;
@@ -24,6 +25,7 @@ mod tests;
 
 pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Purpose, Run};
 pub use obstacle::{Mend, Obstacle};
+pub use private::stray_value;
 pub use remedy::{shell_word, toml_string};
 pub use report::{
     Change, ChangeKind, ColumnPlan, Fidelity, Finding, Plan, Remedy, SourcePlan, TablePlan, TableState, TargetPlan,

@@ -92,7 +92,10 @@ impl Commented {
         }
         for (place, line, summary) in placed {
             if self.offered.insert((place, line.to_owned())) {
-                self.draft.sections[place].comments.push(format!("{line}  # {summary}"));
+                let section = &mut self.draft.sections[place];
+                let is_set = section.entries.iter().any(|(key, _)| line.starts_with(&format!("{key} = ")));
+                let instead = if is_set { ", in place of the key above" } else { "" };
+                section.comments.push(format!("{line}  # {summary}{instead}"));
             }
         }
     }

@@ -172,7 +172,7 @@ impl Writer<'_> {
             .set("consistency", unless_default(pipeline.consistency))?
             .set("capture", pipeline.capture)?
             .set("apply", unless_default(pipeline.apply))?
-            .set("interval", pipeline.interval.map(|interval| format!("{}ms", interval.as_millis())))?
+            .set("interval", pipeline.interval.map(|interval| format!("{interval:?}")))?
             .set("jobs", pipeline.jobs)?
             .set("memory", pipeline.memory.map(size))?
             .set("part_size", pipeline.part_size.map(size))?

@@ -59,11 +59,7 @@ impl Page {
     /// # Errors
     /// As [`Pipeline::to_toml`].
     pub fn of_plan(&self, pipeline: &Pipeline, plan: &Plan) -> Result<String> {
-        let mut plan = plan.clone();
-        if !self.show_values {
-            let columns = plan.targets.iter_mut().flat_map(|it| &mut it.tables).flat_map(|it| &mut it.columns);
-            columns.filter_map(|column| column.scan.as_mut()).for_each(|scan| scan.examples.clear());
-        }
+        let plan = if self.show_values { plan.clone() } else { plan.clone().without_values() };
         let ddl = plan.targets.iter().map(|target| target.ddl()).collect();
         self.write("Intact plan", PLAN_SCRIPTS, Planned { plan: &plan, ddl, file: Draft::of(pipeline, &plan)? })
     }
