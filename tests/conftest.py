@@ -16,6 +16,8 @@ from streams import KafkaStore, PubSub, PubSubStore
 from zone import ZoneStore
 
 NUMBERS = itertools.count()
+LONG_FILES = ("test_sync", "test_survival", "test_conformance", "test_cloud", "test_snowflake")
+LONG_FILES += ("test_streams", "test_stand_ins", "test_samples", "test_mirror")
 # Settings that would change values if a session did not override them.
 AWKWARD = ["timezone=Asia/Kathmandu", "datestyle=SQL,DMY", "intervalstyle=sql_standard", "extra_float_digits=-5"]
 
@@ -30,6 +32,11 @@ def pytest_configure():
         del os.environ[name]
     # Snowflake's client would otherwise ask each cloud's metadata service where it runs.
     os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+
+
+def pytest_collection_modifyitems(items):
+    """A worker takes a file at a time. The long ones go first, so that all workers end together."""
+    items.sort(key=lambda item: not item.path.stem.startswith(LONG_FILES))
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +55,8 @@ def mysql_server():
 
 @pytest.fixture(scope="session")
 def logged_postgres_server():
-    with servers.Postgres(["fsync=off", *servers.Postgres.LOGGED, *AWKWARD]) as server:
+    """A sync opens many connections, and TLS would be a quarter of its tests' time. Other servers' tests have it."""
+    with servers.Postgres(["fsync=off", "ssl=off", *servers.Postgres.LOGGED, *AWKWARD]) as server:
         yield server
 
 

@@ -367,7 +367,7 @@ def test_verify_beside_a_running_sync_tells_lag_from_damage(new):
         sync.stdin.write("\n")
         sync.stdin.flush()
         assert verifier.process.wait(60) == 4
-        (table,) = json.loads(verifier.said())["targets"][0]["tables"]
+        (table,) = json.loads(verifier.said().split("\nhelp: --repair")[0])["targets"][0]["tables"]
         assert [row["key"][0]["value"] for row in table["differences"]] == ["3"]
         target.run("UPDATE t SET v = 3 WHERE id = 3")
         assert tables("verify", source, target)["t"]["changed"] == 0

@@ -22,13 +22,17 @@ def by_row(store, table):
     return list(columns), sorted(zip(*(column.values for column in columns.values()), strict=True), key=repr)
 
 
-def rewrite(source, table, check, columns):
-    """Brings each of the table's values first by an insert, and then by an update. The table starts empty."""
-    names = ", ".join(map(source.quote, columns))
-    source.run(f"INSERT INTO {table} ({names}) SELECT {names} FROM kept_{table}")
+def rewrite(source, tables, check):
+    """Brings each of the tables' values first by an insert, and then by an update. The tables start empty."""
+    columns = {table: source.describe(table) for table in tables}
+    for table in tables:
+        names = ", ".join(map(source.quote, columns[table]))
+        source.run(f"INSERT INTO {table} ({names}) SELECT {names} FROM kept_{table}")
     check()
-    free = [source.quote(name) for name, column in columns.items() if column.nullable and name != "id"]
-    if free and source.key(table) == ["id"]:
+    for table in tables:
+        free = [source.quote(name) for name, column in columns[table].items() if column.nullable and name != "id"]
+        if not free or source.key(table) != ["id"]:
+            continue
         source.run(f"UPDATE {table} SET {', '.join(f'{name} = NULL' for name in free)}")
         if source.engine == "postgres":
             sets = ", ".join(f"{name} = k.{name}" for name in free)
@@ -36,7 +40,7 @@ def rewrite(source, table, check, columns):
         else:
             sets = ", ".join(f"t.{name} = k.{name}" for name in free)
             source.run(f"UPDATE {table} t JOIN kept_{table} k ON k.id = t.id SET {sets}")
-        check()
+    check()
 
 
 def empty(source, table):
@@ -56,7 +60,7 @@ def test_every_type_arrives_as_an_insert_and_as_an_update(new, engine, to, apply
         assert_same(source, target)
         assert by_row(target, "t") == by_row(copy, "t")
 
-    rewrite(source, "t", check, source.describe("t"))
+    rewrite(source, ["t"], check)
 
 
 @pytest.mark.parametrize("to", DATABASES)
@@ -145,10 +149,10 @@ def test_each_hard_table_that_a_copy_carries_also_arrives_as_inserts_and_updates
         if engine == "postgres" and not source.key(table):
             source.run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
     once(*(words := [source, target, *(f"--table={table}" for table in carried)]))
-    for table in carried:
 
-        def check(table=table):
-            assert once(*words)["loaded"] == 0
+    def check():
+        assert once(*words)["loaded"] == 0
+        for table in carried:
             assert by_row(target, table) == by_row(copy, table), table
 
-        rewrite(source, table, check, source.describe(table))
+    rewrite(source, carried, check)
