@@ -63,11 +63,10 @@ class Service(ABC):
         with socket.socket() as probe:
             return probe.connect_ex((HOST, self.port)) == 0
 
-    def restart(self) -> None:
+    def stop(self) -> None:
         """It saves what it holds as it stops."""
         self.process.terminate()
         self.process.wait()
-        self.start()
 
     def __exit__(self, *_: object) -> None:
         self.process.kill()

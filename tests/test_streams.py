@@ -296,7 +296,14 @@ def test_a_workload_arrives_through_kills_and_broker_faults(new, engine, to, cap
                     time.sleep(2)
                     target.server.process.send_signal(signal.SIGCONT)
                 else:
-                    target.server.restart()
+                    # This broker acknowledges messages even after it has saved its last ones, to any client.
+                    sync.process.send_signal(signal.SIGSTOP)
+                    target.topics()
+                    time.sleep(0.3)
+                    target.server.stop()
+                    sync.process.send_signal(signal.SIGCONT)
+                    time.sleep(0.3)
+                    target.server.start()
         finally:
             sync.kill()
     once(*words)
