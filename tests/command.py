@@ -7,6 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 BINARY = os.environ.get("INTACT_BINARY", str(ROOT / "target/debug/intact"))
+# For every command of the test that is running.
+VARIABLES = {}
 
 
 def arguments(words):
@@ -15,7 +17,7 @@ def arguments(words):
 
 def environment(extra=None):
     own = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "MYSQL_"))}
-    return {**own, "HOME": "/nonexistent", **(extra or {})}
+    return {**own, **VARIABLES, "HOME": "/nonexistent", **(extra or {})}
 
 
 def intact(*words, code=0, env=None, **options):

@@ -4,6 +4,7 @@ import os
 import pytest
 import trustme
 
+import command
 import servers
 import services
 from ase import SybaseStore
@@ -18,6 +19,7 @@ from zone import ZoneStore
 NUMBERS = itertools.count()
 LONG_FILES = ("test_sync", "test_survival", "test_conformance", "test_cloud", "test_snowflake")
 LONG_FILES += ("test_streams", "test_stand_ins", "test_samples", "test_mirror")
+WITH_TLS = ("test_conformance", "test_faults", "test_manual", "test_postgres", "test_sync_refusals")
 # Settings that would change values if a session did not override them.
 AWKWARD = ["timezone=Asia/Kathmandu", "datestyle=SQL,DMY", "intervalstyle=sql_standard", "extra_float_digits=-5"]
 
@@ -39,6 +41,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.path.stem.startswith(LONG_FILES))
 
 
+@pytest.fixture(autouse=True)
+def tls_only_where_it_matters(request, monkeypatch):
+    """In a debug build, its handshakes are a quarter of a small copy."""
+    if request.path.stem not in WITH_TLS:
+        monkeypatch.setitem(command.VARIABLES, "PGSSLMODE", "disable")
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     with servers.Postgres(["fsync=off", *AWKWARD]) as server:
@@ -55,8 +64,7 @@ def mysql_server():
 
 @pytest.fixture(scope="session")
 def logged_postgres_server():
-    """A sync opens many connections, and TLS would be a quarter of its tests' time. Other servers' tests have it."""
-    with servers.Postgres(["fsync=off", "ssl=off", *servers.Postgres.LOGGED, *AWKWARD]) as server:
+    with servers.Postgres(["fsync=off", *servers.Postgres.LOGGED, *AWKWARD]) as server:
         yield server
 
 

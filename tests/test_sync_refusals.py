@@ -71,14 +71,9 @@ def test_a_generated_column_arrives_where_the_log_has_it(new):
     assert target.rows() == [(2, 4) if is_logged else (2,)]
 
 
-@pytest.fixture
-def logged_over_tls():
-    with servers.Postgres(["fsync=off", *servers.Postgres.LOGGED]) as server:
-        yield PostgresStore(server, "guarded")
-
-
-def test_a_postgres_user_gets_just_the_grants_that_the_plan_prints(new, logged_over_tls):
-    source, target = numbers(logged_over_tls), new("sqlite")
+@logged
+def test_a_postgres_user_gets_just_the_grants_that_the_plan_prints(new):
+    source, target = numbers(new("postgres")), new("sqlite")
     source.run(f"CREATE ROLE {source.name} LOGIN PASSWORD 'secret'; GRANT SELECT ON t TO {source.name}")
     url = source.url.replace("postgres@127.0.0.1", f"{source.name}:secret@localhost")
     url += f"?sslmode=verify-full&sslrootcert={source.server.root_certificate}&channel_binding=require"
