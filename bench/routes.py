@@ -22,6 +22,7 @@ HERE = Path(__file__).parent
 INTACT = HERE.parent / "target/release/intact"
 SCRIPT = (HERE / "lineitem.sql").read_text()
 CREATE = SCRIPT[SCRIPT.index("CREATE TABLE lineitem") : SCRIPT.index(";")]
+KEYLESS = CREATE.replace("PRIMARY KEY", "NOT NULL")
 ADD_KEY = "ALTER TABLE lineitem ADD PRIMARY KEY (l_id)"
 # The same on every engine, and different if a row is lost or a number, date or text is changed.
 FINGERPRINT = """SELECT count(*), sum(l_id), sum(l_partkey), sum(CAST(l_extendedprice AS decimal(15,2))),
@@ -78,14 +79,13 @@ class Bench:
 
     def pipe(self, route: str, into: str) -> str:
         """The engines' own clients, with the key built where each builds it fastest."""
-        bare = CREATE.replace(" PRIMARY KEY", "")
         if route == "postgres-mysql":
             load = f"{CREATE}; LOAD DATA LOCAL INFILE '/dev/stdin' INTO TABLE lineitem"
             return f"{self.psql('source', 'COPY lineitem TO STDOUT')} | {self.client(into, load)}"
         if route == "mysql-postgres":
-            load = self.psql(into, bare, "COPY lineitem FROM STDIN", ADD_KEY)
+            load = self.psql(into, KEYLESS, "COPY lineitem FROM STDIN", ADD_KEY)
             return f"{self.client('source', 'SELECT * FROM lineitem')} | {load}"
-        load = self.psql(into, bare, "COPY lineitem FROM STDIN (FORMAT binary)", ADD_KEY)
+        load = self.psql(into, KEYLESS, "COPY lineitem FROM STDIN (FORMAT binary)", ADD_KEY)
         return f"{self.psql('source', 'COPY lineitem TO STDOUT (FORMAT binary)')} | {load}"
 
     def limit(self, route: str) -> tuple[str, str]:
@@ -106,7 +106,7 @@ class Bench:
             loads = [self.client("target", f"LOAD DATA LOCAL INFILE '{file}' INTO TABLE lineitem") for file in halves]
             return "bare load", f"{self.client('target', CREATE)} && {side_by_side(loads)}"
         loads = [self.psql("target", f"\\copy lineitem FROM '{file}' (FORMAT binary)") for file in halves]
-        create = self.psql("target", CREATE.replace(" PRIMARY KEY", ""))
+        create = self.psql("target", KEYLESS)
         return "bare load", f"{create} && {side_by_side(loads)} && {self.psql('target', ADD_KEY)}"
 
     def url(self, engine: str, database: str) -> str:

@@ -271,6 +271,10 @@ impl<'a> Filler<'a> {
 }
 
 impl Reader for MappedReader {
+    fn another(&self) -> Option<Box<dyn Reader>> {
+        Some(Box::new(Self { inner: self.inner.another()?, mapped: self.mapped.clone() }))
+    }
+
     fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         let Some(Mapped { read, feeds, .. }) = self.mapped.get(&table.name).map(|mapped| &**mapped) else {
             return self.inner.read(table, part, out);

@@ -129,6 +129,60 @@ impl Vector {
         self.valid.resize(self.ints.len(), true);
     }
 
+    /// Adds what `read` makes of each field, with NULL for a missing one. `None` if it has failed on any.
+    #[inline(always)]
+    pub fn read_ints(&mut self, fields: &[Option<&[u8]>], read: impl Fn(&[u8]) -> Option<i128>) -> Option<()> {
+        let start = self.ints.len();
+        self.valid.extend(fields.iter().map(Option::is_some));
+        self.ints.resize(self.valid.len(), 0);
+        for (int, field) in self.ints[start..].iter_mut().zip(fields) {
+            if let Some(field) = field {
+                *int = read(field)?;
+            }
+        }
+        Some(())
+    }
+
+    /// The same, where `push` adds the value itself.
+    #[inline(always)]
+    pub fn read_each(&mut self, fields: &[Option<&[u8]>], push: impl Fn(&[u8], &mut Self) -> Option<()>) -> Option<()> {
+        for field in fields {
+            match field {
+                Some(field) => push(field, self)?,
+                None => self.push_null(),
+            }
+        }
+        Some(())
+    }
+
+    pub fn extend_bytes(&mut self, values: &[Option<&[u8]>]) {
+        self.valid.extend(values.iter().map(Option::is_some));
+        self.offsets.extend(values.iter().map(|value| {
+            self.bytes.extend_from_slice(value.unwrap_or_default());
+            self.bytes.len()
+        }));
+    }
+
+    /// As [`push_text`](Self::push_text) for each.
+    pub fn extend_text(&mut self, values: &[Option<&[u8]>]) {
+        let (rows, start) = (self.len(), self.bytes.len());
+        self.extend_bytes(values);
+        let added = &self.bytes[start..];
+        // A character must not be split between two values.
+        let has_whole_values = |text: &str| self.ends()[rows..].iter().all(|end| text.is_char_boundary(end - start));
+        if !added.is_ascii() && !simdutf8::basic::from_utf8(added).is_ok_and(has_whole_values) {
+            self.valid.truncate(rows);
+            self.offsets.truncate(rows + 1);
+            self.bytes.truncate(start);
+            for value in values {
+                match value {
+                    Some(value) => self.push_text(value),
+                    None => self.push_null(),
+                }
+            }
+        }
+    }
+
     #[inline]
     pub fn push_float(&mut self, value: f64) {
         self.valid.push(true);
@@ -176,7 +230,12 @@ impl Vector {
 
     /// Marks the value that was added last as flawed.
     pub fn flag_last(&mut self, risk: Risk, whole: String) {
-        self.flaws.push(Flaw { row: self.len().saturating_sub(1), risk, whole, kept: None });
+        self.flag(self.len().saturating_sub(1), risk, whole);
+    }
+
+    pub fn flag(&mut self, row: usize, risk: Risk, whole: String) {
+        let place = self.flaws.partition_point(|flaw| flaw.row <= row);
+        self.flaws.insert(place, Flaw { row, risk, whole, kept: None });
     }
 
     /// Adds the stand-in for text that has half a surrogate pair.
@@ -295,6 +354,12 @@ impl Batch {
     #[inline]
     pub fn count(&mut self, rows: usize, bytes: usize) {
         self.rows += rows;
-        self.size += bytes + rows * self.columns.len() * size_of::<i128>();
+        self.size += bytes + rows * self.row_size();
+    }
+
+    /// What a row takes, beside its variable-length data.
+    #[inline]
+    pub fn row_size(&self) -> usize {
+        self.columns.len() * size_of::<i128>()
     }
 }

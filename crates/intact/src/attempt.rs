@@ -196,8 +196,9 @@ impl Attempt {
         let mut pact = pipeline.shard.map(agree).transpose()?;
         let is_in_log = pipeline.joining.as_ref().is_some_and(|joining| joining.is_in_log);
         is_in_log.then(|| source.place_in_log());
-        let readers =
+        let mut readers =
             source.begin(&self.tables.tables, pipeline.consistency, workers).map_err(|error| self.reading(error))?;
+        readers.extend(Vec::from_iter((readers.len()..workers).filter_map(|_| readers.first()?.another())));
         check_unchanged(&mut *source, &self.tables.described).map_err(|error| self.reading(error))?;
         pact.iter_mut().zip(source.moment()).for_each(|(pact, shared)| pact.moment = shared);
         let moment = pact.as_ref().map(|pact| pact.moment.clone()).or(source.moment().filter(|_| is_in_log));

@@ -1,4 +1,4 @@
-//! From a row of the binary protocol to a batch.
+//! From rows of the binary protocol to a batch.
 
 use intact_core::batch::{Layout, Vector};
 use intact_core::convert::Risk;
@@ -88,6 +88,44 @@ impl<'a> Step<'a> {
         };
         Some((step, index))
     }
+
+    /// `None` if each value says its own.
+    fn width(self) -> Option<usize> {
+        match self {
+            Self::Signed(width) | Self::Unsigned(width) => Some(width as usize),
+            Self::Float => Some(size_of::<f32>()),
+            Self::Double => Some(size_of::<f64>()),
+            Self::Skip(width) => width,
+            _ => None,
+        }
+    }
+
+    fn push(self, fields: &[Option<&[u8]>], out: &mut Vector) -> Option<()> {
+        match self {
+            Self::Signed(Width::One) => integers(fields, out, i8::from_le_bytes)?,
+            Self::Signed(Width::Two) => integers(fields, out, i16::from_le_bytes)?,
+            Self::Signed(Width::Four) => integers(fields, out, i32::from_le_bytes)?,
+            Self::Signed(Width::Eight) => integers(fields, out, i64::from_le_bytes)?,
+            Self::Unsigned(Width::One) => integers(fields, out, u8::from_le_bytes)?,
+            Self::Unsigned(Width::Two) => integers(fields, out, u16::from_le_bytes)?,
+            Self::Unsigned(Width::Four) => integers(fields, out, u32::from_le_bytes)?,
+            Self::Unsigned(Width::Eight) => integers(fields, out, u64::from_le_bytes)?,
+            Self::Float => floats(fields, out, f32::from_le_bytes)?,
+            Self::Double => floats(fields, out, f64::from_le_bytes)?,
+            Self::Moment => out.read_ints(fields, moment)?,
+            Self::Time => out.read_ints(fields, time)?,
+            Self::Scaled(scale) => out.read_ints(fields, |text| number::parse_scaled(text, scale))?,
+            Self::Text => out.extend_text(fields),
+            Self::Other(domain) => out.read_each(fields, |bytes, out| other(bytes, domain, out))?,
+            Self::Unfaithful => {
+                for (row, own) in (out.len().checked_sub(fields.len())?..).zip(fields) {
+                    own.inspect(|own| out.flag(row, Risk::IllFormed, hex_text(own)));
+                }
+            }
+            Self::Skip(_) => {}
+        }
+        Some(())
+    }
 }
 
 pub(super) struct Decoder<'a> {
@@ -101,40 +139,24 @@ impl<'a> Decoder<'a> {
         Some(Self { steps: steps.collect::<Option<_>>().filter(|_| columns.len() == roles.len())? })
     }
 
-    #[inline]
-    pub fn row(&self, row: &[u8], batch: &mut [Vector]) -> Option<()> {
-        let (nulls, mut rest) = row.get(1..)?.split_at_checked((self.steps.len() + SPARE_BITS).div_ceil(8))?;
-        let rest = &mut rest;
-        for (bit, &(step, index)) in (SPARE_BITS..).zip(&self.steps) {
-            let out = batch.get_mut(index)?;
-            if nulls[bit / 8] >> (bit % 8) & 1 == 1 {
-                if !matches!(step, Step::Unfaithful | Step::Skip(_)) {
-                    out.push_null();
-                }
-                continue;
+    /// `None` if a row is malformed.
+    pub fn rows(&self, rows: &mut [&[u8]], batch: &mut [Vector]) -> Option<()> {
+        let head = 1 + (self.steps.len() + SPARE_BITS).div_ceil(8);
+        let mut heads = Vec::with_capacity(rows.len());
+        rows.iter_mut().try_for_each(|row| row.split_off(..head).map(|head| heads.push(head)))?;
+        let mut fields = vec![None; rows.len()];
+        for (bit, &(step, index)) in (8 + SPARE_BITS..).zip(&self.steps) {
+            let width = step.width();
+            for ((field, rest), head) in fields.iter_mut().zip(&mut *rows).zip(&heads) {
+                *field = match width {
+                    _ if head[bit / 8] >> (bit % 8) & 1 == 1 => None,
+                    Some(width) => Some(rest.split_off(..width)?),
+                    None => Some(counted(rest)?),
+                };
             }
-            match step {
-                Step::Signed(Width::One) => out.push_int(i8::from_le_bytes(take(rest)?).into()),
-                Step::Signed(Width::Two) => out.push_int(i16::from_le_bytes(take(rest)?).into()),
-                Step::Signed(Width::Four) => out.push_int(i32::from_le_bytes(take(rest)?).into()),
-                Step::Signed(Width::Eight) => out.push_int(i64::from_le_bytes(take(rest)?).into()),
-                Step::Unsigned(Width::One) => out.push_int(u8::from_le_bytes(take(rest)?).into()),
-                Step::Unsigned(Width::Two) => out.push_int(u16::from_le_bytes(take(rest)?).into()),
-                Step::Unsigned(Width::Four) => out.push_int(u32::from_le_bytes(take(rest)?).into()),
-                Step::Unsigned(Width::Eight) => out.push_int(u64::from_le_bytes(take(rest)?).into()),
-                Step::Float => out.push_float(f32::from_le_bytes(take(rest)?).into()),
-                Step::Double => out.push_float(f64::from_le_bytes(take(rest)?)),
-                Step::Moment => out.push_int(moment(counted(rest)?)?),
-                Step::Time => out.push_int(time(counted(rest)?)?),
-                Step::Scaled(scale) => out.push_int(number::parse_scaled(counted(rest)?, scale)?),
-                Step::Text => out.push_text(counted(rest)?),
-                Step::Other(domain) => other(counted(rest)?, domain, out)?,
-                Step::Unfaithful => out.flag_last(Risk::IllFormed, hex_text(counted(rest)?)),
-                Step::Skip(Some(width)) => *rest = rest.get(width..)?,
-                Step::Skip(None) => _ = counted(rest)?,
-            }
+            step.push(&fields, batch.get_mut(index)?)?;
         }
-        rest.is_empty().then_some(())
+        rows.iter().all(|rest| rest.is_empty()).then_some(())
     }
 }
 
@@ -143,24 +165,32 @@ pub(super) fn only_value(row: &[u8]) -> Option<&[u8]> {
     counted(&mut row.strip_prefix(&[0, 0])?)
 }
 
-#[inline(always)]
-fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
-    let taken;
-    (taken, *rest) = rest.split_first_chunk()?;
-    Some(*taken)
+fn integers<const N: usize, T: Into<i128>>(
+    fields: &[Option<&[u8]>],
+    out: &mut Vector,
+    read: impl Fn([u8; N]) -> T,
+) -> Option<()> {
+    out.read_ints(fields, |field| Some(read(field.try_into().ok()?).into()))
+}
+
+fn floats<const N: usize, T: Into<f64>>(
+    fields: &[Option<&[u8]>],
+    out: &mut Vector,
+    read: impl Fn([u8; N]) -> T,
+) -> Option<()> {
+    out.read_each(fields, |field, out| field.try_into().ok().map(|bytes| out.push_float(read(bytes).into())))
 }
 
 /// Bytes that follow their count.
 #[inline(always)]
 fn counted<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    if let [count @ ..=250, after @ ..] = *rest {
+        let bytes;
+        (bytes, *rest) = after.split_at_checked((*count).into())?;
+        return Some(bytes);
+    }
     let mut buffer = ParseBuf(rest);
-    let bytes = match *rest {
-        [count @ ..=250, after @ ..] => {
-            buffer.0 = after;
-            buffer.checked_eat((*count).into())
-        }
-        _ => buffer.checked_eat_lenenc_str(),
-    };
+    let bytes = buffer.checked_eat_lenenc_str();
     *rest = buffer.0;
     bytes
 }

@@ -11,7 +11,7 @@ use mysql_common::packets::{
 use mysql_common::value::Value;
 
 use super::Settings;
-use super::link::{Fault, Link, packet, parse};
+use super::link::{Fault, Link, Packets, packet, parse};
 use super::login::{CAPABILITIES, log_in};
 
 /// A server's prepared statements are limited over all sessions.
@@ -20,6 +20,7 @@ const KEPT_STATEMENTS: usize = 32;
 pub(super) const PIECE_BYTES: usize = 64 << 10;
 const WANTS_FILE: u8 = 0xfb;
 const NULL: u8 = 0xfb;
+const BINARY_ROW: u8 = 0;
 
 /// How the last statement ended.
 #[derive(Clone, Copy, Default)]
@@ -49,10 +50,6 @@ impl Driver {
     pub fn open(settings: &Settings) -> Result<Self, Fault> {
         let (link, id) = log_in(settings)?;
         Ok(Self { link, id, outcome: Outcome::default(), statements: HashMap::new() })
-    }
-
-    pub fn hang_up(&mut self) {
-        self.link.close();
     }
 
     /// Sends a command whose answer is read with [`receive`](Self::receive).
@@ -101,6 +98,19 @@ impl Driver {
                 Ok(None)
             }
             row => Ok(Some(row)),
+        }
+    }
+
+    /// The next rows of an answer in the binary protocol: one, and those that have come with it.
+    pub fn next_rows(&mut self) -> Result<Option<Packets<'_>>, Fault> {
+        let packets = self.link.receive_run(BINARY_ROW)?;
+        match packets.clone().next() {
+            Some([BINARY_ROW, ..]) => Ok(Some(packets)),
+            Some(end @ [0xfe, ..]) => {
+                self.outcome = Outcome::read::<OldEofPacket>(end)?;
+                Ok(None)
+            }
+            _ => Err(Fault::garbled()),
         }
     }
 

@@ -2,14 +2,11 @@
 
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::BytesMut;
 use mysql_common::io::ParseBuf;
-use mysql_common::proto::codec::PacketCodec;
-use mysql_common::proto::codec::error::PacketCodecError;
-use mysql_common::proto::sync_framed::MySyncFramed;
 use mysql_common::proto::{MyDeserialize, MySerialize};
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use socket2::{SockRef, TcpKeepalive};
@@ -18,6 +15,10 @@ use super::Settings;
 
 /// The most that a server can be set to allow.
 pub(super) const MAX_PACKET_BYTES: u32 = 1 << 30;
+/// A packet is sent in frames of this size, and a last that is shorter.
+const FULL_FRAME: usize = 0xff_ffff;
+/// A frame's length and its number.
+const HEAD_BYTES: usize = 4;
 const BUFFER_BYTES: usize = 128 << 10;
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
@@ -38,6 +39,10 @@ impl Fault {
         Self::Unusable("the server's answer is not in MySQL's protocol".to_owned())
     }
 
+    fn too_large() -> Self {
+        Self::Unusable("a row is over the protocol's limit of 1 GB".to_owned())
+    }
+
     /// `packet` starts at the code.
     fn refusal(packet: &[u8]) -> Option<Self> {
         let (code, rest) = packet.split_first_chunk()?;
@@ -54,17 +59,6 @@ impl From<io::Error> for Fault {
             Some(cause @ rustls::Error::InvalidCertificate(_)) => Self::Unusable(cause.to_string()),
             _ if error.kind() == ErrorKind::UnexpectedEof => Self::Lost(io::Error::other("it was closed")),
             _ => Self::Lost(error),
-        }
-    }
-}
-
-impl From<PacketCodecError> for Fault {
-    fn from(error: PacketCodecError) -> Self {
-        match error {
-            PacketCodecError::Io(error) => error.into(),
-            PacketCodecError::PacketTooLarge => Self::Unusable("a row is over the protocol's limit of 1 GB".to_owned()),
-            // A server that ends a session says so out of turn.
-            other => Self::Lost(io::Error::other(other.to_string())),
         }
     }
 }
@@ -113,56 +107,150 @@ fn connect(settings: &Settings) -> io::Result<Box<dyn Socket>> {
     Err(last)
 }
 
+/// The number and the whole size of the frame that `bytes` start with.
+#[inline]
+fn head(bytes: &[u8]) -> Option<(u8, usize)> {
+    let &[low, middle, high, number] = bytes.first_chunk()?;
+    Some((number, HEAD_BYTES + u32::from_le_bytes([low, middle, high, 0]) as usize))
+}
+
+/// Packets, lent from where they were received.
+#[derive(Clone)]
+pub(super) struct Packets<'a> {
+    first: Option<&'a [u8]>,
+    /// A frame for each of the others.
+    frames: &'a [u8],
+}
+
+impl<'a> Iterator for Packets<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        self.first.take().or_else(|| self.frames.split_off(..head(self.frames)?.1)?.get(HEAD_BYTES..))
+    }
+}
+
+/// It frames packets itself, since the library would copy each of them.
 pub(super) struct Link {
-    frames: MySyncFramed<Box<dyn Socket>>,
-    packet: Vec<u8>,
+    socket: Box<dyn Socket>,
+    received: Vec<u8>,
+    unread: Range<usize>,
+    /// The latest packet, if it came in several frames.
+    joined: Vec<u8>,
+    /// That of the next frame, in either direction.
+    number: u8,
 }
 
 impl Link {
-    pub fn open(settings: &Settings) -> Result<Self, Fault> {
-        let mut codec = PacketCodec::default();
-        codec.max_allowed_packet = MAX_PACKET_BYTES as usize;
-        let frames =
-            MySyncFramed::construct(BytesMut::with_capacity(BUFFER_BYTES), BytesMut::new(), codec, connect(settings)?);
-        Ok(Self { frames, packet: Vec::new() })
+    fn over(socket: Box<dyn Socket>, number: u8) -> Self {
+        Self { socket, received: Vec::new(), unread: 0..0, joined: Vec::new(), number }
     }
 
+    pub fn open(settings: &Settings) -> Result<Self, Fault> {
+        Ok(Self::over(connect(settings)?, 0))
+    }
+
+    /// Nothing that came in the clear may pass for what the server says under TLS, so that is dropped.
     pub fn encrypt(self, config: Arc<ClientConfig>, host: &str) -> Result<Self, Fault> {
         let unusable = |error: &dyn std::error::Error| Fault::Unusable(error.to_string());
         let name = host.to_owned().try_into().map_err(|error| unusable(&error))?;
         let session = ClientConnection::new(config, name).map_err(|error| unusable(&error))?;
-        let (mut received, unsent, codec, socket) = self.frames.destruct();
-        // Nothing that came in the clear may pass for what the server says under TLS.
-        received.clear();
-        let socket = StreamOwned::new(session, ReadAhead(BufReader::with_capacity(BUFFER_BYTES, socket)));
-        Ok(Self { frames: MySyncFramed::construct(received, unsent, codec, Box::new(socket)), packet: self.packet })
+        let socket = StreamOwned::new(session, ReadAhead(BufReader::with_capacity(BUFFER_BYTES, self.socket)));
+        Ok(Self::over(Box::new(socket), self.number))
     }
 
-    pub fn close(&mut self) {
-        self.frames = MySyncFramed::new(Box::new(io::empty()));
-    }
-
-    /// The next packet, unless it is an error.
-    #[inline]
-    pub fn receive(&mut self) -> Result<&[u8], Fault> {
-        self.packet.clear();
-        self.packet.shrink_to(16 * BUFFER_BYTES);
-        if !self.frames.next_packet(&mut self.packet)? {
-            return Err(io::Error::from(ErrorKind::UnexpectedEof).into());
+    /// Waits until so many bytes are unread.
+    fn fill(&mut self, count: usize) -> io::Result<()> {
+        if self.unread.len() < count {
+            self.received.copy_within(self.unread.clone(), 0);
+            self.unread = 0..self.unread.len();
+            self.received.resize(self.received.len().max(count).max(BUFFER_BYTES), 0);
         }
-        match self.packet.as_slice() {
+        while self.unread.len() < count {
+            match self.socket.read(&mut self.received[self.unread.end..]) {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(read) => self.unread.end += read,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the next frame's payload is.
+    fn frame(&mut self) -> Result<Range<usize>, Fault> {
+        self.fill(HEAD_BYTES)?;
+        let (number, size) = head(&self.received[self.unread.clone()]).ok_or_else(Fault::garbled)?;
+        if number != self.number {
+            // A server that ends a session says so out of turn.
+            return Err(Fault::Lost(io::Error::other("a packet came out of turn")));
+        }
+        self.fill(size)?;
+        let start = self.unread.start;
+        (self.unread.start, self.number) = (start + size, number.wrapping_add(1));
+        Ok(start + HEAD_BYTES..start + size)
+    }
+
+    /// Gives the place of the next packet's last frame. Any frames before that are joined with it.
+    fn packet(&mut self) -> Result<Range<usize>, Fault> {
+        self.joined = Vec::new();
+        loop {
+            let frame = self.frame()?;
+            if self.joined.len() + frame.len() > MAX_PACKET_BYTES as usize {
+                return Err(Fault::too_large());
+            }
+            if frame.len() == FULL_FRAME || !self.joined.is_empty() {
+                self.joined.extend_from_slice(&self.received[frame.clone()]);
+            }
+            if frame.len() < FULL_FRAME {
+                return Ok(frame);
+            }
+        }
+    }
+
+    fn unless_error(&self, last: Range<usize>) -> Result<&[u8], Fault> {
+        match if self.joined.is_empty() { &self.received[last] } else { &self.joined } {
             [0xff, error @ ..] => Err(Fault::refusal(error).unwrap_or_else(Fault::garbled)),
             packet => Ok(packet),
         }
     }
 
-    pub fn send(&mut self, mut packet: &[u8]) -> Result<(), Fault> {
-        Ok(self.frames.send(&mut packet)?)
+    /// The next packet, unless it is an error.
+    pub fn receive(&mut self) -> Result<&[u8], Fault> {
+        let last = self.packet()?;
+        self.unless_error(last)
+    }
+
+    /// The same, and if it starts with `mark`, the packets that have come after it and do so too.
+    pub fn receive_run(&mut self, mark: u8) -> Result<Packets<'_>, Fault> {
+        let last = self.packet()?;
+        let is_marked = self.unless_error(last.clone())?.starts_with(&[mark]);
+        while let unread = &self.received[self.unread.clone()]
+            && let Some((number, size)) = head(unread).filter(|(_, size)| is_marked && *size < FULL_FRAME)
+            && number == self.number
+            && unread.get(HEAD_BYTES..size).is_some_and(|packet| packet.starts_with(&[mark]))
+        {
+            (self.unread.start, self.number) = (self.unread.start + size, number.wrapping_add(1));
+        }
+        Ok(Packets { frames: &self.received[last.end..self.unread.start], first: Some(self.unless_error(last)?) })
+    }
+
+    pub fn send(&mut self, packet: &[u8]) -> Result<(), Fault> {
+        if packet.len() > MAX_PACKET_BYTES as usize {
+            return Err(Fault::too_large());
+        }
+        for payload in packet.chunks(FULL_FRAME).chain(packet.len().is_multiple_of(FULL_FRAME).then_some(&[][..])) {
+            let [low, middle, high, ..] = payload.len().to_le_bytes();
+            self.socket.write_all(&[&[low, middle, high, self.number], payload].concat())?;
+            self.number = self.number.wrapping_add(1);
+        }
+        Ok(self.socket.flush()?)
     }
 
     /// Sends the first packet of an exchange.
     pub fn start(&mut self, packet: &[u8]) -> Result<(), Fault> {
-        self.frames.codec_mut().reset_seq_id();
+        self.number = 0;
         self.send(packet)
     }
 }

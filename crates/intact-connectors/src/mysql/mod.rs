@@ -11,6 +11,7 @@ mod link;
 mod load;
 mod login;
 mod probe;
+mod reader;
 mod replay;
 mod sessions;
 mod settings;

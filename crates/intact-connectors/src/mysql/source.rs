@@ -1,26 +1,22 @@
 //! Reading: one snapshot for one reader, or for several if the tables may be locked while they take it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use intact_core::Result;
 use intact_core::dialect::mysql::snapshot_note;
-use intact_core::dialect::mysql::{MySql, charset_name};
 use intact_core::dialect::{Engine, SqlDialect};
-use intact_core::domain::{Domain, IntForm};
-use intact_core::schema::{Column, Entry, Table, TableName};
+use intact_core::schema::{Entry, Table, TableName};
 use intact_core::structure::Structure;
-use intact_core::{Error, Result};
 
 use super::Settings;
 use super::catalog::Server;
 use super::changes::Place;
 use super::client::{Client, failure};
-use super::decode::{Decoder, Role};
+use super::reader::{Keys, MySqlReader, range_column};
 use crate::Cancel;
-use crate::source::{Consistency, Grain, Outlet, Part, Reader, Source, Split};
+use crate::source::{Consistency, Grain, Reader, Source, Split};
 use crate::sql::{self, Connection};
-
-/// The warnings that a result was cut short or turned into NULL for its size.
-const CUT_SHORT: [&str; 2] = ["1260", "1301"];
 
 pub(super) struct MySqlSource {
     settings: Settings,
@@ -29,6 +25,7 @@ pub(super) struct MySqlSource {
     server: Server,
     /// Each table's estimated rows and bytes.
     sizes: HashMap<TableName, (Option<u64>, u64)>,
+    keys: Keys,
     places_in_log: bool,
     moment: Option<String>,
 }
@@ -45,18 +42,11 @@ impl MySqlSource {
             client,
             server,
             sizes: HashMap::new(),
+            keys: Keys::new(),
             places_in_log: false,
             moment: None,
         })
     }
-}
-
-/// The column by whose values a table is cut into ranges.
-fn range_column(table: &Table) -> Option<&Column> {
-    let first = table.key.first()?;
-    table.columns.iter().find(|column| {
-        column.name == *first && matches!(column.ty.domain, Domain::Int(int) if int.form == IntForm::Plain)
-    })
 }
 
 impl Source for MySqlSource {
@@ -81,6 +71,7 @@ impl Source for MySqlSource {
         let tables = relations.into_iter().map(|mut relation| {
             relation.table.notes.extend(relation.untransactional.as_deref().map(snapshot_note));
             self.sizes.insert(relation.table.name.clone(), (relation.rows, relation.bytes));
+            self.keys.insert(relation.table.name.clone(), relation.table.key.clone());
             relation.table
         });
         Ok(tables.collect())
@@ -148,7 +139,9 @@ impl Source for MySqlSource {
         for client in &mut clients {
             names.iter().try_for_each(|name| client.execute(&format!("SELECT * FROM {name} LIMIT 0")).map(drop))?;
         }
-        Ok(clients.into_iter().map(|client| Box::new(MySqlReader { client }) as Box<dyn Reader>).collect())
+        let keys = Arc::new(self.keys.clone());
+        let reader = |client| Box::new(MySqlReader::new(client, keys.clone(), &self.cancel)) as Box<dyn Reader>;
+        Ok(clients.into_iter().map(reader).collect())
     }
 
     fn split(&mut self, table: &Table, grain: Grain) -> Result<Split> {
@@ -158,75 +151,5 @@ impl Source for MySqlSource {
         let (column, name) = (self.server.dialect.quote(&column.name), self.server.dialect.qualified(&table.name));
         let range = format!("SELECT MIN({column}), MAX({column}) FROM {name}");
         sql::split_by_integer(&mut self.client, &range, parts, rows).map(|split| split.resting_on(column))
-    }
-}
-
-struct MySqlReader {
-    client: Client,
-}
-
-/// The expressions that give a column as UTF-8, if it is text in another character set.
-fn as_utf8(column: &Column, name: &str) -> Option<Vec<String>> {
-    let Domain::Text(text) = &column.ty.domain else { return None };
-    let (charset, converted) = (charset_name(&column.ty.attributes), format!("CONVERT({name} USING utf8mb4)"));
-    let own = format!("CAST(CONCAT({name}) AS BINARY)");
-    let unfaithful =
-        format!("IF(CAST(CONVERT({converted} USING {charset}) AS BINARY) <=> {own}, NULL, LEFT({own}, 64))");
-    (!charset.starts_with("utf8"))
-        .then(|| [converted].into_iter().chain(text.ill_formed.then_some(unfaithful)).collect())
-}
-
-impl Reader for MySqlReader {
-    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
-        let dialect = MySql::default();
-        let (mut selected, mut roles, mut converts) = (Vec::new(), Vec::new(), false);
-        for (index, column) in table.columns.iter().enumerate() {
-            let name = dialect.quote(&column.name);
-            let expressions = as_utf8(column, &name).inspect(|_| converts = true).unwrap_or_else(|| vec![name]);
-            roles.extend(
-                [Role::Value(index, &column.ty.domain), Role::Unfaithful(index)].into_iter().take(expressions.len()),
-            );
-            selected.extend(expressions);
-        }
-        let selected = selected.join(", ");
-        let query = match &table.query {
-            // Nesting a query can lose its order, so it is nested only where it must be.
-            Some(query) if !converts => query.clone(),
-            Some(query) => format!("SELECT {selected} FROM (\n{query}\n) AS `query`"),
-            None => {
-                let by = range_column(table).map(|column| dialect.quote(&column.name));
-                let mut filter = sql::part_filter(part, &by.unwrap_or_default(), sql::integer)?;
-                part.stripe.inspect(|stripe| stripe.narrow(&mut filter, &dialect.quote(stripe.column)));
-                format!("SELECT {selected} FROM {}{filter}", dialect.qualified(&table.name))
-            }
-        };
-        let columns = self.client.driver.execute(&query, &[]).map_err(failure)?;
-        if table.query.is_some() && !converts {
-            let role =
-                |name: &[u8]| table.columns.iter().position(|own| own.name.as_bytes() == name).map(|at| roles[at]);
-            roles = columns.iter().map(|column| role(column.name_ref()).unwrap_or(Role::Unused)).collect();
-        }
-        let is_whole = roles.iter().filter(|role| matches!(role, Role::Value(..))).count() == table.columns.len();
-        let decoder = Decoder::new(&columns, &roles, &out.batch.columns).filter(|_| is_whole);
-        while !columns.is_empty()
-            && let Some(row) = self.client.driver.next_row().map_err(failure)?
-        {
-            let decoded = decoder.as_ref().and_then(|decoder| decoder.row(row, &mut out.batch.columns));
-            let unplanned = || Error::failed("the server sent a row that is not of the planned columns and types");
-            let added = decoded.ok_or_else(unplanned).and_then(|()| out.added(1, row.len()));
-            // The other rows would have to be read before the connection were of use again.
-            added.inspect_err(|_| self.client.driver.hang_up())?;
-        }
-        let (count, listed) = (usize::from(self.client.driver.outcome.warnings), self.client.warnings()?);
-        let help = "raise the server's group_concat_max_len or max_allowed_packet";
-        match listed.iter().find(|(code, _)| CUT_SHORT.contains(&code.as_str())) {
-            Some((_, text)) => Err(Error::failed(text).with_help(help)),
-            // Warnings about characters are expected where values are converted, and those values are marked.
-            None if count > listed.len() && !converts => Err(Error::failed(format!(
-                "the server gave {count} warnings, too many to tell whether a value was cut"
-            ))
-            .with_help("mend the query or the view so that it gives none")),
-            None => Ok(()),
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod chunks;
 mod file;
+mod flat;
 mod folder;
 mod leaf;
 mod metadata;

@@ -231,12 +231,14 @@ impl<'a> Groups<'a> {
             });
         }
         if self.held == 0 {
-            self.encoders =
-                (0..self.columns.len()).map(|leaf| ColumnEncoder::new(&self.schema, leaf, &self.properties)).collect();
+            let encoder = |(leaf, index): (usize, &usize)| {
+                ColumnEncoder::new(&self.schema, leaf, &self.stage.load.columns[*index].domain, &self.properties)
+            };
+            self.encoders = self.columns.iter().enumerate().map(encoder).collect();
         }
         for (encoder, &index) in self.encoders.iter_mut().zip(&self.columns) {
             let column = &self.stage.load.columns[index];
-            let written = encoder.write(values[index], &column.domain);
+            let written = encoder.write(values[index]);
             written.map_err(|error| at(&self.stage.file.path)(error).context(format!("column {}", column.name)))?;
         }
         self.held += rows;

@@ -16,6 +16,7 @@ use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
+use super::flat::FlatEncoder;
 use super::leaf::{UNIX_JULIAN_DAY, write_decimal};
 
 pub(super) const PAGE_ROWS: usize = 16_384;
@@ -34,7 +35,15 @@ impl PageWriter for Pages {
     }
 }
 
-pub(crate) struct ColumnEncoder {
+pub(crate) struct ColumnEncoder(Way);
+
+enum Way {
+    Flat(FlatEncoder),
+    Library(LibraryEncoder),
+}
+
+struct LibraryEncoder {
+    domain: Domain,
     writer: ColumnWriter<'static>,
     pages: Pages,
     levels: Levels,
@@ -53,7 +62,7 @@ struct Levels {
     repetitions: Vec<i16>,
 }
 
-fn unfit() -> ParquetError {
+pub(super) fn unfit() -> ParquetError {
     ParquetError::General("a value, or a NULL in a list, does not fit the file's column".to_owned())
 }
 
@@ -138,20 +147,7 @@ impl Levels {
         narrow: impl Fn(i128) -> Option<T::T>,
     ) -> Result<()> {
         let convert = |int| narrow(if unit == 1 { int } else { calendar::whole(int, unit) });
-        if column.layout() != Layout::Int || !self.take_flat(column) {
-            return self.write(writer, column, |cell| if let Cell::Int(int) = cell { convert(int) } else { None });
-        }
-        let mut all_fit = true;
-        let mut values = Vec::from_iter(column.ints().iter().map(|int| {
-            let value = convert(*int);
-            all_fit &= value.is_some();
-            value.unwrap_or_default()
-        }));
-        if column.has_nulls() {
-            let mut valid = column.valid().iter();
-            values.retain(|_| valid.next() == Some(&true));
-        }
-        if all_fit { self.send(writer, &values) } else { Err(unfit()) }
+        self.write(writer, column, |cell| if let Cell::Int(int) = cell { convert(int) } else { None })
     }
 
     /// Every value is a slice of one buffer. Says how large that is.
@@ -187,17 +183,50 @@ impl Levels {
 }
 
 impl ColumnEncoder {
-    pub fn new(schema: &SchemaDescriptor, leaf: usize, properties: &WriterPropertiesPtr) -> Self {
+    pub fn new(schema: &SchemaDescriptor, leaf: usize, domain: &Domain, properties: &WriterPropertiesPtr) -> Self {
+        Self(match FlatEncoder::new(schema.column(leaf), domain, properties) {
+            Some(flat) => Way::Flat(flat),
+            None => Way::Library(LibraryEncoder::new(schema, leaf, domain, properties)),
+        })
+    }
+
+    pub fn write(&mut self, column: &Vector) -> Result<()> {
+        match &mut self.0 {
+            Way::Flat(own) => own.write(column),
+            Way::Library(own) => own.write(column),
+        }
+    }
+
+    /// At most about what it holds in memory.
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Way::Flat(own) => own.size(),
+            Way::Library(own) => own.size(),
+        }
+    }
+
+    pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
+        match self.0 {
+            Way::Flat(own) => own.close(),
+            Way::Library(own) => own.close(),
+        }
+    }
+}
+
+impl LibraryEncoder {
+    fn new(schema: &SchemaDescriptor, leaf: usize, domain: &Domain, properties: &WriterPropertiesPtr) -> Self {
+        let domain = if let Domain::List(element) = domain { Domain::clone(element) } else { domain.clone() };
         let pages = Pages(Arc::new(Mutex::new(TrackedWrite::new(Vec::new()))));
         let writer = get_column_writer(schema.column(leaf), properties.clone(), Box::new(pages.clone()));
         let empty = schema.get_column_root(leaf).is_optional().into();
         let levels = Levels { leaf: schema.column(leaf), empty, definitions: Vec::new(), repetitions: Vec::new() };
         let plain = !properties.dictionary_enabled(levels.leaf.path());
-        Self { writer, pages, levels, lent: 0, values: 0, plain_page: plain.then(|| properties.data_page_size_limit()) }
+        let plain_page = plain.then(|| properties.data_page_size_limit());
+        Self { domain, writer, pages, levels, lent: 0, values: 0, plain_page }
     }
 
-    pub fn write(&mut self, column: &Vector, domain: &Domain) -> Result<()> {
-        let domain = if let Domain::List(element) = domain { element } else { domain };
+    fn write(&mut self, column: &Vector) -> Result<()> {
+        let domain = &self.domain;
         let unit = if let Domain::Temporal(temporal) = domain { temporal.unit() } else { 1 };
         let unsigned = matches!(domain, Domain::Int(int) if int.min == 0);
         let float = |cell: Cell<'_>| if let Cell::Float(float) = cell { Some(float) } else { None };
@@ -231,15 +260,14 @@ impl ColumnEncoder {
         }
     }
 
-    /// At most about what it holds in memory.
-    pub fn size(&self) -> usize {
+    fn size(&self) -> usize {
         // The library keeps the open page's dictionary indexes as 64 bits each, and closed pages until the column ends.
         let indexes = self.values.min(PAGE_ROWS) * 8 + self.values * 2;
         let closed = self.pages.0.lock().bytes_written();
         self.plain_page.map_or(closed.max(self.lent) + indexes, |open| closed + open)
     }
 
-    pub fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
+    fn close(self) -> Result<(Bytes, ColumnCloseResult)> {
         let closed = self.writer.close()?;
         let pages = std::mem::replace(&mut *self.pages.0.lock(), TrackedWrite::new(Vec::new()));
         Ok((pages.into_inner()?.into(), closed))

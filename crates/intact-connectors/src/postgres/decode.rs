@@ -1,4 +1,4 @@
-//! From binary COPY's fields to a batch.
+//! From rows in the binary format to a batch.
 
 use intact_core::batch::{Batch, Vector};
 use intact_core::domain::{Domain, JsonForm, TemporalKind, TextForm};
@@ -49,66 +49,87 @@ impl Decoder {
         }
     }
 
-    #[inline]
-    pub fn push(self, field: &[u8], column: &mut Vector) -> Option<()> {
+    /// `None` if a field is malformed.
+    pub fn push(self, fields: &[Option<&[u8]>], column: &mut Vector) -> Option<()> {
         match self {
-            Self::Signed => column.push_int(signed(field)?.into()),
-            Self::Unsigned => column.push_int(u32::from_be_bytes(field.try_into().ok()?).into()),
-            Self::Float => column.push_float(match field.try_into() {
-                Ok(single) => f32::from_be_bytes(single).into(),
-                Err(_) => f64::from_be_bytes(field.try_into().ok()?),
+            Self::Signed => column.read_ints(fields, |field| signed(field).map(i128::from)),
+            Self::Unsigned => column.read_ints(fields, |field| Some(u32::from_be_bytes(field.try_into().ok()?).into())),
+            Self::Scaled(scale) => column.read_ints(fields, |field| Numeric::parse(field)?.scaled(scale)),
+            Self::Date => column.read_ints(fields, |field| {
+                Some(match i32::from_be_bytes(field.try_into().ok()?) {
+                    i32::MAX => INFINITY,
+                    i32::MIN => NEGATIVE_INFINITY,
+                    days => EPOCH + i128::from(days) * DAY,
+                })
             }),
-            Self::Scaled(scale) => column.push_int(Numeric::parse(field)?.scaled(scale)?),
-            Self::DecimalText => {
-                let numeric = Numeric::parse(field)?;
-                column.push_with(|out| numeric.write(out));
+            Self::Timestamp => column.read_ints(fields, |field| {
+                Some(match signed(field)? {
+                    i64::MAX => INFINITY,
+                    i64::MIN => NEGATIVE_INFINITY,
+                    micros => EPOCH + i128::from(micros) * MICROSECOND,
+                })
+            }),
+            Self::Time => column.read_ints(fields, |field| Some(i128::from(signed(field)?) * MICROSECOND)),
+            Self::Float => column.read_each(fields, |field, column| {
+                let single = field.try_into().map(|single| f32::from_be_bytes(single).into());
+                single.or_else(|_| field.try_into().map(f64::from_be_bytes)).ok().map(|it| column.push_float(it))
+            }),
+            Self::DecimalText => column.read_each(fields, |field, column| {
+                Numeric::parse(field).map(|numeric| column.push_with(|out| numeric.write(out)))
+            }),
+            Self::Jsonb => {
+                column.read_each(fields, |field, column| field.strip_prefix(&[1]).map(|text| column.push_text(text)))
             }
-            Self::Date => column.push_int(match i32::from_be_bytes(field.try_into().ok()?) {
-                i32::MAX => INFINITY,
-                i32::MIN => NEGATIVE_INFINITY,
-                days => EPOCH + i128::from(days) * DAY,
-            }),
-            Self::Timestamp => column.push_int(match signed(field)? {
-                i64::MAX => INFINITY,
-                i64::MIN => NEGATIVE_INFINITY,
-                micros => EPOCH + i128::from(micros) * MICROSECOND,
-            }),
-            Self::Time => column.push_int(i128::from(signed(field)?) * MICROSECOND),
-            Self::Text | Self::ServerText => column.push_text(field),
-            Self::Jsonb => column.push_text(field.strip_prefix(&[1])?),
-            Self::Bytes => column.push_bytes(field),
+            Self::Text | Self::ServerText => {
+                column.extend_text(fields);
+                Some(())
+            }
+            Self::Bytes => {
+                column.extend_bytes(fields);
+                Some(())
+            }
         }
-        Some(())
     }
 }
 
+/// A cast to text is not always the type's own output, and a row of NULLs is not NULL.
+pub(super) fn as_server_text(column: &str) -> String {
+    format!("CASE WHEN pg_catalog.num_nulls({column}) = 0 THEN pg_catalog.format('%s', {column}) END")
+}
+
 pub(super) fn garbled() -> Error {
-    Error::failed("the server sent a row that is not in the binary COPY format of its columns")
+    Error::failed("the server sent a row that is not in the binary format of its columns")
 }
 
 pub(crate) fn decode_batch(table: &Table, raw: &Batch) -> Result<Batch> {
     let domains = || table.columns.iter().map(|column| &column.ty.domain);
-    let (decoders, mut rest) = (Vec::from_iter(domains().map(Decoder::of)), &raw.raw[..]);
+    let (decoders, mut rest) = (Vec::from_iter(domains().map(Decoder::of)), [&raw.raw[..]]);
     let mut batch = Batch { rows: raw.rows, size: raw.size, ..Batch::new(domains()) };
-    for _ in 0..raw.rows {
-        rest = row(rest, &decoders, &mut batch.columns).ok_or_else(garbled)?;
-    }
+    (0..raw.rows).try_for_each(|_| take_rows(&mut rest, &decoders, &mut batch.columns)).ok_or_else(garbled)?;
     Ok(batch)
 }
 
-/// Gives what follows the row, unless that is malformed.
-#[inline]
-pub(super) fn row<'a>(row: &'a [u8], decoders: &[Decoder], columns: &mut [Vector]) -> Option<&'a [u8]> {
-    let (_count, mut rest) = row.split_first_chunk::<2>()?;
+/// `None` if a row is malformed.
+pub(super) fn rows(rows: &mut [&[u8]], decoders: &[Decoder], columns: &mut [Vector]) -> Option<()> {
+    take_rows(rows, decoders, columns).filter(|()| rows.iter().all(|rest| rest.is_empty()))
+}
+
+/// Takes a row off the start of each.
+fn take_rows(rows: &mut [&[u8]], decoders: &[Decoder], columns: &mut [Vector]) -> Option<()> {
+    rows.iter_mut().try_for_each(|row| row.split_off(..size_of::<i16>()).map(drop))?;
+    let mut fields = vec![None; rows.len()];
     for (decoder, column) in decoders.iter().zip(columns) {
-        let (length, after) = rest.split_first_chunk()?;
-        rest = after;
-        match usize::try_from(i32::from_be_bytes(*length)) {
-            Ok(length) => decoder.push(rest.split_off(..length)?, column)?,
-            Err(_) => column.push_null(),
+        for (field, row) in fields.iter_mut().zip(&mut *rows) {
+            let (length, mut rest) = row.split_first_chunk()?;
+            *field = match usize::try_from(i32::from_be_bytes(*length)) {
+                Ok(length) => Some(rest.split_off(..length)?),
+                Err(_) => None,
+            };
+            *row = rest;
         }
+        decoder.push(&fields, column)?;
     }
-    Some(rest)
+    Some(())
 }
 
 #[inline]

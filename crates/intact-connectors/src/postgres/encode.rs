@@ -1,5 +1,6 @@
 //! From a batch to COPY's rows: binary where every column has an encoder, and text otherwise.
 
+use intact_core::batch::Vector;
 use intact_core::domain::{Domain, JsonForm, TemporalKind, TextForm};
 use intact_core::value::calendar::{self, DAY, MICROSECOND, Style};
 use intact_core::value::interval::Interval;
@@ -8,7 +9,10 @@ use intact_core::value::{self, Cell, INFINITY, NAN, NEGATIVE_INFINITY};
 
 use super::{EPOCH, sign};
 use crate::sql::escape_field;
+use crate::sql::lines::{Block, Lines};
 use crate::target::{Rows, WriteError};
+
+const NULL: &[u8] = &(-1i32).to_be_bytes();
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Encoder {
@@ -58,8 +62,20 @@ impl Encoder {
         })
     }
 
+    /// The commonest types each get a loop of their own.
+    fn add(self, values: &Vector, block: &mut Block<'_>) -> Result<(), usize> {
+        match self {
+            Self::Int4 => block.add(values, NULL, |cell, out| Self::Int4.write(cell, out)),
+            Self::Int8 => block.add(values, NULL, |cell, out| Self::Int8.write(cell, out)),
+            Self::Scaled(scale) => block.add(values, NULL, |cell, out| Self::Scaled(scale).write(cell, out)),
+            Self::Date => block.add(values, NULL, |cell, out| Self::Date.write(cell, out)),
+            Self::Bytes => block.add(values, NULL, |cell, out| Self::Bytes.write(cell, out)),
+            _ => block.add(values, NULL, |cell, out| self.write(cell, out)),
+        }
+    }
+
     /// Writes the length and the value. `None` if the value is outside the type, which the plan's checks rule out.
-    #[inline]
+    #[inline(always)]
     fn write(self, cell: Cell<'_>, out: &mut Vec<u8>) -> Option<()> {
         let micros = |nanos| i64::try_from(calendar::whole(nanos, MICROSECOND)).ok();
         match (self, cell) {
@@ -92,9 +108,13 @@ impl Encoder {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn fixed<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) -> Option<()> {
-    field(&[&bytes], out)
+    let mut field = [0, 0, 0, u8::try_from(N).ok()?, 0, 0, 0, 0, 0, 0, 0, 0];
+    let field = field.get_mut(..4 + N)?;
+    field[4..].copy_from_slice(&bytes);
+    out.extend_from_slice(field);
+    Some(())
 }
 
 #[inline(always)]
@@ -121,32 +141,34 @@ fn numeric(
     Some(())
 }
 
-#[inline]
+/// Up to four groups are written without a branch, since their number varies from row to row.
+#[inline(always)]
 fn scaled(value: i128, scale: u16, out: &mut Vec<u8>) -> Option<()> {
-    let sign = match value {
-        NAN => return numeric(sign::NAN, 0, 0, [].into_iter(), out),
-        INFINITY => return numeric(sign::INFINITY, 0, 0, [].into_iter(), out),
-        NEGATIVE_INFINITY => return numeric(sign::NEGATIVE_INFINITY, 0, 0, [].into_iter(), out),
-        _ if value < 0 => sign::NEGATIVE,
-        _ => sign::POSITIVE,
-    };
-    let decimal_groups = scale.div_ceil(4);
     let padding = [1u64, 1000, 100, 10][usize::from(scale % 4)];
-    let Some(mut rest) = u64::try_from(value.unsigned_abs()).ok().and_then(|size| size.checked_mul(padding)) else {
-        return wide_scaled(value, scale, out);
-    };
-    let (mut groups, mut count) = ([0; 5], 0u8);
-    while rest > 0 {
-        groups[usize::from(count)] = u16::try_from(rest % 10_000).ok()?;
-        rest /= 10_000;
-        count += 1;
-    }
-    let weight = i16::from(count) - 1 - decimal_groups.cast_signed();
-    numeric(sign, weight, scale, groups[..count.into()].iter().rev().copied(), out)
+    let size = u64::try_from(value.unsigned_abs()).ok().and_then(|size| size.checked_mul(padding));
+    let Some(size) = size.filter(|size| *size < 10u64.pow(16)) else { return wide_scaled(value, scale, out) };
+    let two_groups = |digits: u64| ((digits / 10_000) << 16) | (digits % 10_000);
+    let groups = (two_groups(size / 100_000_000) << 32) | two_groups(size % 100_000_000);
+    // Zero keeps its last group.
+    let leading = (groups | 1).leading_zeros() / 16;
+    let count = u16::try_from(4 - leading - groups.trailing_zeros() / 16 % 4).ok()?;
+    let weight = 3 - i16::try_from(leading).ok()? - scale.div_ceil(4).cast_signed();
+    let sign = if value < 0 { sign::NEGATIVE } else { sign::POSITIVE };
+    let mut field = [0; 20];
+    let head = [0, 8 + 2 * count, count, weight.cast_unsigned(), sign, scale];
+    field.as_chunks_mut().0.iter_mut().zip(head).for_each(|(place, word)| *place = word.to_be_bytes());
+    field[12..].copy_from_slice(&(groups << (16 * leading)).to_be_bytes());
+    out.extend_from_slice(&field);
+    out.truncate(out.len() - 2 * usize::from(4 - count));
+    Some(())
 }
 
 /// Dividing 128 bits is no quicker than going by the digits, which are put at the end of `out` for the while.
 fn wide_scaled(value: i128, scale: u16, out: &mut Vec<u8>) -> Option<()> {
+    let special = [(NAN, sign::NAN), (INFINITY, sign::INFINITY), (NEGATIVE_INFINITY, sign::NEGATIVE_INFINITY)];
+    if let Some((_, sign)) = special.into_iter().find(|(special, _)| *special == value) {
+        return numeric(sign, 0, 0, [].into_iter(), out);
+    }
     let start = out.len();
     number::write_scaled(value, scale.into(), out);
     let mut text = [0; 48];
@@ -157,7 +179,7 @@ fn wide_scaled(value: i128, scale: u16, out: &mut Vec<u8>) -> Option<()> {
 }
 
 fn decimal_text(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    let Some(number) = Number::parse(text) else { return scaled(number::parse_special(text)?, 0, out) };
+    let Some(number) = Number::parse(text) else { return wide_scaled(number::parse_special(text)?, 0, out) };
     let weight = |power: Option<i64>| i32::try_from(power.unwrap_or(0).div_euclid(4)).ok();
     let (first, last) = (weight(number.highest())?, weight(number.lowest())?);
     let group = |weight: i32| {
@@ -173,23 +195,25 @@ fn decimal_text(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
     )
 }
 
-pub(super) fn binary(rows: &Rows<'_>, encoders: &[Encoder], out: &mut Vec<u8>) -> Result<(), WriteError> {
+/// Writes the next few rows.
+pub(super) fn binary(
+    rows: &Rows<'_>,
+    encoders: &[Encoder],
+    lines: &mut Lines,
+    out: &mut Vec<u8>,
+) -> Result<(), WriteError> {
     // The planner allows 1,600 columns.
     let count = i16::try_from(encoders.len()).unwrap_or(i16::MAX).to_be_bytes();
-    for row in 0..rows.len {
-        out.extend_from_slice(&count);
-        for (index, (encoder, column)) in encoders.iter().zip(&rows.columns).enumerate() {
-            match column.get(row) {
-                None => out.extend_from_slice(&(-1i32).to_be_bytes()),
-                Some(cell) => encoder.write(cell, out).ok_or_else(|| WriteError::Row {
-                    row,
-                    column: Some(index),
-                    reason: "the value is outside the column's type".to_owned(),
-                })?,
-            }
-        }
-    }
-    Ok(())
+    lines.write_block(out, |mut block| {
+        block.lines.iter_mut().for_each(|line| line.extend_from_slice(&count));
+        encoders.iter().zip(&rows.columns).enumerate().try_for_each(|(index, (encoder, values))| {
+            encoder.add(values, &mut block).map_err(|row| WriteError::Row {
+                row,
+                column: Some(index),
+                reason: "the value is outside the column's type".to_owned(),
+            })
+        })
+    })
 }
 
 pub(super) fn text(rows: &Rows<'_>, domains: &[&Domain], out: &mut Vec<u8>) {

@@ -12,13 +12,18 @@ use intact_core::value::Cell;
 use intact_core::{Cause, Error, Result};
 use tokio_postgres::CopyInSink;
 
-use super::client::{Client, failure};
+use super::client::Client;
 use super::encode::{self, Encoder};
-use super::{COPY_HEADER, COPY_TRAILER};
+use super::fault::failure;
+use crate::sql::lines::Lines;
 use crate::target::{Inlet, Rows, WriteError};
 
+const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+const COPY_TRAILER: &[u8] = b"\xff\xff";
 /// The driver learns of a refused row only when a COPY ends, so none runs for longer than this.
 const MAX_COPY_BYTES: usize = 64 << 20;
+/// Both the driver and the server copy what is sent at once, and this much stays in the cache for that.
+const PIECE_BYTES: usize = 96 << 10;
 
 /// Says how many rows the server took. `table` is SQL.
 pub(super) fn copy_in(client: &mut Client, table: &str, load: &Load, inlet: &mut dyn Inlet) -> Result<u64, WriteError> {
@@ -53,18 +58,23 @@ impl Copy<'_> {
         // Where the server judges values, each batch is a statement, so that its line numbers are the batch's rows.
         let judged = [ServerRisk::Respelled, ServerRisk::Constraint, ServerRisk::Character];
         let judged = load.columns.iter().any(|column| judged.iter().any(|risk| column.has_risk(Risk::Server(*risk))));
-        let (raw, mut size) = (inlet.is_raw(), 0);
+        let raw = inlet.is_raw();
         // It starts while the reader is waiting for its first rows.
         self.send(Bytes::new()).await.map_err(failure)?;
         while let Some(rows) = inlet.next()? {
-            let mut data = Vec::with_capacity(size + size / 8);
             match encoders {
-                _ if raw => data.extend_from_slice(rows.raw),
-                Some(encoders) => encode::binary(&rows, encoders, &mut data)?,
-                None => encode::text(&rows, &domains, &mut data),
+                _ if raw => {
+                    for piece in rows.raw.chunks(PIECE_BYTES) {
+                        self.send(Bytes::copy_from_slice(piece)).await.map_err(failure)?;
+                    }
+                }
+                Some(encoders) => self.send_binary(&rows, encoders).await?,
+                None => {
+                    let mut data = Vec::new();
+                    encode::text(&rows, &domains, &mut data);
+                    self.send(data.into()).await.map_err(failure)?;
+                }
             }
-            size = data.len();
-            self.send(data.into()).await.map_err(failure)?;
             if judged {
                 self.finish().await.map_err(|error| refused_row(error, load))?;
                 check_spellings(self.driver, load, &rows).await?;
@@ -74,6 +84,18 @@ impl Copy<'_> {
         }
         self.finish().await.map_err(failure)?;
         Ok(self.taken)
+    }
+
+    async fn send_binary(&mut self, rows: &Rows<'_>, encoders: &[Encoder]) -> Result<(), WriteError> {
+        let mut lines = Lines::of(rows);
+        while !lines.is_done() {
+            let mut piece = Vec::with_capacity(PIECE_BYTES + PIECE_BYTES / 4);
+            while piece.len() < PIECE_BYTES && !lines.is_done() {
+                encode::binary(rows, encoders, &mut lines, &mut piece)?;
+            }
+            self.send(piece.into()).await.map_err(failure)?;
+        }
+        Ok(())
     }
 
     async fn send(&mut self, data: Bytes) -> Result<(), tokio_postgres::Error> {

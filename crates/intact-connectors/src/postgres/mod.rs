@@ -1,4 +1,4 @@
-//! PostgreSQL, by binary COPY in both directions.
+//! PostgreSQL, with rows in its binary format in both directions.
 
 mod alter;
 mod catalog;
@@ -7,8 +7,11 @@ mod client;
 mod cursors;
 mod decode;
 mod encode;
+mod fault;
 mod grants;
 mod load;
+mod login;
+mod reader;
 mod replay;
 mod settings;
 mod snapshot;
@@ -16,6 +19,7 @@ mod source;
 mod split;
 mod structure;
 mod target;
+mod wire;
 
 pub(crate) use decode::decode_batch;
 use intact_core::Result;
@@ -28,9 +32,6 @@ use crate::follow::{Cursors, Log};
 use crate::source::Source;
 use crate::sql::SqlTarget;
 use crate::target::{Target, TargetOptions};
-
-const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
-const COPY_TRAILER: &[u8] = b"\xff\xff";
 
 /// Dates and times count from here.
 const EPOCH: i128 = midnight(2000, 1, 1);

@@ -1,28 +1,23 @@
 //! Reading: ranges of pages or of the key, side by side, under one exported snapshot.
 
 use std::collections::HashMap;
-use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
-use intact_core::dialect::postgres::heirs_note;
-use intact_core::dialect::postgres::{Postgres, has_portable_binary, literal};
+use intact_core::Result;
+use intact_core::dialect::postgres::{has_portable_binary, heirs_note};
 use intact_core::dialect::{Engine, SqlDialect};
 use intact_core::schema::{Column, Entry, Table, TableName};
 use intact_core::structure::Structure;
-use intact_core::{Error, Result};
 
 use super::catalog::{Facts, Server};
 use super::changes::{FLUSH, MOMENT};
-use super::client::{Client, SESSION, failure};
-use super::decode::{self, Decoder, garbled};
-use super::snapshot::{self, BEGIN, EXPORT};
-use super::{COPY_HEADER, COPY_TRAILER, Settings, split};
-use crate::source::{Bound, Consistency, Cuts, Grain, Outlet, Part, Reader, Source, Split};
+use super::client::Client;
+use super::reader::PostgresReader;
+use super::snapshot::{self, EXPORT};
+use super::{Settings, split};
+use crate::source::{Consistency, Cuts, Grain, Reader, Source, Split};
 use crate::sql::{self, Connection};
 use crate::{Cancel, Wire};
-
-const LONG_STREAM_BYTES: u64 = 256 << 10;
 
 pub(super) struct PostgresSource {
     settings: Settings,
@@ -160,8 +155,8 @@ impl Source for PostgresSource {
         let snapshot;
         (snapshot, self.horizon) = exported.map(|[snapshot, horizon]| (snapshot, horizon)).unzip();
         let reader = |_| -> Result<Box<dyn Reader>> {
-            let client = Client::connect(&self.settings, &self.cancel)?;
-            Ok(Box::new(PostgresReader { client, snapshot: snapshot.clone(), relations: relations.clone() }))
+            let (identity, snapshot, relations) = (&self.server.identity, snapshot.clone(), relations.clone());
+            Ok(Box::new(PostgresReader::connect(&self.settings, identity, snapshot, relations, &self.cancel)?))
         };
         (0..most).map(reader).collect()
     }
@@ -190,80 +185,4 @@ impl Source for PostgresSource {
     fn wire(&self, table: &Table) -> Option<Wire> {
         table.columns.iter().all(|column| has_portable_binary(&column.ty)).then_some(Wire::PostgresBinary)
     }
-}
-
-struct PostgresReader {
-    client: Client,
-    snapshot: Option<String>,
-    /// How a statement names each table's own rows.
-    relations: Arc<HashMap<TableName, String>>,
-}
-
-impl Reader for PostgresReader {
-    fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
-        let mut begin = BEGIN.to_owned();
-        begin.extend(self.snapshot.iter().map(|snapshot| format!("; SET TRANSACTION SNAPSHOT {}", literal(snapshot))));
-        // A pooler may have lent another session since the last transaction. The lock's timeout ends a wait behind
-        // someone who is waiting for this run's own locks.
-        begin += &format!("; {SESSION}; SET LOCAL lock_timeout = '60s'");
-        let from = match (&table.query, self.relations.get(&table.name)) {
-            (Some(query), _) => format!("(\n{query}\n) AS query"),
-            (None, Some(name)) => {
-                begin += "; SET LOCAL max_parallel_workers_per_gather = 0";
-                if matches!(part.from.or(part.to), Some(Bound::Key(_))) {
-                    // This leaves a bitmap scan, which visits each page once and not for each of its rows.
-                    begin += "; SET LOCAL enable_indexscan = off; SET LOCAL enable_seqscan = off";
-                }
-                let mut filter = split::filter(table, part)?;
-                part.stripe.inspect(|stripe| {
-                    stripe.narrow(&mut filter, &format!("{}::int8", Postgres::default().quote(stripe.column)))
-                });
-                name.clone() + &filter
-            }
-            (None, None) => return Err(Error::failed("the table is not in this run")),
-        };
-        let decoders: Vec<Decoder> = table.columns.iter().map(|column| Decoder::of(&column.ty.domain)).collect();
-        let select = |(column, decoder): (&Column, &Decoder)| match Postgres::default().quote(&column.name) {
-            name if *decoder == Decoder::ServerText && !out.raw => as_server_text(&name),
-            name => name,
-        };
-        let columns = table.columns.iter().zip(&decoders).map(select).collect::<Vec<_>>().join(", ");
-        self.client.execute_soon(&begin)?;
-        let copy = self.client.prepare(&format!("COPY (SELECT {columns} FROM {from}) TO STDOUT (FORMAT binary)"))?;
-        let copied = self.client.link.wait(copy_out(&self.client, &copy, &decoders, out));
-        self.client.link.set_napping(false);
-        copied.and_then(|()| self.client.execute("COMMIT").map(drop))
-    }
-}
-
-/// The server sends each row as one message, with the header before the first.
-async fn copy_out(
-    client: &Client,
-    copy: &tokio_postgres::Statement,
-    decoders: &[Decoder],
-    out: &mut Outlet<'_>,
-) -> Result<()> {
-    let mut messages = pin!(client.driver.copy_out(copy).await.map_err(failure)?);
-    let (mut header, mut whole, mut bytes) = (Some(COPY_HEADER), false, 0);
-    while let Some(message) = messages.try_next().await.map_err(failure)? {
-        let row = header.take().map_or(Some(&*message), |header| message.strip_prefix(header)).ok_or_else(garbled)?;
-        whole = row == COPY_TRAILER;
-        if whole {
-            continue;
-        }
-        if out.raw {
-            out.batch.raw.extend_from_slice(row);
-        } else {
-            decode::row(row, decoders, &mut out.batch.columns).filter(|rest| rest.is_empty()).ok_or_else(garbled)?;
-        }
-        bytes += row.len() as u64;
-        client.link.set_napping(bytes > LONG_STREAM_BYTES);
-        out.added(1, row.len())?;
-    }
-    whole.then_some(()).ok_or_else(garbled)
-}
-
-/// A cast to text is not always the type's own output, and a row of NULLs is not NULL.
-pub(super) fn as_server_text(column: &str) -> String {
-    format!("CASE WHEN pg_catalog.num_nulls({column}) = 0 THEN pg_catalog.format('%s', {column}) END")
 }

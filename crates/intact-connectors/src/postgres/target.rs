@@ -196,7 +196,8 @@ impl SqlEngine for PostgresTarget {
     }
 
     fn stage_sql(&self, stage: &TableName, load: &Load) -> String {
-        let create = self.dialect().create_table(stage, load, false);
+        // A vacuum between two parts would hold a lock, for which the stage's last statement waits a second.
+        let create = self.dialect().create_table(stage, load, false) + " WITH (autovacuum_enabled = off)";
         // Rows for an existing table are logged when they move into it.
         if load.mode == Mode::Create { create } else { create.replacen("CREATE", "CREATE UNLOGGED", 1) }
     }
@@ -216,9 +217,9 @@ impl SqlEngine for PostgresTarget {
         // The key comes second, so that it is named after the table.
         let mut statements =
             format!("ALTER TABLE {} RENAME TO {}", dialect.qualified(stage), dialect.quote(&load.name.name));
+        statements += &format!("; ALTER TABLE {} RESET (autovacuum_enabled)", dialect.qualified(&load.name));
         if !load.key.is_empty() {
-            let key = dialect.name_list(&mut load.key_names());
-            statements += &format!("; ALTER TABLE {} ADD PRIMARY KEY ({key})", dialect.qualified(&load.name));
+            statements += &format!(", ADD PRIMARY KEY ({})", dialect.name_list(&mut load.key_names()));
         }
         for (column, sequence) in load.sequences() {
             statements.extend(

@@ -21,6 +21,7 @@ use crate::parquet::write::{ColumnEncoder, append_group};
 
 /// The server loads files side by side, and each is held twice while it is closed.
 const FILE_BYTES: usize = 16 << 20;
+const DICTIONARY_BYTES: usize = 64 << 10;
 /// About what a file's footer has for each column.
 const FOOTER_BYTES: usize = 1 << 10;
 
@@ -70,6 +71,11 @@ fn stored(domain: &Domain, width: Width) -> Option<(&'static str, String)> {
     })
 }
 
+/// Whether its values must first be written as text.
+fn is_spelled(domain: &Domain, width: Width) -> bool {
+    stored(domain, width).is_none() && !matches!(domain, Domain::Text(_) | Domain::Json(_))
+}
+
 /// What a `COPY INTO` selects of a file.
 pub(super) fn selected(load: &Load) -> String {
     let value = |(index, LoadColumn { ty, domain, .. }): (usize, &LoadColumn)| match domain {
@@ -94,7 +100,8 @@ impl<'a> Files<'a> {
     pub fn new(load: &'a Load) -> Self {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_dictionary_enabled(false)
+            .set_dictionary_enabled(load.columns.len() <= FILE_BYTES / 4 / DICTIONARY_BYTES)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_data_page_size_limit((FILE_BYTES / 4 / load.columns.len().max(1)).min(1 << 20))
             .set_statistics_enabled(EnabledStatistics::None);
         let (widths, properties) = (vec![Width::Int32; load.columns.len()], Arc::new(properties.build()));
@@ -109,7 +116,11 @@ impl<'a> Files<'a> {
         let fields: String = self.load.columns.iter().zip(&self.widths).enumerate().map(field).collect();
         let schema = parse_message_type(&format!("message rows {{ {fields} }}")).map_err(Error::failed)?;
         let schema = SchemaDescriptor::new(Arc::new(schema));
-        let encoders = (0..self.widths.len()).map(|leaf| ColumnEncoder::new(&schema, leaf, &self.properties)).collect();
+        let encoder = |(leaf, (LoadColumn { domain, .. }, width)): (usize, (&LoadColumn, &Width))| {
+            let text = Domain::Opaque(String::new());
+            ColumnEncoder::new(&schema, leaf, if is_spelled(domain, *width) { &text } else { domain }, &self.properties)
+        };
+        let encoders = self.load.columns.iter().zip(&self.widths).enumerate().map(encoder).collect();
         Ok((schema, encoders))
     }
 
@@ -135,8 +146,8 @@ impl<'a> Files<'a> {
         let open = self.open.take().map_or_else(|| self.start(), Ok)?;
         let (encoders, forms) = (&mut self.open.insert(open).1, self.load.columns.iter().zip(&self.widths));
         for ((encoder, values), (LoadColumn { domain, .. }, width)) in encoders.iter_mut().zip(columns).zip(forms) {
-            let written = if stored(domain, *width).is_some() || matches!(domain, Domain::Text(_) | Domain::Json(_)) {
-                encoder.write(values, domain)
+            let written = if !is_spelled(domain, *width) {
+                encoder.write(values)
             } else {
                 self.text.clear();
                 for cell in values.cells() {
@@ -145,7 +156,7 @@ impl<'a> Files<'a> {
                         None => self.text.push_null(),
                     }
                 }
-                encoder.write(&self.text, &Domain::Opaque(String::new()))
+                encoder.write(&self.text)
             };
             written.map_err(Error::failed)?;
         }

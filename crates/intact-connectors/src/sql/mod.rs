@@ -5,6 +5,7 @@ mod drift;
 mod engine;
 mod hashes;
 mod json;
+pub(crate) mod lines;
 mod order;
 mod pool;
 mod removal;

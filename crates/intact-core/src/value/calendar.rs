@@ -1,5 +1,6 @@
 //! Dates and times as nanoseconds in the proleptic Gregorian calendar, where the year 0 is 1 BC.
 
+use super::number::{ZEROS, eight_digits};
 use super::{INFINITY, NEGATIVE_INFINITY};
 use crate::domain::TemporalKind;
 
@@ -133,11 +134,13 @@ pub fn write(kind: TemporalKind, value: i128, style: Style, out: &mut Vec<u8>) {
         10_000.. if style == Style::Iso => out.push(b'+'),
         _ => {}
     }
-    write_padded(if before_christ { 1 - year } else { year.abs() }, 4, out);
-    for part in [month, day] {
-        out.push(b'-');
-        write_padded(part, 2, out);
+    let year = if before_christ { 1 - year } else { year.abs() };
+    if year >= 10_000 {
+        write_padded(year / 10_000, 1, out);
     }
+    let digits = eight_digits((year % 10_000 * 10_000 + month * 100 + day).unsigned_abs()) | ZEROS;
+    let [a, b, c, d, e, f, g, h] = digits.to_le_bytes();
+    out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
     if kind != TemporalKind::Date {
         out.push(b' ');
         write_clock(value - days * DAY, out);

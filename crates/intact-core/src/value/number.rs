@@ -179,10 +179,38 @@ pub fn parse_special(text: &[u8]) -> Option<i128> {
         .find_map(|(name, value)| text.eq_ignore_ascii_case(name.as_bytes()).then_some(value))
 }
 
-#[inline]
+/// The eight digits of a number below 100,000,000, with the first in the lowest byte. Each step halves every group.
+#[inline(always)]
+pub(super) fn eight_digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    let high = ((fours * 10_486) >> 20) & 0x7f_0000_007f;
+    let pairs = high | ((fours - 100 * high) << 16);
+    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    tens | ((pairs - 10 * tens) << 8)
+}
+
+/// What makes text of [`eight_digits`].
+pub(super) const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// A short number takes no branch on its length, which varies from row to row.
+#[inline(always)]
 pub fn write_scaled(value: i128, scale: u32, out: &mut Vec<u8>) {
+    let (Ok(size @ ..100_000_000), ..8) = (u64::try_from(value), scale) else { return write_longer(value, scale, out) };
+    let digits = eight_digits(size);
+    let leading = (digits.trailing_zeros() / 8).min(7 - scale);
+    let mut add = |bytes: u64, count: u32| {
+        out.extend_from_slice(&bytes.to_le_bytes());
+        out.truncate(out.len() - (8 - count) as usize);
+    };
+    add((digits | ZEROS) >> (8 * leading), 8 - leading - scale);
+    if scale > 0 {
+        add(((digits | ZEROS) >> (8 * (8 - scale)) << 8) | u64::from(b'.'), scale + 1);
+    }
+}
+
+fn write_longer(value: i128, scale: u32, out: &mut Vec<u8>) {
     let (Ok(mut rest), ..20) = (u64::try_from(value.unsigned_abs()), scale) else {
-        return write_long(value, scale, out);
+        return write_longest(value, scale, out);
     };
     if value < 0 {
         out.push(b'-');
@@ -197,7 +225,7 @@ pub fn write_scaled(value: i128, scale: u32, out: &mut Vec<u8>) {
     whole.iter_mut().rev().for_each(next);
 }
 
-fn write_long(value: i128, scale: u32, out: &mut Vec<u8>) {
+fn write_longest(value: i128, scale: u32, out: &mut Vec<u8>) {
     let mut buffer = itoa::Buffer::new();
     let digits = match value {
         NAN => return out.extend_from_slice(b"NaN"),

@@ -40,8 +40,8 @@ fn write_file(path: &Path, load: &Load, columns: &[Vector]) -> parquet::errors::
     let properties = Arc::new(properties(load, Vec::new(), MEMORY));
     let mut writer = SerializedFileWriter::new(File::create_new(path)?, schema::of_load(load)?, properties.clone())?;
     let encode = |(leaf, values): (usize, &Vector)| {
-        let mut encoder = ColumnEncoder::new(writer.schema_descr(), leaf, &properties);
-        encoder.write(values, &load.columns[leaf].domain).and_then(|()| encoder.close())
+        let mut encoder = ColumnEncoder::new(writer.schema_descr(), leaf, &load.columns[leaf].domain, &properties);
+        encoder.write(values).and_then(|()| encoder.close())
     };
     let encoded = columns.iter().enumerate().map(encode).collect::<Result<Vec<_>, _>>()?;
     append_group::<Bytes>(&mut writer, encoded)?;

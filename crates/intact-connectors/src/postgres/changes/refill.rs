@@ -9,8 +9,9 @@ use intact_core::schema::Table;
 use intact_core::{Cause, Error, Result};
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 
-use super::super::client::{Client, failure};
-use super::super::source::as_server_text;
+use super::super::client::Client;
+use super::super::decode::as_server_text;
+use super::super::fault::failure;
 use super::moment::{MOMENT, Moment};
 use super::relation::Field;
 use crate::sql::Connection;

@@ -106,7 +106,7 @@ impl Layout {
         let values = &mut batch.columns[column];
         match field {
             Field::Text(text) => values::push(self.columns[column].1, &table.columns[column].ty.domain, text, values)?,
-            Field::Binary(bytes) => self.columns[column].1.push(bytes, values)?,
+            Field::Binary(bytes) => self.columns[column].1.push(&[Some(bytes)], values)?,
             Field::Null | Field::Unchanged => values.push_null(),
         }
         Some(())
