@@ -173,14 +173,41 @@ def test_tables_and_ranges_share_one_moment_while_the_source_is_written(source, 
 
     writer = threading.Thread(target=transfer)
     writer.start()
-    files = new("parquet")
+    target = new("postgres")
     try:
-        intact("copy", source, files, "--jobs", "4", "--consistency", consistency)
+        intact("copy", source, target, "--jobs", "4", "--consistency", consistency)
     finally:
         done.set()
         writer.join()
-    amounts = files.read("a")["n"].values + files.read("b")["n"].values
+    amounts = [n for (n,) in target.query("SELECT n FROM a UNION ALL SELECT n FROM b")]
     assert (len(amounts), sum(amounts), max(amounts) > 0) == (30_000, 0, True)
+
+
+@pytest.mark.parametrize(
+    ("ty", "first", "step"), [("bigint", -(1 << 63), 1), ("bigint unsigned", (1 << 64) - 1, -(1 << 49))]
+)
+def test_workers_that_take_turns_on_one_snapshot_get_each_row_once(source, new, ty, first, step):
+    rows = [(first + n * step, n // 3, "x" * 700) for n in range(24_000)]
+    source.create("t", {"id": ty, "half": "int NOT NULL", "pad": "text"}, rows, key=["id"])
+    source.run("ANALYZE TABLE t")
+    intact("copy", source, target := new("postgres"), "--jobs", "3")
+    assert target.query("SELECT id, half FROM t ORDER BY id") == sorted(row[:2] for row in rows)
+
+
+def test_a_key_that_the_user_names_is_not_trusted_to_page_by(source, new):
+    rows = [(n, n // 7, "x" * 700) for n in range(24_000)]
+    source.create("t", {"id": "int", "part": "int NOT NULL", "pad": "text"}, rows, key=["id"])
+    source.run("ANALYZE TABLE t")
+    target = new("postgres").create("t", {"id": "int", "part": "int", "pad": "text"}, [])
+    intact("copy", source, target, "--jobs", "3", "--key", "t.part", "--if-exists", "append")
+    assert target.query("SELECT count(*), count(DISTINCT id) FROM t") == [(24_000, 24_000)]
+
+
+def test_a_late_value_is_named_while_another_worker_shares_the_connection(source, new):
+    rows = [(n, "x" * 700) for n in range(24_000)]
+    source.create("t", {"id": "int", "v": "text"}, rows, key=["id"])
+    source.run("UPDATE t SET v = 'a\\0b' WHERE id = 20000; ANALYZE TABLE t")
+    stops_at("v", "id = 20000", "'a\\0b'", source, new("postgres"), "--jobs", "3")
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,22 @@ def test_each_of_pyarrows_encodings_is_read(files, new, options):
     assert_same(files, target)
 
 
+def test_pages_and_bounds_are_right_for_other_readers_as_dictionaries_fill(files, new):
+    source = new("postgres").run("""CREATE TABLE t AS SELECT g AS id, 7 AS same, NULL::int AS nothing,
+        nullif(g % 300 - 150, 3) AS few, CASE WHEN g < 30000 THEN g % 9 ELSE -g::int8 * g END AS later_many,
+        date '1969-12-01' + g % 70 AS day, CASE WHEN g > 20000 THEN repeat('é', g % 5) END AS word,
+        CASE WHEN g < 30000 THEN 'one' ELSE md5(g::text) END AS later_words FROM generate_series(1, 60000) g""")
+    intact("copy", source, files, "--jobs", "1")
+    file, rows = files.path(), source.query("SELECT * FROM t ORDER BY id")
+    assert duckdb.sql(f"SELECT * FROM '{file}' ORDER BY id").fetchall() == rows
+    assert [tuple(row.values()) for row in pq.read_table(file).to_pylist()] == rows
+    group = pq.read_metadata(file).row_group(0)
+    for place in [0, 1, 3, 4, 5]:
+        own, said = [row[place] for row in rows[: group.num_rows]], group.column(place).statistics
+        present = [value for value in own if value is not None]
+        assert (said.min, said.max, said.null_count) == (min(present), max(present), len(own) - len(present))
+
+
 def test_nested_values_become_json_with_every_null_in_its_place(files, new):
     generator = random.Random(1)
 

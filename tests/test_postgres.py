@@ -1,11 +1,12 @@
 """What is particular to PostgreSQL."""
 
+import socket
 import threading
 from decimal import Decimal
 
 import pytest
 
-from command import columns, intact, stops_at, tables
+from command import columns, intact, paused, stops_at, tables
 from judge import assert_same
 from stores import PostgresStore
 
@@ -249,15 +250,40 @@ def test_each_sslmode_means_what_it_does_in_libpq(source, new, roots, host, mode
     assert "certificate" in run.stderr if encrypted is None else target.rows() == [(encrypted,)]
 
 
-def test_a_server_can_insist_on_tls_or_a_client_certificate(source, login, tmp_path):
+def read_as(url, new, **variables):
+    """Who a reader is to the server, and whether it has TLS."""
+    query = "SELECT session_user::text, ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
+    intact("copy", url, target := new("sqlite"), "--query", query, "--as", "t", env=variables)
+    return target.rows()[0]
+
+
+def test_a_reader_finds_the_host_that_answers_and_binds_its_password_to_the_channel(source, new, login):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = login(source, "bound").replace("@", f"@127.0.0.1:{deaf.getsockname()[1]},")
+        found = read_as(f"{url}?sslmode=require&channel_binding=require", new, PGPASSWORD="p@ss/w:rd")
+    assert found == ("bound", True)
+
+
+def test_a_new_table_is_not_vacuumed_until_it_is_whole(source, target):
+    source.create("t", {"id": "int"}, [(1,)], key=["id"])
+    source.create("keyless", {"id": "int"}, [(1,)])
+    options = "SELECT reloptions FROM pg_class WHERE relnamespace = 'public'::regnamespace AND reloptions IS NOT NULL"
+    run = paused("part-committed", "copy", source, target, "--jobs", "1")
+    assert target.query(options) == [(["autovacuum_enabled=off"],)]
+    run.communicate("\n")
+    assert (run.returncode, target.tables(), target.query(options)) == (0, ["keyless", "t"], [])
+
+
+def test_a_server_can_insist_on_tls_or_a_client_certificate(source, new, login, tmp_path):
     source.create("t", {"id": "int"}, [])
-    intact("plan", login(source, "only_tls") + "?sslmode=allow", "mysql", env={"PGPASSWORD": "p@ss/w:rd"})
+    assert read_as(login(source, "only_tls") + "?sslmode=allow", new, PGPASSWORD="p@ss/w:rd") == ("only_tls", True)
     url, file = login(source, "by_certificate"), tmp_path / "client.pem"
     intact("plan", url, "mysql", code=1)
     source.server.authority.issue_cert(
         "client.example", common_name="by_certificate"
     ).private_key_and_cert_chain_pem.write_to_path(file)
-    intact("plan", url, "mysql", env={"PGSSLCERT": str(file), "PGSSLKEY": str(file)})
+    assert read_as(url, new, PGSSLCERT=str(file), PGSSLKEY=str(file)) == ("by_certificate", True)
 
 
 def test_an_existing_tables_composite_must_have_the_same_fields(source, target):

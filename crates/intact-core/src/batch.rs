@@ -132,12 +132,13 @@ impl Vector {
     /// Adds what `read` makes of each field, with NULL for a missing one. `None` if it has failed on any.
     #[inline(always)]
     pub fn read_ints(&mut self, fields: &[Option<&[u8]>], read: impl Fn(&[u8]) -> Option<i128>) -> Option<()> {
-        let start = self.ints.len();
-        self.valid.extend(fields.iter().map(Option::is_some));
-        self.ints.resize(self.valid.len(), 0);
-        for (int, field) in self.ints[start..].iter_mut().zip(fields) {
-            if let Some(field) = field {
-                *int = read(field)?;
+        let start = self.len();
+        self.valid.resize(start + fields.len(), true);
+        self.ints.resize(start + fields.len(), 0);
+        for ((int, is_valid), field) in self.ints[start..].iter_mut().zip(&mut self.valid[start..]).zip(fields) {
+            match field {
+                Some(field) => *int = read(field)?,
+                None => *is_valid = false,
             }
         }
         Some(())
@@ -361,5 +362,20 @@ impl Batch {
     #[inline]
     pub fn row_size(&self) -> usize {
         self.columns.len() * size_of::<i128>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_character_split_between_two_values_is_a_flaw_in_both() {
+        let mut column = Vector::new(Layout::Bytes);
+        column.extend_text(&[Some("é".as_bytes()), None]);
+        column.extend_text(&[Some(b"a\xc3"), None, Some(b"\xa9b"), Some(b"")]);
+        assert_eq!(Vec::from_iter(column.flaws().iter().map(|flaw| flaw.row)), [2, 4]);
+        assert_eq!(column.valid(), [true, false, true, false, true, true]);
+        assert_eq!(column.all_bytes(), "éa\u{fffd}\u{fffd}b".as_bytes());
     }
 }

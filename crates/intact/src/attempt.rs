@@ -198,7 +198,10 @@ impl Attempt {
         is_in_log.then(|| source.place_in_log());
         let mut readers =
             source.begin(&self.tables.tables, pipeline.consistency, workers).map_err(|error| self.reading(error))?;
-        readers.extend(Vec::from_iter((readers.len()..workers).filter_map(|_| readers.first()?.another())));
+        // Taking turns costs a reader time, which pays only if one writer cannot keep up, as none can into a database.
+        if destinations.iter().any(|to| to.target.dialect().sql().is_some()) {
+            readers.extend(Vec::from_iter((readers.len()..workers).filter_map(|_| readers.first()?.another())));
+        }
         check_unchanged(&mut *source, &self.tables.described).map_err(|error| self.reading(error))?;
         pact.iter_mut().zip(source.moment()).for_each(|(pact, shared)| pact.moment = shared);
         let moment = pact.as_ref().map(|pact| pact.moment.clone()).or(source.moment().filter(|_| is_in_log));

@@ -144,15 +144,28 @@ impl<'a> Decoder<'a> {
         let head = 1 + (self.steps.len() + SPARE_BITS).div_ceil(8);
         let mut heads = Vec::with_capacity(rows.len());
         rows.iter_mut().try_for_each(|row| row.split_off(..head).map(|head| heads.push(head)))?;
+        let mut any_null = vec![0; head];
+        heads.iter().for_each(|head| any_null.iter_mut().zip(*head).for_each(|(any, own)| *any |= own));
         let mut fields = vec![None; rows.len()];
         for (bit, &(step, index)) in (8 + SPARE_BITS..).zip(&self.steps) {
-            let width = step.width();
-            for ((field, rest), head) in fields.iter_mut().zip(&mut *rows).zip(&heads) {
-                *field = match width {
-                    _ if head[bit / 8] >> (bit % 8) & 1 == 1 => None,
-                    Some(width) => Some(rest.split_off(..width)?),
-                    None => Some(counted(rest)?),
-                };
+            let is_null = |head: &[u8]| head[bit / 8] >> (bit % 8) & 1 == 1;
+            let has_nulls = is_null(&any_null);
+            let places = fields.iter_mut().zip(&mut *rows).zip(&heads);
+            match step.width() {
+                Some(width) if !has_nulls => {
+                    for ((field, rest), _) in places {
+                        *field = Some(rest.split_off(..width)?);
+                    }
+                }
+                width => {
+                    for ((field, rest), head) in places {
+                        *field = match width {
+                            _ if has_nulls && is_null(head) => None,
+                            Some(width) => Some(rest.split_off(..width)?),
+                            None => Some(counted(rest)?),
+                        };
+                    }
+                }
             }
             step.push(&fields, batch.get_mut(index)?)?;
         }

@@ -264,3 +264,59 @@ pub(super) fn packet(message: &impl MySerialize) -> Vec<u8> {
     message.serialize(&mut packet);
     packet
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It gives what it has been sent, so many bytes at a time.
+    struct Echo(std::collections::VecDeque<u8>, usize);
+
+    impl Read for Echo {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            Read::take(&mut self.0, self.1 as u64).read(buffer)
+        }
+    }
+
+    impl Write for Echo {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.write(bytes)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    fn echoing(packets: &[Vec<u8>], at_once: usize) -> Link {
+        let mut link = Link::over(Box::new(Echo([].into(), at_once)), 0);
+        packets.iter().for_each(|packet| link.send(packet).unwrap());
+        link.number = 0;
+        link
+    }
+
+    #[test]
+    fn packets_come_whole_however_their_bytes_arrive() {
+        let short = Vec::from_iter((1..600).map(|length| vec![u8::from(length % 50 == 0); length]));
+        let long = [1, FULL_FRAME - 1, 2, FULL_FRAME, 3, FULL_FRAME + 1, 0, 4].map(|length| vec![0; length]).to_vec();
+        for (packets, at_once) in [(&short, 3), (&short, 5000), (&short, usize::MAX), (&long, usize::MAX)] {
+            let (mut link, mut found) = (echoing(packets, at_once), Vec::new());
+            while found.len() < packets.len() {
+                let run = Vec::from_iter(link.receive_run(0).unwrap().map(<[u8]>::to_vec));
+                assert!(run.len() == 1 || run.iter().all(|packet| packet[0] == 0));
+                found.extend(run);
+            }
+            assert!(found == *packets);
+            assert!(matches!(link.receive(), Err(Fault::Lost(_))));
+        }
+    }
+
+    #[test]
+    fn an_error_ends_a_run_and_a_packet_out_of_turn_the_connection() {
+        let mut link = echoing(&[vec![0], vec![0], b"\xff\x25\x05#70100stopped".to_vec(), vec![0]], usize::MAX);
+        assert_eq!(link.receive_run(0).unwrap().count(), 2);
+        assert!(matches!(link.receive_run(0), Err(Fault::Refusal { code: 1317, .. })));
+        link.number = 0;
+        assert!(matches!(link.receive(), Err(Fault::Lost(_))));
+    }
+}

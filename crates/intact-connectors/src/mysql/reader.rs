@@ -72,15 +72,14 @@ struct Page {
     rows: usize,
     size: usize,
     last_key: Option<i128>,
-    /// The time until the server began to answer, and the time that the rows waited for their writer.
-    lag: Duration,
-    waited: Duration,
+    /// Whether the writer kept the connection idle for longer than starting a page does.
+    was_held_up: bool,
 }
 
 impl Page {
     /// Short pages keep every writer busy, and long ones the connection.
     fn rows_for_next(&self) -> usize {
-        let rows = if self.waited > self.lag { self.rows / 2 } else { self.rows.saturating_mul(2) };
+        let rows = if self.was_held_up { self.rows / 2 } else { self.rows.saturating_mul(2) };
         rows.max(LEAST_PAGE_BYTES / (self.size / self.rows.max(1)).max(1)).max(1)
     }
 }
@@ -130,7 +129,7 @@ impl<'a> Selection<'a> {
     fn read(&self, client: &mut Client, query: &str, parameters: &[Value], out: &mut Outlet<'_>) -> Result<Page> {
         let (asked, waited) = (Instant::now(), out.waited);
         let columns = client.driver.execute(query, parameters).map_err(failure)?;
-        let (mut page, decoder) = (Page { lag: asked.elapsed(), ..Page::default() }, self.decoder(&columns, out));
+        let (mut page, lag, decoder) = (Page::default(), asked.elapsed(), self.decoder(&columns, out));
         let last_key = Cell::new(None);
         let decode = |rows: &mut [&[u8]], out: &mut Outlet<'_>| {
             let decoded = decoder.as_ref().and_then(|decoder| decoder.rows(rows, &mut out.batch.columns));
@@ -151,7 +150,8 @@ impl<'a> Selection<'a> {
             }
             block.hand_on(out, decode)?;
         }
-        self.check_warnings(client).map(|()| Page { last_key: last_key.get(), waited: out.waited - waited, ..page })
+        let was_held_up = out.waited - waited > lag;
+        self.check_warnings(client).map(|()| Page { last_key: last_key.get(), was_held_up, ..page })
     }
 
     fn check_warnings(&self, client: &mut Client) -> Result<()> {

@@ -232,3 +232,21 @@ pub(super) fn text(rows: &Rows<'_>, domains: &[&Domain], out: &mut Vec<u8>) {
         out.push(b'\n');
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scaled_number_has_the_groups_of_its_text() {
+        let edges = (0..38).map(|power| 10i128.pow(power));
+        for size in edges.flat_map(|edge| [edge - 1, edge, edge + 1, edge / 7, edge / 7 * 10]) {
+            for (value, scale) in (0..=38).flat_map(|scale| [(size, scale), (-size, scale)]).filter(|it| it.0 != 0) {
+                let (mut text, mut own, mut by_text) = (Vec::new(), vec![7], vec![7]);
+                number::write_scaled(value, scale.into(), &mut text);
+                scaled(value, scale, &mut own).and_then(|()| decimal_text(&text, &mut by_text)).unwrap();
+                assert_eq!(own, by_text, "{value} at scale {scale}");
+            }
+        }
+    }
+}

@@ -23,9 +23,9 @@ pub(super) struct Script<'a> {
     foreign_keys: String,
 }
 
-/// One line, whatever the names in it hold.
-fn comment(text: &str) -> String {
-    let mut line = String::from("-- ");
+/// The text as one line, whatever the names in it hold, so that it can follow a comment's mark.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::new();
     for c in text.chars() {
         if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') {
             line.extend(c.escape_default())
@@ -33,7 +33,11 @@ fn comment(text: &str) -> String {
             line.push(c)
         }
     }
-    line + "\n"
+    line
+}
+
+fn comment(text: &str) -> String {
+    format!("-- {}\n", one_line(text))
 }
 
 impl<'a> Script<'a> {

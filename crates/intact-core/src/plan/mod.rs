@@ -24,6 +24,7 @@ mod table;
 mod tests;
 
 pub use choices::{Apply, Capture, Choices, Identity, IfExists, Mapping, Names, Purpose, Run};
+pub use ddl::one_line;
 pub use obstacle::{Mend, Obstacle};
 pub use private::stray_value;
 pub use remedy::{shell_word, toml_string};

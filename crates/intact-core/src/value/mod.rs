@@ -91,6 +91,13 @@ pub fn show(domain: &Domain, cell: Option<Cell<'_>>) -> String {
     }
 }
 
+/// Whether [`show`] gives all of a value that is held as bytes, and so tells it from every other.
+pub fn is_shown_whole(domain: &Domain, bytes: &[u8]) -> bool {
+    let mut text = Vec::new();
+    write_text(domain, Cell::Bytes(bytes), Style::Iso, &mut text);
+    str::from_utf8(&text).is_ok_and(|text| text.chars().nth(SHOWN_CHARS).is_none())
+}
+
 /// As [`show`], but a long value from about this byte on.
 pub fn show_from(domain: &Domain, cell: Option<Cell<'_>>, start: usize) -> String {
     match (domain, cell) {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use intact_core::Result;
-use intact_core::plan::{Fidelity, Finding, Plan, Remedy, TablePlan, TableState};
+use intact_core::plan::{Fidelity, Finding, Plan, Remedy, TablePlan, TableState, one_line};
 
 use super::draft::{Draft, SOURCE, TARGET, TOP};
 use crate::Pipeline;
@@ -131,14 +131,6 @@ impl Commented {
     }
 }
 
-/// One line, whatever the names in it hold.
 fn comment(text: &str) -> String {
-    text.chars().fold("# ".to_owned(), |mut line, c| {
-        if c.is_control() {
-            line.extend(c.escape_default())
-        } else {
-            line.push(c)
-        }
-        line
-    })
+    format!("# {}", one_line(text))
 }

@@ -100,13 +100,12 @@ fn chain(rows: &mut [u128], cells: &[u128]) {
 /// A value as messages show it. Where that cuts it or stands in for its bytes, their hash follows.
 fn told_apart(batch: &Batch, table: &Table, column: usize, row: usize) -> String {
     let (shown, values) = (batch.show(table, column, row), &batch.columns[column]);
-    let bytes = match (values.flaws().iter().find(|flaw| flaw.row == row), values.get(row)) {
-        (Some(flaw), _) => flaw.whole.as_bytes(),
-        (_, Some(Cell::Bytes(bytes))) => bytes,
+    let (domain, bytes) = match (values.flaws().iter().find(|flaw| flaw.row == row), values.get(row)) {
+        (Some(flaw), _) => (&Domain::Opaque(String::new()), flaw.whole.as_bytes()),
+        (_, Some(Cell::Bytes(bytes))) => (&table.columns[column].ty.domain, bytes),
         _ => return shown,
     };
-    let is_whole = !shown.ends_with(" characters)") && !shown.contains(char::REPLACEMENT_CHARACTER);
-    if is_whole { shown } else { format!("{shown} #{:032x}", xxh3_128(bytes)) }
+    if intact_core::value::is_shown_whole(domain, bytes) { shown } else { format!("{shown} #{:032x}", xxh3_128(bytes)) }
 }
 
 pub(super) fn write_identity(domain: &Domain, value: Value<'_>, out: &mut Vec<u8>) {

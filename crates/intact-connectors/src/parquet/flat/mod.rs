@@ -214,3 +214,6 @@ fn low_half(bits: i64) -> i32 {
     let [a, b, c, d, ..] = bits.to_le_bytes();
     i32::from_le_bytes([a, b, c, d])
 }
+
+#[cfg(test)]
+mod tests;
