@@ -137,11 +137,11 @@ class Bench:
         apitap = f"{peer('apitap', target)} && {psql} {words('-f', keys)}"
         return {"intact": words(INTACT, "copy", source, target), "apitap": apitap, "pg_dump pipe": f"{dump} | {psql}"}
 
-    def race(self, name: str, end: str, runs: int, alone: bool) -> None:
+    def race(self, name: str, end: str, runs: int, against: tuple[str, ...]) -> None:
         whole_rows = "sum(hashtextextended(t::text, 0)::numeric)"
         sums = f"SELECT count(*), {'sum(n), sum(length(v))' if end == 'parquet' else whole_rows}"
         expected, commands = self.fingerprints("source", sums), self.contenders(end)
-        results: dict[str, list[Measure]] = {tool: [] for tool in commands if tool == "intact" or not alone}
+        results: dict[str, list[Measure]] = {tool: [] for tool in commands if tool.startswith(("intact", *against))}
         for tool in [tool for run in range(runs) for tool in shuffled(results, f"{name} {end} {run}")]:
             if tool not in results:
                 continue
@@ -167,14 +167,14 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--shape", action="append", choices=SHAPES, help="repeatable; all by default")
     parser.add_argument("--to", action="append", choices=ENDS, help="repeatable; both by default")
-    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--against", action="append", help="repeatable; the start of a name, or none; all by default")
     options = parser.parse_args()
     with servers.Postgres(POSTGRES_SETTINGS) as postgres, tempfile.TemporaryDirectory() as scratch:
         print(HEADING)
         for name in options.shape or SHAPES:
             bench = Bench(postgres, Path(scratch), SHAPES[name])
             for end in options.to or ENDS:
-                bench.race(name, end, options.runs, options.alone)
+                bench.race(name, end, options.runs, tuple(options.against or [""]))
 
 
 if __name__ == "__main__":

@@ -203,6 +203,17 @@ def test_a_key_that_the_user_names_is_not_trusted_to_page_by(source, new):
     assert target.query("SELECT count(*), count(DISTINCT id) FROM t") == [(24_000, 24_000)]
 
 
+def test_a_merge_table_that_holds_each_key_twice_loses_no_row(source, new):
+    source.create("seed", {"id": "int", "pad": "text"}, [(n, "x" * 700) for n in range(8000)])
+    shape = "(id int PRIMARY KEY, pad text)"
+    source.run(f"""CREATE TABLE a {shape} ENGINE = MyISAM SELECT * FROM seed WHERE id > 0;
+        CREATE TABLE b {shape} ENGINE = MyISAM SELECT * FROM seed;
+        CREATE TABLE t {shape} ENGINE = MERGE UNION = (a, b)""")
+    target = new("postgres").create("t", {"id": "int", "pad": "text"}, [])
+    intact("copy", source, target, "--table", "t", "--jobs", "3", "--if-exists", "append")
+    assert target.query("SELECT count(*) FROM t") == [(15_999,)]
+
+
 def test_a_late_value_is_named_while_another_worker_shares_the_connection(source, new):
     rows = [(n, "x" * 700) for n in range(24_000)]
     source.create("t", {"id": "int", "v": "text"}, rows, key=["id"])

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from decimal import Decimal
 
 import pytest
@@ -263,6 +264,15 @@ def test_a_reader_finds_the_host_that_answers_and_binds_its_password_to_the_chan
         url = login(source, "bound").replace("@", f"@127.0.0.1:{deaf.getsockname()[1]},")
         found = read_as(f"{url}?sslmode=require&channel_binding=require", new, PGPASSWORD="p@ss/w:rd")
     assert found == ("bound", True)
+
+
+def test_a_reader_that_waits_for_its_first_part_is_not_timed_out(source, target):
+    source.create("t", {"id": "int"}, [(1,)])
+    url = f"{source.url}?options=-cidle_session_timeout%3D500&target_session_attrs=read-write"
+    run = paused("staged", "copy", url, target, "--retries", "0")
+    time.sleep(1)
+    message = run.communicate("\n")[1]
+    assert (run.returncode, target.rows()) == (0, [(1,)]), message
 
 
 def test_a_new_table_is_not_vacuumed_until_it_is_whole(source, target):

@@ -178,7 +178,7 @@ impl<'a> Outlet<'a> {
     }
 }
 
-/// Undecoded rows, gathered so that each column is decoded in a loop of its own. Row by row takes three times as long.
+/// Undecoded rows, gathered so that each column is decoded in a loop of its own.
 pub(crate) struct Block<'a> {
     rows: Vec<&'a [u8]>,
     bytes: usize,

@@ -26,7 +26,8 @@ const LEAST_PAGE_BYTES: usize = 2 << 20;
 /// Time for the worker that broke the connection to say why.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Each table's primary key as the server has it, which `--key` does not change.
+/// Each table's primary key as the server has it, which `--key` does not change. Empty for a table outside the snapshot,
+/// whose rows could move between two pages.
 pub(super) type Keys = HashMap<TableName, Vec<String>>;
 
 #[derive(Clone)]

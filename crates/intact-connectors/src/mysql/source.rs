@@ -71,7 +71,8 @@ impl Source for MySqlSource {
         let tables = relations.into_iter().map(|mut relation| {
             relation.table.notes.extend(relation.untransactional.as_deref().map(snapshot_note));
             self.sizes.insert(relation.table.name.clone(), (relation.rows, relation.bytes));
-            self.keys.insert(relation.table.name.clone(), relation.table.key.clone());
+            let key = relation.untransactional.is_none().then(|| relation.table.key.clone());
+            self.keys.insert(relation.table.name.clone(), key.unwrap_or_default());
             relation.table
         });
         Ok(tables.collect())

@@ -43,7 +43,7 @@ const USER_TYPES: &str = "
     FROM pg_type t LEFT JOIN pg_class c ON c.oid = t.typrelid
     WHERE t.typnamespace <> 'pg_catalog'::regnamespace AND t.typinput <> 'array_in'::regproc";
 
-/// Those that need no schema. To ask `pg_collation_is_visible` about each takes ten times as long.
+/// Those that need no schema. To ask `pg_collation_is_visible` about each is slow in a new session.
 const COLLATIONS: &str = "SELECT collname FROM pg_collation c JOIN pg_namespace n ON n.oid = collnamespace
     WHERE nspname = ANY(current_schemas(true)) AND collencoding IN (-1, pg_char_to_encoding(getdatabaseencoding()))";
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use intact_core::dialect::postgres::literal;
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256};
 use postgres_protocol::message::frontend;
@@ -13,7 +14,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncReadExt, BufReader};
 use tokio::net::{TcpStream, lookup_host};
 use tokio_postgres::Config;
-use tokio_postgres::config::{self, Host, SslMode, SslNegotiation};
+use tokio_postgres::config::{self, Host, SslMode, SslNegotiation, TargetSessionAttrs};
 use tokio_rustls::TlsConnector;
 
 use super::Settings;
@@ -117,7 +118,8 @@ impl Route {
         Ok((Wire { socket: Box::new(socket), received: wire.received }, binding))
     }
 
-    async fn log_in(self, purpose: Purpose, identity: Option<&str>) -> Result<(Wire, Key), Fault> {
+    /// `test` is true on a server that will do.
+    async fn log_in(self, purpose: Purpose, test: &str) -> Result<(Wire, Key), Fault> {
         let (mut wire, binding) = self.connect(purpose).await?;
         sign_in(&mut wire, &self.config, binding, purpose).await?;
         let mut key = Key { route: self, process: 0, secret: 0 };
@@ -128,9 +130,7 @@ impl Route {
                 (key.process, key.secret) = (process, secret);
             }
         }
-        if let Some(identity) = identity
-            && wire.run(&format!("{SESSION}; SELECT {IDENTITY}"), b'Z').await? != identity
-        {
+        if wire.run(&format!("{SESSION}; SELECT {test}"), b'Z').await? != "t" {
             return Err(Fault::Lost("it reached another server than the first connection did".to_owned()));
         }
         Ok((wire, key))
@@ -199,13 +199,18 @@ pub(super) async fn log_in(settings: &Settings, identity: &str, purpose: Purpose
     let mut faults = Vec::new();
     for config in &settings.attempts {
         let hosts = config.get_hosts().len().max(config.get_hostaddrs().len());
-        // One host may be a balancer, whose replicas all serve to read from.
-        let identity = Some(identity).filter(|_| hosts > 1 || purpose == Purpose::Replication);
+        let test = match config.get_target_session_attrs() {
+            _ if hosts > 1 || purpose == Purpose::Replication => &format!("{IDENTITY} = {}", literal(identity)),
+            // One host may be a balancer, whose replicas all serve to read from.
+            TargetSessionAttrs::ReadWrite => "current_setting('transaction_read_only') = 'off'",
+            TargetSessionAttrs::ReadOnly => "current_setting('transaction_read_only') = 'on'",
+            _ => "true",
+        };
         let limit = config.get_connect_timeout().copied().unwrap_or(Duration::MAX);
         for host in 0..hosts {
             for address in addresses(config, host).await.map_err(|fault| faults.push(fault)).unwrap_or_default() {
                 let route = Route { address, config: config.clone(), tls: settings.tls.clone() };
-                match tokio::time::timeout(limit, route.log_in(purpose, identity)).await {
+                match tokio::time::timeout(limit, route.log_in(purpose, test)).await {
                     Ok(Ok(opened)) => return Ok(opened),
                     Ok(Err(fault)) => faults.push(fault),
                     Err(_) => faults.push(Fault::Lost("the server did not answer in time".to_owned())),

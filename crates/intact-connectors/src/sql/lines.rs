@@ -1,4 +1,4 @@
-//! Writing rows one after the other, though a column at a time. Row by row takes twice as long.
+//! Writing rows one after the other, though a column at a time, so that each type has a short loop of its own.
 
 use std::ops::Range;
 

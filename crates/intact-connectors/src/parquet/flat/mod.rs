@@ -1,5 +1,4 @@
-//! Pages of integers and of text, straight from a batch. The library's writer takes a counted handle for each text, and
-//! cost as much as all the rest of a copy.
+//! Pages of integers and of text, straight from a batch. The library's writer takes twice as long over them.
 
 mod chunk;
 mod dictionary;
