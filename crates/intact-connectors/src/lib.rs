@@ -29,6 +29,7 @@ mod mapped;
 mod mysql;
 #[cfg(feature = "oracle")]
 mod oracle;
+mod outlet;
 #[cfg(feature = "parquet")]
 mod parquet;
 pub mod piles;

@@ -1,17 +1,15 @@
-//! The socket to a server, and the packets on it.
+//! The packets on a connection.
 
-use std::io::{self, BufReader, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use mysql_common::io::ParseBuf;
 use mysql_common::proto::{MyDeserialize, MySerialize};
-use rustls::{ClientConfig, ClientConnection, StreamOwned};
-use socket2::{SockRef, TcpKeepalive};
+use rustls::{ClientConfig, ClientConnection};
 
 use super::Settings;
+use super::socket::{BUFFER_BYTES, Socket, connect, encrypted};
 
 /// The most that a server can be set to allow.
 pub(super) const MAX_PACKET_BYTES: u32 = 1 << 30;
@@ -19,8 +17,6 @@ pub(super) const MAX_PACKET_BYTES: u32 = 1 << 30;
 const FULL_FRAME: usize = 0xff_ffff;
 /// A frame's length and its number.
 const HEAD_BYTES: usize = 4;
-const BUFFER_BYTES: usize = 128 << 10;
-const KEEPALIVE: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) enum Fault {
@@ -61,50 +57,6 @@ impl From<io::Error> for Fault {
             _ => Self::Lost(error),
         }
     }
-}
-
-trait Socket: Read + Write + Send {}
-
-impl<T: Read + Write + Send> Socket for T {}
-
-/// TLS asks its socket for only 4 kB at a time.
-struct ReadAhead(BufReader<Box<dyn Socket>>);
-
-impl Read for ReadAhead {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
-    }
-}
-
-impl Write for ReadAhead {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.get_mut().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.get_mut().flush()
-    }
-}
-
-fn connect(settings: &Settings) -> io::Result<Box<dyn Socket>> {
-    #[cfg(unix)]
-    if let Some(path) = &settings.socket {
-        return Ok(Box::new(std::os::unix::net::UnixStream::connect(path)?));
-    }
-    let mut last = io::Error::other("the host has no address");
-    let addresses: Vec<_> = (settings.host.as_str(), settings.port).to_socket_addrs()?.collect();
-    for address in &addresses {
-        // An address that never answers must leave time for the others.
-        match TcpStream::connect_timeout(address, settings.timeout / u32::try_from(addresses.len()).unwrap_or(1)) {
-            Ok(stream) => {
-                stream.set_nodelay(true)?;
-                SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-                return Ok(Box::new(stream));
-            }
-            Err(error) => last = error,
-        }
-    }
-    Err(last)
 }
 
 /// The number and the whole size of the frame that `bytes` start with.
@@ -156,8 +108,7 @@ impl Link {
         let unusable = |error: &dyn std::error::Error| Fault::Unusable(error.to_string());
         let name = host.to_owned().try_into().map_err(|error| unusable(&error))?;
         let session = ClientConnection::new(config, name).map_err(|error| unusable(&error))?;
-        let socket = StreamOwned::new(session, ReadAhead(BufReader::with_capacity(BUFFER_BYTES, self.socket)));
-        Ok(Self::over(Box::new(socket), self.number))
+        Ok(Self::over(encrypted(self.socket, session), self.number))
     }
 
     /// Waits until so many bytes are unread.

@@ -15,6 +15,7 @@ mod reader;
 mod replay;
 mod sessions;
 mod settings;
+mod socket;
 mod source;
 mod structure;
 mod target;

@@ -38,8 +38,8 @@ impl PageWriter for Pages {
 pub(crate) struct ColumnEncoder(Way);
 
 enum Way {
-    Flat(FlatEncoder),
-    Library(LibraryEncoder),
+    Flat(Box<FlatEncoder>),
+    Library(Box<LibraryEncoder>),
 }
 
 struct LibraryEncoder {
@@ -185,8 +185,8 @@ impl Levels {
 impl ColumnEncoder {
     pub fn new(schema: &SchemaDescriptor, leaf: usize, domain: &Domain, properties: &WriterPropertiesPtr) -> Self {
         Self(match FlatEncoder::new(schema.column(leaf), domain, properties) {
-            Some(flat) => Way::Flat(flat),
-            None => Way::Library(LibraryEncoder::new(schema, leaf, domain, properties)),
+            Some(flat) => Way::Flat(flat.into()),
+            None => Way::Library(LibraryEncoder::new(schema, leaf, domain, properties).into()),
         })
     }
 

@@ -104,9 +104,12 @@ impl PostgresReader {
 fn take_rows(received: &[u8], awaited: &mut usize, decoders: &[Decoder], out: &mut Outlet<'_>) -> Result<usize> {
     let (mut rest, mut block) = (received, Block::new(out));
     let mut hand_on = |block: &mut Block<'_>| {
-        block.hand_on(out, |rows, out| match out.raw {
-            true => Ok(rows.iter().for_each(|row| out.batch.raw.extend_from_slice(row))),
-            false => decode::rows(rows, decoders, &mut out.batch.columns).ok_or_else(garbled),
+        block.hand_on(out, |rows, out| {
+            if !out.raw {
+                return decode::rows(rows, decoders, &mut out.batch.columns).ok_or_else(garbled);
+            }
+            rows.iter().for_each(|row| out.batch.raw.extend_from_slice(row));
+            Ok(())
         })
     };
     while *awaited > 0
