@@ -211,8 +211,8 @@ def main() -> None:
         expected = bench.fingerprint("postgres", "source")
         print(HEADING)
         for route in routes:
-            commands = bench.contenders(route) | ({} if options.against else dict([bench.limit(route)]))
             chosen = tuple(options.against or [""])
+            commands = bench.contenders(route) | dict([bench.limit(route)] if "bare".startswith(chosen) else [])
             commands = {name: run for name, run in commands.items() if name == "intact" or name.startswith(chosen)}
             results: dict[str, list[Measure]] = {name: [] for name in commands}
             for run in range(options.runs):
