@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 use intact_core::batch::Batch;
 use intact_core::{Error, Result};
 
+/// So many narrow rows stay in the processor's first cache.
+pub(crate) const CACHED_ROWS: usize = 64;
+
 /// Where a reader puts rows. It hands each batch on when that is full.
 pub struct Outlet<'a> {
     pub batch: Batch,
@@ -65,11 +68,8 @@ pub(crate) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// So many narrow rows stay in the processor's first cache.
-    const MOST_ROWS: usize = 64;
-
     pub fn new(out: &Outlet<'_>) -> Self {
-        Self { rows: Vec::with_capacity(Self::MOST_ROWS), bytes: 0, room: out.room(), row_size: out.batch.row_size() }
+        Self { rows: Vec::with_capacity(CACHED_ROWS), bytes: 0, room: out.room(), row_size: out.batch.row_size() }
     }
 
     #[inline]
@@ -80,7 +80,7 @@ impl<'a> Block<'a> {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.rows.len() == Self::MOST_ROWS || self.bytes + self.rows.len() * self.row_size >= self.room
+        self.rows.len() == CACHED_ROWS || self.bytes + self.rows.len() * self.row_size >= self.room
     }
 
     /// Has `add` put its rows into the batch, and starts afresh.

@@ -8,19 +8,15 @@ use std::ops::Range;
 use intact_core::batch::Vector;
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::mysql::{MySql, charset_name};
-use intact_core::domain::{Domain, IntForm, Scaled, TemporalKind, TextForm};
+use intact_core::domain::{Domain, IntForm, TextForm};
 use intact_core::plan::{Load, LoadColumn};
 use intact_core::schema::TableName;
-use intact_core::value::calendar::{self, DAY, Style, midnight};
-use intact_core::value::{self, Cell, number};
 use intact_core::{Cause, Error, Result};
 use mysql_common::value::Value;
 
 use super::client::{Client, failure};
-use super::driver::PIECE_BYTES;
+use super::encode::{lines, write_value};
 use super::probe::Probes;
-use crate::sql::lines::{Block, Lines};
-use crate::sql::{escape_field, needs_escapes};
 use crate::target::{Rows, WriteError, expect_rows};
 
 const MAX_PARAMETERS: usize = 65_535;
@@ -48,16 +44,6 @@ fn wrapped(column: &LoadColumn, bytes: &str) -> Option<String> {
             Some(format!("CONVERT({bytes} USING utf8mb4)"))
         }
         _ => None,
-    }
-}
-
-#[inline(always)]
-fn write_value(domain: &Domain, cell: Cell<'_>, out: &mut Vec<u8>) {
-    match cell {
-        Cell::Bytes(bytes) if !matches!(domain, Domain::Uuid) => out.extend_from_slice(bytes),
-        // The server reads a double and narrows it, so a single's own shortest text could round twice.
-        Cell::Float(float) => number::write_float(float, false, out),
-        _ => value::write_text(domain, cell, Style::MySql, out),
     }
 }
 
@@ -127,63 +113,6 @@ impl<'a> Loader<'a> {
             ['\'', '`'].iter().any(|quote| reason.ends_with(&format!("{quote}{}{quote}", column.name)))
         };
         WriteError::Row { row, column: self.load.columns.iter().position(named), reason: reason.to_owned() }
-    }
-}
-
-/// Gives the rows as text, a piece at each call.
-fn lines<'a>(load: &'a Load, rows: &'a Rows<'_>) -> impl FnMut(&mut Vec<u8>) + 'a {
-    let columns = load.columns.iter().zip(&rows.columns);
-    let columns =
-        Vec::from_iter(columns.map(|(column, values)| (&column.domain, *values, needs_escapes(values.all_bytes()))));
-    let mut lines = Lines::of(rows);
-    move |out| {
-        while out.len() < PIECE_BYTES && !lines.is_done() {
-            lines.write_block(out, |mut block| {
-                for &(domain, values, has_specials) in &columns {
-                    add_fields(&mut block, domain, values, has_specials);
-                }
-                block.lines.iter_mut().filter_map(|line| line.last_mut()).for_each(|end| *end = b'\n');
-            });
-        }
-    }
-}
-
-/// `YYYYMMDD`, which is the quickest to write and for the server to read. It would misread a shorter year.
-#[inline]
-fn date_digits(nanos: i128) -> Option<i64> {
-    let days = (midnight(1000, 1, 1)..midnight(10_000, 1, 1)).contains(&nanos).then(|| calendar::whole(nanos, DAY))?;
-    let (year, month, day) = calendar::civil(days.try_into().ok()?);
-    Some(year * 10_000 + month * 100 + day)
-}
-
-/// The commonest types each get a loop of their own.
-fn add_fields(block: &mut Block<'_>, domain: &Domain, values: &Vector, has_specials: bool) {
-    #[inline(always)]
-    fn add(block: &mut Block<'_>, values: &Vector, write: impl Fn(Cell<'_>, &mut Vec<u8>)) {
-        let _ = block.add(values, b"\\N\t", |cell, out| {
-            write(cell, out);
-            out.push(b'\t');
-            Some(())
-        });
-    }
-    match (domain, domain.scaled()) {
-        (Domain::Int(_) | Domain::Decimal(_), Some(Scaled { scale, .. })) => {
-            add(block, values, |cell, out| match cell {
-                Cell::Int(int) => number::write_scaled(int, scale, out),
-                _ => write_value(domain, cell, out),
-            })
-        }
-        (Domain::Temporal(time), _) if time.kind == TemporalKind::Date => add(block, values, |cell, out| match cell {
-            Cell::Int(nanos) if let Some(digits) = date_digits(nanos) => number::write_scaled(digits.into(), 0, out),
-            _ => write_value(domain, cell, out),
-        }),
-        _ => add(block, values, |cell, out| {
-            let start = out.len();
-            write_value(domain, cell, out);
-            if has_specials {
-                escape_field(out, start);
-            }
-        }),
     }
 }
 

@@ -7,6 +7,7 @@ mod client;
 mod cursors;
 mod decode;
 mod driver;
+mod encode;
 mod link;
 mod load;
 mod login;

@@ -9,7 +9,7 @@ use intact_core::value::{self, Cell, INFINITY, NAN, NEGATIVE_INFINITY};
 
 use super::{EPOCH, sign};
 use crate::sql::escape_field;
-use crate::sql::lines::{Block, Lines};
+use crate::sql::lines::{Lines, Strip};
 use crate::target::{Rows, WriteError};
 
 const NULL: &[u8] = &(-1i32).to_be_bytes();
@@ -62,50 +62,53 @@ impl Encoder {
         })
     }
 
-    /// The commonest types each get a loop of their own.
-    fn add(self, values: &Vector, block: &mut Block<'_>) -> Result<(), usize> {
-        match self {
-            Self::Int4 => block.add(values, NULL, |cell, out| Self::Int4.write(cell, out)),
-            Self::Int8 => block.add(values, NULL, |cell, out| Self::Int8.write(cell, out)),
-            Self::Scaled(scale) => block.add(values, NULL, |cell, out| Self::Scaled(scale).write(cell, out)),
-            Self::Date => block.add(values, NULL, |cell, out| Self::Date.write(cell, out)),
-            Self::Bytes => block.add(values, NULL, |cell, out| Self::Bytes.write(cell, out)),
-            _ => block.add(values, NULL, |cell, out| self.write(cell, out)),
-        }
-    }
-
-    /// Writes the length and the value. `None` if the value is outside the type, which the plan's checks rule out.
-    #[inline(always)]
-    fn write(self, cell: Cell<'_>, out: &mut Vec<u8>) -> Option<()> {
+    /// Writes each length and value. It fails at a value outside the type, which the plan's checks rule out.
+    fn add(self, values: &Vector, strip: &mut Strip<'_>) -> Result<(), usize> {
         let micros = |nanos| i64::try_from(calendar::whole(nanos, MICROSECOND)).ok();
-        match (self, cell) {
-            (Self::Bool, Cell::Int(int)) => fixed([u8::from(int != 0)], out),
-            (Self::Int2, Cell::Int(int)) => fixed(i16::try_from(int).ok()?.to_be_bytes(), out),
-            (Self::Int4, Cell::Int(int)) => fixed(i32::try_from(int).ok()?.to_be_bytes(), out),
-            (Self::Int8, Cell::Int(int)) => fixed(i64::try_from(int).ok()?.to_be_bytes(), out),
-            (Self::Oid, Cell::Int(int)) => fixed(u32::try_from(int).ok()?.to_be_bytes(), out),
-            (Self::Float4, Cell::Float(float)) => fixed(number::narrow(float).to_be_bytes(), out),
-            (Self::Float8, Cell::Float(float)) => fixed(float.to_be_bytes(), out),
-            (Self::Scaled(scale), Cell::Int(int)) => scaled(int, scale, out),
-            (Self::DecimalText, Cell::Bytes(text)) => decimal_text(text, out),
-            (Self::Date, Cell::Int(INFINITY)) => fixed(i32::MAX.to_be_bytes(), out),
-            (Self::Date, Cell::Int(NEGATIVE_INFINITY)) => fixed(i32::MIN.to_be_bytes(), out),
-            (Self::Date, Cell::Int(nanos)) => {
-                fixed(i32::try_from(calendar::whole(nanos - EPOCH, DAY)).ok()?.to_be_bytes(), out)
-            }
-            (Self::Timestamp, Cell::Int(INFINITY)) => fixed(i64::MAX.to_be_bytes(), out),
-            (Self::Timestamp, Cell::Int(NEGATIVE_INFINITY)) => fixed(i64::MIN.to_be_bytes(), out),
-            (Self::Timestamp, Cell::Int(nanos)) => fixed(micros(nanos - EPOCH)?.to_be_bytes(), out),
-            (Self::Time, Cell::Int(nanos)) => fixed(micros(nanos)?.to_be_bytes(), out),
-            (Self::Interval, Cell::Bytes(text)) => {
-                let Interval { months, days, nanos } = Interval::parse(text)?;
-                field(&[&micros(nanos)?.to_be_bytes(), &days.to_be_bytes(), &months.to_be_bytes()], out)
-            }
-            (Self::Jsonb, Cell::Bytes(text)) => field(&[&[1], text], out),
-            (Self::Bytes, Cell::Bytes(bytes)) => field(&[bytes], out),
-            _ => None,
+        match self {
+            Self::Bool => add_fixed(values, strip, |int| Some([u8::from(int != 0)])),
+            Self::Int2 => add_fixed(values, strip, |int| int.try_into().ok().map(i16::to_be_bytes)),
+            Self::Int4 => add_fixed(values, strip, |int| int.try_into().ok().map(i32::to_be_bytes)),
+            Self::Int8 => add_fixed(values, strip, |int| int.try_into().ok().map(i64::to_be_bytes)),
+            Self::Oid => add_fixed(values, strip, |int| int.try_into().ok().map(u32::to_be_bytes)),
+            Self::Date => add_fixed(values, strip, |nanos| match nanos {
+                INFINITY => Some(i32::MAX.to_be_bytes()),
+                NEGATIVE_INFINITY => Some(i32::MIN.to_be_bytes()),
+                _ => calendar::whole(nanos - EPOCH, DAY).try_into().ok().map(i32::to_be_bytes),
+            }),
+            Self::Timestamp => add_fixed(values, strip, |nanos| match nanos {
+                INFINITY => Some(i64::MAX.to_be_bytes()),
+                NEGATIVE_INFINITY => Some(i64::MIN.to_be_bytes()),
+                _ => micros(nanos - EPOCH).map(i64::to_be_bytes),
+            }),
+            Self::Time => add_fixed(values, strip, |nanos| micros(nanos).map(i64::to_be_bytes)),
+            Self::Scaled(scale) => strip.add_ints(values, NULL, |int, out| scaled(int, scale, out)),
+            Self::Bytes => strip.add_bytes(values, NULL, |bytes, out| {
+                out.extend_from_slice(&i32::try_from(bytes.len).ok()?.to_be_bytes());
+                bytes.write(out);
+                Some(())
+            }),
+            _ => strip.add_cells(values, NULL, |cell, out| match (self, cell) {
+                (Self::Float4, Cell::Float(float)) => fixed(number::narrow(float).to_be_bytes(), out),
+                (Self::Float8, Cell::Float(float)) => fixed(float.to_be_bytes(), out),
+                (Self::DecimalText, Cell::Bytes(text)) => decimal_text(text, out),
+                (Self::Interval, Cell::Bytes(text)) => {
+                    let Interval { months, days, nanos } = Interval::parse(text)?;
+                    field(&[&micros(nanos)?.to_be_bytes(), &days.to_be_bytes(), &months.to_be_bytes()], out)
+                }
+                (Self::Jsonb, Cell::Bytes(text)) => field(&[&[1], text], out),
+                _ => None,
+            }),
         }
     }
+}
+
+fn add_fixed<const N: usize>(
+    values: &Vector,
+    strip: &mut Strip<'_>,
+    bytes: impl Fn(i128) -> Option<[u8; N]>,
+) -> Result<(), usize> {
+    strip.add_ints(values, NULL, |int, out| fixed(bytes(int)?, out))
 }
 
 #[inline(always)]
@@ -204,10 +207,10 @@ pub(super) fn binary(
 ) -> Result<(), WriteError> {
     // The planner allows 1,600 columns.
     let count = i16::try_from(encoders.len()).unwrap_or(i16::MAX).to_be_bytes();
-    lines.write_block(out, |mut block| {
-        block.lines.iter_mut().for_each(|line| line.extend_from_slice(&count));
+    lines.write_strip(out, |mut strip| {
+        strip.lines.iter_mut().for_each(|line| line.extend_from_slice(&count));
         encoders.iter().zip(&rows.columns).enumerate().try_for_each(|(index, (encoder, values))| {
-            encoder.add(values, &mut block).map_err(|row| WriteError::Row {
+            encoder.add(values, &mut strip).map_err(|row| WriteError::Row {
                 row,
                 column: Some(index),
                 reason: "the value is outside the column's type".to_owned(),
