@@ -57,6 +57,11 @@ pub trait Target: Send + Sync {
         false
     }
 
+    /// Whether a session stands idle between two batches, so that longer ones pay.
+    fn pauses_between_batches(&self) -> bool {
+        false
+    }
+
     /// Whether what one run has staged of a table is of use to another.
     fn keeps_parts(&self) -> bool {
         true

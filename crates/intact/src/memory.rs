@@ -12,6 +12,8 @@ use crate::pipeline::Limits;
 pub(crate) const QUEUE: usize = 2;
 /// A batch should stay in the processor's cache, and still be worth a statement.
 const BATCH_BYTES: RangeInclusive<usize> = 16 << 10..=1 << 20;
+/// The most for a target that pauses between batches.
+const LONG_BATCH_BYTES: usize = 4 << 20;
 /// At most how often a row is held at once, by a driver's buffers and by ours, as measured with rows of 100 MB.
 const COPIES_READ: usize = 4;
 const COPIES_WRITTEN: usize = 4;
@@ -33,10 +35,18 @@ pub(crate) struct Ration {
 
 impl Ration {
     pub fn new(limits: Limits, workers: usize, targets: usize) -> Self {
+        Self::up_to(*BATCH_BYTES.end(), limits, workers, targets)
+    }
+
+    pub fn with_long_batches(limits: Limits, workers: usize, targets: usize) -> Self {
+        Self::up_to(LONG_BATCH_BYTES, limits, workers, targets)
+    }
+
+    fn up_to(most_bytes: usize, limits: Limits, workers: usize, targets: usize) -> Self {
         // Half the memory is for batches and half for what writers hold back; a growing buffer can take twice its contents.
         let share = limits.memory / 4 / workers;
         let room = share / (QUEUE + 2 + 2 * targets);
-        let batch_bytes = room.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
+        let batch_bytes = room.clamp(*BATCH_BYTES.start(), most_bytes);
         Self {
             batch_bytes,
             session_bytes: share / targets.max(1),

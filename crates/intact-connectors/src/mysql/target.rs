@@ -106,6 +106,11 @@ impl SqlEngine for MySqlTarget {
     const ALTER_COMMITS: bool = true;
     const LOCKS_KEYS: bool = true;
 
+    /// Each batch is a LOAD DATA, which takes two round trips.
+    fn pauses_between_batches(&self) -> bool {
+        self.server.local_infile
+    }
+
     /// MariaDB sorts for a window even if it has no order, and its sort is not stable.
     fn row_number_sql(&self) -> &'static str {
         if self.server.dialect.mariadb { "ROWNUM()" } else { "ROW_NUMBER() OVER ()" }

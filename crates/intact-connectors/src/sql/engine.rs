@@ -36,6 +36,11 @@ pub(crate) trait SqlEngine: Send + Sync {
     /// Makes a row that breaks a constraint fail its own statement, and no more than that.
     const FAIL_EARLY: Option<&str> = None;
 
+    /// See [`Target::pauses_between_batches`](crate::target::Target::pauses_between_batches).
+    fn pauses_between_batches(&self) -> bool {
+        false
+    }
+
     /// Numbers a table's rows from 1, in the order in which they are stored.
     fn row_number_sql(&self) -> &'static str {
         "ROW_NUMBER() OVER ()"

@@ -171,6 +171,10 @@ impl<E: Replays> Target for SqlTarget<E> {
         E::LOCKS_KEYS
     }
 
+    fn pauses_between_batches(&self) -> bool {
+        self.engine.pauses_between_batches()
+    }
+
     fn wire(&self, load: &Load) -> Option<Wire> {
         self.engine.wire(load)
     }
