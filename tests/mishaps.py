@@ -20,6 +20,8 @@ class Relay:
         self.pairs, self.unnoticed, self.commits_to_pass, self.has_lost = [], set(), None, False
         # The request with these words is the last to arrive before a cut, of which the server is not told.
         self.last_words = None
+        # These bytes of an answer do not arrive.
+        self.swallowed = b""
         threading.Thread(target=self.accept, daemon=True).start()
 
     def url(self, store):
@@ -51,7 +53,7 @@ class Relay:
                 if is_request and self.last_words and self.last_words in data:
                     self.last_words, self.has_lost = None, True
                     self.cut(tells_server=False)
-                destination.sendall(data)
+                destination.sendall(data if is_request else data.replace(self.swallowed, b""))
         self.shut({origin, destination} - self.unnoticed)
 
     @staticmethod

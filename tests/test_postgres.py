@@ -1,14 +1,19 @@
 """What is particular to PostgreSQL."""
 
+import contextlib
+import os
 import socket
+import struct
 import threading
 import time
 from decimal import Decimal
 
+import pyarrow.parquet
 import pytest
 
 from command import columns, intact, paused, stops_at, tables
 from judge import assert_same
+from mishaps import Relay
 from stores import PostgresStore
 
 
@@ -273,6 +278,23 @@ def test_a_reader_that_waits_for_its_first_part_is_not_timed_out(source, target)
     time.sleep(1)
     message = run.communicate("\n")[1]
     assert (run.returncode, target.rows()) == (0, [(1,)]), message
+
+
+def test_a_row_that_is_lost_on_the_way_from_the_server_stops_the_run(source, target, postgres_server):
+    source.run("CREATE TABLE t AS SELECT generate_series(7000, 7009) AS id")
+    with contextlib.closing(Relay(postgres_server)) as relay:
+        relay.swallowed = struct.pack(">cihii", b"D", 14, 1, 4, 7005)
+        assert "9 rows came, and the server counted 10" in intact("copy", relay.url(source), target, code=1).stderr
+    assert "t" not in target.tables()
+
+
+@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12e9, reason="it takes 8 GB of memory")
+def test_a_row_over_a_gigabyte_is_named_though_each_value_fits(target, tmp_path):
+    half = pyarrow.array([b"a", bytes(520 << 20)]).dictionary_encode()
+    rows, file = pyarrow.table({"id": [1, 2], "v": half, "w": half}), tmp_path / "t.parquet"
+    pyarrow.parquet.write_table(rows, file, compression="zstd", write_statistics=False, store_schema=False)
+    message = intact("copy", file, target, "--key", "t.id", code=1).stderr
+    assert "a row does not fit" in message and "key:    id = 2" in message and "trying again" not in message
 
 
 def test_a_new_table_is_not_vacuumed_until_it_is_whole(source, target):

@@ -62,6 +62,11 @@ impl Copy<'_> {
         // It starts while the reader is waiting for its first rows.
         self.send(Bytes::new()).await.map_err(failure)?;
         while let Some(rows) = inlet.next()? {
+            // The server also judges whether a row is too large for it, which values that each fit can make it.
+            let is_vast = rows.columns.iter().map(|values| values.all_bytes().len()).sum::<usize>() > MAX_COPY_BYTES;
+            if is_vast {
+                self.finish().await.map_err(failure)?;
+            }
             match encoders {
                 _ if raw => {
                     for piece in rows.raw.chunks(PIECE_BYTES) {
@@ -75,7 +80,7 @@ impl Copy<'_> {
                     self.send(data.into()).await.map_err(failure)?;
                 }
             }
-            if judged {
+            if judged || is_vast {
                 self.finish().await.map_err(|error| refused_row(error, load))?;
                 check_spellings(self.driver, load, &rows).await?;
             } else if self.sent > MAX_COPY_BYTES {
@@ -98,7 +103,7 @@ impl Copy<'_> {
         Ok(())
     }
 
-    async fn send(&mut self, data: Bytes) -> Result<(), tokio_postgres::Error> {
+    async fn send(&mut self, mut data: Bytes) -> Result<(), tokio_postgres::Error> {
         let sink = match &mut self.open {
             Some(sink) => sink,
             None => {
@@ -108,6 +113,10 @@ impl Copy<'_> {
             }
         };
         self.sent += data.len();
+        // The server holds a message whole, and hangs up on one of a gigabyte.
+        while data.len() > 2 * PIECE_BYTES {
+            sink.send(data.split_to(PIECE_BYTES)).await?;
+        }
         sink.send(data).await?;
         // The connection's task must get its turn before this thread waits for the next batch.
         tokio::task::yield_now().await;

@@ -38,8 +38,8 @@ pub(super) struct PostgresReader {
     wire: Wire,
     /// After the wire, so that it is dropped after it.
     runtime: Runtime,
-    /// The parts of the last request that the server has not finished answering.
-    awaited: usize,
+    /// To the last request.
+    answer: Answer,
     snapshot: Option<String>,
     /// How a statement names each table's own rows.
     relations: Arc<HashMap<TableName, String>>,
@@ -70,7 +70,15 @@ impl PostgresReader {
             Ok((own.block_on(log_in(&settings, &identity, Purpose::Rows)).map_err(Fault::at_login)?, own))
         })?;
         let interrupt = cancel.hook(move || drop(runtime().map(|other| other.block_on(key.interrupt()))));
-        Ok(Self { wire, runtime: own, awaited: 0, snapshot, relations, cancel: cancel.clone(), _interrupt: interrupt })
+        Ok(Self {
+            wire,
+            runtime: own,
+            answer: Answer::default(),
+            snapshot,
+            relations,
+            cancel: cancel.clone(),
+            _interrupt: interrupt,
+        })
     }
 
     /// What starts the part's transaction, and what its rows are selected from.
@@ -100,8 +108,38 @@ impl PostgresReader {
     }
 }
 
+/// How far the server has come with a request.
+#[derive(Default)]
+struct Answer {
+    /// The parts that it has not finished answering.
+    awaited: usize,
+    rows: u64,
+    /// How many rows it says that it has sent.
+    claimed: Option<u64>,
+}
+
+impl Answer {
+    fn is_at_rows(&self) -> bool {
+        self.awaited == REQUEST_PARTS - 1
+    }
+
+    /// A pooler or a proxy may have cut the rows short, or answered in parts of its own.
+    fn check_whole(&self) -> Result<()> {
+        let claimed = self.claimed.map_or("gave no count".to_owned(), |count| format!("counted {count}"));
+        let short = || {
+            Error::failed(format!("{} rows came, and the server {claimed}", self.rows))
+                .with_help("connect to the server itself, and not through a proxy")
+        };
+        (self.claimed == Some(self.rows)).then_some(()).ok_or_else(short)
+    }
+}
+
+fn claimed_rows(completion: &[u8]) -> Option<u64> {
+    str::from_utf8(completion).ok()?.strip_prefix("SELECT ")?.strip_suffix('\0')?.parse().ok()
+}
+
 /// Hands on the rows that have come whole, and says how many bytes it has used.
-fn take_rows(received: &[u8], awaited: &mut usize, decoders: &[Decoder], out: &mut Outlet<'_>) -> Result<usize> {
+fn take_rows(received: &[u8], answer: &mut Answer, decoders: &[Decoder], out: &mut Outlet<'_>) -> Result<usize> {
     let (mut rest, mut block) = (received, Block::new(out));
     let mut hand_on = |block: &mut Block<'_>| {
         block.hand_on(out, |rows, out| {
@@ -112,17 +150,19 @@ fn take_rows(received: &[u8], awaited: &mut usize, decoders: &[Decoder], out: &m
             Ok(())
         })
     };
-    while *awaited > 0
+    while answer.awaited > 0
         && let Some((tag, body)) = take_message(&mut rest).map_err(failure)?
     {
         match tag {
-            b'D' if *awaited == REQUEST_PARTS - 1 => {
+            b'D' if answer.is_at_rows() => {
+                answer.rows += 1;
                 block.push(body);
                 if block.is_full() {
                     hand_on(&mut block)?;
                 }
             }
-            b'Z' => *awaited -= 1,
+            b'C' if answer.is_at_rows() => answer.claimed = claimed_rows(body),
+            b'Z' => answer.awaited -= 1,
             _ => {}
         }
     }
@@ -132,7 +172,7 @@ fn take_rows(received: &[u8], awaited: &mut usize, decoders: &[Decoder], out: &m
 impl Reader for PostgresReader {
     fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
         self.cancel.check()?;
-        if self.awaited > 0 {
+        if self.answer.awaited > 0 {
             return Err(failure(Fault::Lost("an earlier read was broken off".to_owned())));
         }
         let decoders: Vec<Decoder> = table.columns.iter().map(|column| Decoder::of(&column.ty.domain)).collect();
@@ -142,14 +182,14 @@ impl Reader for PostgresReader {
         };
         let columns = table.columns.iter().zip(&decoders).map(select).collect::<Vec<_>>().join(", ");
         let (begin, from) = self.statements(table, part)?;
-        let Self { wire, runtime, awaited, .. } = self;
-        *awaited = REQUEST_PARTS;
+        let Self { wire, runtime, answer, .. } = self;
+        *answer = Answer { awaited: REQUEST_PARTS, ..Answer::default() };
         let request = |bytes: &mut _| write_request(&begin, &format!("SELECT {columns} FROM {from}"), bytes);
         runtime.block_on(wire.send(request)).map_err(failure)?;
-        let mut answered = 0;
-        while *awaited > 0 {
+        let mut received = 0;
+        while answer.awaited > 0 {
             let read = async {
-                if answered > LONG_ANSWER_BYTES {
+                if received > LONG_ANSWER_BYTES {
                     match wire.read().now_or_never() {
                         Some(count) => return count,
                         None => std::thread::sleep(NAP),
@@ -157,11 +197,11 @@ impl Reader for PostgresReader {
                 }
                 wire.read().await
             };
-            answered = answered.saturating_add(runtime.block_on(read).map_err(failure)?);
-            let used = take_rows(&wire.received, awaited, &decoders, out)?;
+            received = received.saturating_add(runtime.block_on(read).map_err(failure)?);
+            let used = take_rows(&wire.received, answer, &decoders, out)?;
             wire.received.advance(used);
         }
-        Ok(())
+        answer.check_whole()
     }
 }
 
