@@ -5,11 +5,13 @@ use std::any::Any;
 
 use intact_core::Result;
 use intact_core::batch::Vector;
+use intact_core::convert::{Conversion, Converter, Misfit, Risk};
 use intact_core::dialect::Dialect;
 use intact_core::dialect::oracle::{Builtin, Oracle};
+use intact_core::dialect::postgres::Postgres;
 use intact_core::domain::Domain;
 use intact_core::schema::{Column, DefaultValue, Filled, Generator, Sequence, Table, TableName};
-use intact_core::value::Cell;
+use intact_core::value::{Cell, show};
 use oracledb::{SparseVector, VectorData};
 
 use super::catalog::Server;
@@ -143,6 +145,16 @@ fn long_values_json_and_booleans_are_read_whole() {
     let json = r#"{"n":12345678901234567890.123456789012345678}"#;
     assert_eq!(decoded("json", json.to_owned()).bytes(0), json.as_bytes());
     assert_eq!([true, false].map(|value| decoded("boolean", value).ints()[0]), [1, 0]);
+}
+
+#[test]
+fn a_blob_over_a_gigabyte_is_read_whole_and_does_not_fit_bytea() {
+    let (blob, mut values) = (shape("blob"), decoded("blob", vec![7u8]));
+    decode::push(Given(Some(Box::new(vec![0u8; 1100 << 20]))), &blob, &mut values).unwrap();
+    let bytea = Postgres::default().exact(blob.domain(), false);
+    let conversion = Conversion::between(blob.domain(), &bytea.domain).unwrap();
+    assert_eq!(Converter::new(&conversion).convert(&values).err(), Some(Misfit { row: 1, risk: Risk::Length }));
+    assert_eq!(show(blob.domain(), values.get(1)), format!("\\x{}... (1153433600 bytes)", "00".repeat(59)));
 }
 
 #[test]

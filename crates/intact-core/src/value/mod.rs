@@ -72,15 +72,27 @@ fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 const SHOWN_CHARS: usize = 120;
+/// Each takes two characters, and so does the `\x` before them.
+const SHOWN_BYTES: usize = SHOWN_CHARS / 2 - 1;
 
 /// The value for a message: on one line, and cut if it is long.
 pub fn show(domain: &Domain, cell: Option<Cell<'_>>) -> String {
     let Some(cell) = cell else { return "NULL".to_owned() };
-    let mut text = Vec::new();
-    write_text(domain, cell, Style::Iso, &mut text);
+    // A value may take most of the memory, so the kinds that can are not spelled out whole.
+    let mut spelled = Vec::new();
+    let text = match (domain, cell) {
+        (Domain::Binary(_) | Domain::Spatial(_), Cell::Bytes(bytes)) if bytes.len() > SHOWN_BYTES => {
+            return format!("{}... ({} bytes)", hex_text(&bytes[..SHOWN_BYTES]), bytes.len());
+        }
+        (Domain::Text(_) | Domain::Json(_) | Domain::Opaque(_), Cell::Bytes(bytes)) => bytes,
+        _ => {
+            write_text(domain, cell, Style::Iso, &mut spelled);
+            &spelled
+        }
+    };
     let quoted = matches!(domain, Domain::Text(_));
     let mut shown = String::from(if quoted { "'" } else { "" });
-    let text = String::from_utf8_lossy(&text);
+    let text = String::from_utf8_lossy(text);
     for c in text.chars().take(SHOWN_CHARS) {
         if c.is_control() { shown.extend(c.escape_debug()) } else { shown.push(c) }
     }
