@@ -8,6 +8,7 @@ use rustls::{ClientConnection, StreamOwned};
 use socket2::{SockRef, TcpKeepalive};
 
 use super::Settings;
+use crate::sql::{LONG_ANSWER_BYTES, NAP};
 
 pub(super) const BUFFER_BYTES: usize = 128 << 10;
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -35,9 +36,41 @@ impl Write for ReadAhead {
     }
 }
 
+/// It lets a long answer gather. It lies under TLS, which gives a record at a time however much has come.
+struct Napping {
+    socket: TcpStream,
+    /// Bytes since the last request.
+    answered: usize,
+    has_caught_up: bool,
+}
+
+impl Read for Napping {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.has_caught_up && self.answered > LONG_ANSWER_BYTES {
+            std::thread::sleep(NAP);
+        }
+        let count = self.socket.read(buffer)?;
+        self.answered = self.answered.saturating_add(count);
+        self.has_caught_up = count < buffer.len().min(BUFFER_BYTES) / 2;
+        Ok(count)
+    }
+}
+
+impl Write for Napping {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.answered = 0;
+        self.socket.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.socket.flush()
+    }
+}
+
 pub(super) fn connect(settings: &Settings) -> io::Result<Box<dyn Socket>> {
     #[cfg(unix)]
     if let Some(path) = &settings.socket {
+        // It holds too little to be napped on.
         return Ok(Box::new(std::os::unix::net::UnixStream::connect(path)?));
     }
     let mut last = io::Error::other("the host has no address");
@@ -48,7 +81,7 @@ pub(super) fn connect(settings: &Settings) -> io::Result<Box<dyn Socket>> {
             Ok(stream) => {
                 stream.set_nodelay(true)?;
                 SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
-                return Ok(Box::new(stream));
+                return Ok(Box::new(Napping { socket: stream, answered: 0, has_caught_up: false }));
             }
             Err(error) => last = error,
         }

@@ -25,11 +25,8 @@ use super::{Settings, split};
 use crate::Cancel;
 use crate::cancel::Hook;
 use crate::source::{Block, Bound, Outlet, Part, Reader};
+use crate::sql::{LONG_ANSWER_BYTES, NAP};
 
-/// The server sends rows 8 kB at a time, and to be woken for each costs both sides more than the rows do.
-const NAP: Duration = Duration::from_millis(1);
-/// Only an answer that is longer than this is napped through.
-const LONG_ANSWER_BYTES: usize = 256 << 10;
 const BINARY: i16 = 1;
 /// A request has three parts, and the server says after each that it is ready.
 const REQUEST_PARTS: usize = 3;

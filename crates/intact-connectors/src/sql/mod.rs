@@ -19,6 +19,7 @@ pub(crate) mod table_lock;
 mod upsert;
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 pub(crate) use drift::{HELPER, check_old_rows, half_rebuilt, rebuild_sql};
 pub(crate) use engine::{SqlEngine, Swap};
@@ -229,6 +230,11 @@ pub(crate) fn escape_field(out: &mut Vec<u8>, start: usize) {
 pub(crate) fn needs_escapes(bytes: &[u8]) -> bool {
     bytes.iter().fold(false, |any, byte| any | matches!(byte, b'\\' | b'\t' | b'\n' | b'\r'))
 }
+
+/// A server sends rows 8 or 16 kB at a time, and to be woken for each costs both sides more than the rows do.
+pub(crate) const NAP: Duration = Duration::from_millis(1);
+/// Only an answer that is longer than this is napped through.
+pub(crate) const LONG_ANSWER_BYTES: usize = 256 << 10;
 
 pub(crate) const TRIGGER_NOTE: &str =
     "the target table has triggers or rules, which fire for the copied rows and may change them";
