@@ -141,7 +141,7 @@ mod tests {
 
     #[test]
     fn bytes_of_every_length_reach_their_own_line() {
-        let text = |row: usize| (row % 7 != 3).then(|| vec![b'a' + (row % 26) as u8; row % (2 * SHORT_BYTES)]);
+        let text = |row: usize| (row % 7 != 3).then(|| vec![row.to_le_bytes()[0]; row % (2 * SHORT_BYTES)]);
         for count in [1, CACHED_ROWS, 3 * CACHED_ROWS + 5] {
             let (texts, mut values) = (Vec::from_iter((0..count).map(text)), Vector::new(Layout::Bytes));
             values.extend_bytes(&Vec::from_iter(texts.iter().map(Option::as_deref)));
