@@ -172,13 +172,12 @@ pub(crate) fn run(
     parts.sort_by_key(|(job, _)| Reverse(job.split.rows));
     let workers = limits.jobs.min(parts.len()).max(1);
     let pauses = destinations.iter().any(|destination| destination.target.pauses_between_batches());
-    let ration = if pauses { Ration::with_long_batches } else { Ration::new };
     let crew = Crew {
         destinations,
         parts: Mutex::new(parts.into()),
         readers: Mutex::new(readers),
         reader_freed: Condvar::new(),
-        ration: ration(limits, workers, destinations.len()),
+        ration: Ration::new(limits, workers, destinations.len(), pauses),
         failure: Mutex::new(None),
         cancel,
         trail,

@@ -34,15 +34,8 @@ pub(crate) struct Ration {
 }
 
 impl Ration {
-    pub fn new(limits: Limits, workers: usize, targets: usize) -> Self {
-        Self::up_to(*BATCH_BYTES.end(), limits, workers, targets)
-    }
-
-    pub fn with_long_batches(limits: Limits, workers: usize, targets: usize) -> Self {
-        Self::up_to(LONG_BATCH_BYTES, limits, workers, targets)
-    }
-
-    fn up_to(most_bytes: usize, limits: Limits, workers: usize, targets: usize) -> Self {
+    pub fn new(limits: Limits, workers: usize, targets: usize, has_long_batches: bool) -> Self {
+        let most_bytes = if has_long_batches { LONG_BATCH_BYTES } else { *BATCH_BYTES.end() };
         // Half the memory is for batches and half for what writers hold back; a growing buffer can take twice its contents.
         let share = limits.memory / 4 / workers;
         let room = share / (QUEUE + 2 + 2 * targets);

@@ -61,7 +61,7 @@ impl Reading {
         let part = |part| Part { stripe: stripe.map(|(_, stripe)| stripe), ..cuts.part(part) };
         let parts = Mutex::new(Vec::from_iter((0..cuts.count()).map(part)));
         // A verification reads two sides at once.
-        let ration = Ration::new(self.limits, self.readers.len().min(cuts.count()), 1);
+        let ration = Ration::new(self.limits, self.readers.len().min(cuts.count()), 1, false);
         let work = |reader: &mut Box<dyn Reader>| {
             let mut state = start();
             let mut exchange = |mut batch: Batch| {
