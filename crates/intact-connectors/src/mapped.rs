@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use intact_core::batch::{Batch, Layout, Vector};
+use intact_core::batch::{Batch, Layout, Vector, held_bytes};
 use intact_core::convert::{Conversion, Converter, Misfit, Passage};
 use intact_core::dialect::Engine;
 use intact_core::domain::Domain;
@@ -293,7 +293,7 @@ impl Reader for MappedReader {
                 filler.fill(&batch, values).map_err(|unfit| unfit.error(read, &column.name, &batch))?;
             }
             out.batch.lines.clone_from(&batch.lines);
-            out.batch.count(batch.rows, out.batch.columns.iter().map(|values| values.all_bytes().len()).sum());
+            out.batch.count(batch.rows, held_bytes(&out.batch.columns));
             batch.clear();
             out.flush().map(|()| batch)
         };

@@ -299,6 +299,11 @@ impl Vector {
     }
 }
 
+/// The size of the variable-length data in these columns.
+pub fn held_bytes<'a>(columns: impl IntoIterator<Item = &'a Vector>) -> usize {
+    columns.into_iter().map(|values| values.bytes.len()).sum()
+}
+
 /// Some rows of one table: decoded into columns, or left as `raw` where both ends share a wire format.
 #[derive(Debug, Default)]
 pub struct Batch {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use intact_core::batch::Batch;
+use intact_core::batch::held_bytes;
 use intact_core::dialect::{Dialect, Engine, parquet as types};
 use intact_core::domain::Domain;
 use intact_core::drift::{Drift, any_text};
@@ -232,7 +232,7 @@ impl Reader for ParquetReader {
             let widenings = table.columns.iter().map(widening).collect::<Result<Vec<_>>>()?;
             read_widened(&opened, file, groups, (table, &widenings), out.limit, &mut |columns, rows| {
                 out.batch.columns.iter_mut().zip(columns).for_each(|(values, widened)| values.copy_from(widened));
-                out.batch.count(rows, columns.iter().map(|values| values.all_bytes().len()).sum());
+                out.batch.count(rows, held_bytes(columns.iter().copied()));
                 out.flush()
             })?;
         }
@@ -268,12 +268,11 @@ fn read_unguarded(
         .expect(leaves.map(|leaf| reader.metadata().column(leaf).byte_range()).map(|(at, len)| at..at + len))?;
     let fields = table.columns.iter().map(|column| field(column).map(|it| FieldReader::new(it, &*reader)).transpose());
     let mut fields: Vec<Option<FieldReader<'_>>> = fields.collect::<Result<_, _>>().map_err(broken)?;
-    let held = |batch: &Batch| batch.columns.iter().map(|column| column.all_bytes().len()).sum::<usize>();
     // A dictionary hides how wide the rows are, so the step starts small and follows what it finds.
     let (mut left, mut step) = (usize::try_from(rows).map_err(Error::failed)?, 1);
     let average = usize::try_from(bytes / rows.max(1)).map_err(Error::failed)?;
     while left > 0 {
-        let (rows, before) = (step.min(left), held(&out.batch));
+        let (rows, before) = (step.min(left), held_bytes(&out.batch.columns));
         for ((field, column), values) in fields.iter_mut().zip(&table.columns).zip(&mut out.batch.columns) {
             match (field, file.partition.iter().find(|(name, _)| *name == column.name)) {
                 (Some(field), _) => field.read(rows, values).map_err(broken)?,
@@ -281,7 +280,7 @@ fn read_unguarded(
                 (None, _) => (0..rows).for_each(|_| values.push_null()),
             }
         }
-        let bytes = held(&out.batch) - before;
+        let bytes = held_bytes(&out.batch.columns) - before;
         let row_size = (bytes / rows).max(average) + size_of::<i128>() * table.columns.len().max(1);
         step = (out.limit / 4 / row_size).clamp(1, (2 * step).min(MAX_ROWS_AT_ONCE));
         left -= rows;

@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
-use intact_core::batch::Vector;
+use intact_core::batch::{Vector, held_bytes};
 use intact_core::convert::{Risk, ServerRisk};
 use intact_core::domain::Domain;
 use intact_core::plan::{Load, LoadColumn};
@@ -63,7 +63,7 @@ impl Copy<'_> {
         self.send(Bytes::new()).await.map_err(failure)?;
         while let Some(rows) = inlet.next()? {
             // The server also judges whether a row is too large for it, which values that each fit can make it.
-            let is_vast = rows.columns.iter().map(|values| values.all_bytes().len()).sum::<usize>() > MAX_COPY_BYTES;
+            let is_vast = held_bytes(rows.columns.iter().copied()) > MAX_COPY_BYTES;
             if is_vast {
                 self.finish().await.map_err(failure)?;
             }

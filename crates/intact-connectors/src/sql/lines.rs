@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use intact_core::batch::Vector;
+use intact_core::batch::{Vector, held_bytes};
 use intact_core::value::Cell;
 
 use crate::outlet::CACHED_ROWS;
@@ -27,7 +27,7 @@ pub(crate) struct Strip<'a> {
 
 impl Lines {
     pub fn of(rows: &Rows<'_>) -> Self {
-        let text = rows.columns.iter().map(|values| values.all_bytes().len()).sum::<usize>() / rows.len.max(1);
+        let text = held_bytes(rows.columns.iter().copied()) / rows.len.max(1);
         let line = |_| Vec::with_capacity(2 * text + 16 * rows.columns.len() + SHORT_BYTES);
         let count = if text > WIDE_ROW_BYTES { 0 } else { rows.len.min(CACHED_ROWS) };
         Self { left: 0..rows.len, lines: (0..count).map(line).collect() }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use intact_core::batch::{Layout, Vector};
+use intact_core::batch::{Layout, Vector, held_bytes};
 use intact_core::dialect::SqlDialect;
 use intact_core::domain::Domain;
 use intact_core::plan::{Load, Mode, ROW_NUMBER};
@@ -138,7 +138,7 @@ impl Stage {
     fn fill<E: Replays>(&mut self, engine: &E, connection: &mut E::Connection, lot: &Lot) -> Result<(), WriteError> {
         (self.first, self.next) = (self.next, self.next + lot.len);
         self.held.0 += lot.len;
-        self.held.1 += lot.values.iter().map(|values| values.all_bytes().len()).sum::<usize>();
+        self.held.1 += held_bytes(&lot.values);
         let mut numbers = Vector::new(Layout::Int);
         numbers.extend_ints((self.first..self.next).map(|number| i128::from(number as u64)));
         let columns = lot.values.iter().chain([&numbers]).collect();
