@@ -89,42 +89,84 @@ impl<'a> Step<'a> {
         Some((step, index))
     }
 
-    /// `None` if each value says its own.
-    fn width(self) -> Option<usize> {
+    fn push(self, fields: Fields<'_, '_>, out: &mut Vector) -> Option<()> {
         match self {
-            Self::Signed(width) | Self::Unsigned(width) => Some(width as usize),
-            Self::Float => Some(size_of::<f32>()),
-            Self::Double => Some(size_of::<f64>()),
-            Self::Skip(width) => width,
-            _ => None,
-        }
-    }
-
-    fn push(self, fields: &[Option<&[u8]>], out: &mut Vector) -> Option<()> {
-        match self {
-            Self::Signed(Width::One) => integers(fields, out, i8::from_le_bytes)?,
-            Self::Signed(Width::Two) => integers(fields, out, i16::from_le_bytes)?,
-            Self::Signed(Width::Four) => integers(fields, out, i32::from_le_bytes)?,
-            Self::Signed(Width::Eight) => integers(fields, out, i64::from_le_bytes)?,
-            Self::Unsigned(Width::One) => integers(fields, out, u8::from_le_bytes)?,
-            Self::Unsigned(Width::Two) => integers(fields, out, u16::from_le_bytes)?,
-            Self::Unsigned(Width::Four) => integers(fields, out, u32::from_le_bytes)?,
-            Self::Unsigned(Width::Eight) => integers(fields, out, u64::from_le_bytes)?,
-            Self::Float => floats(fields, out, f32::from_le_bytes)?,
-            Self::Double => floats(fields, out, f64::from_le_bytes)?,
-            Self::Moment => out.read_ints(fields, moment)?,
-            Self::Time => out.read_ints(fields, time)?,
-            Self::Scaled(scale) => out.read_ints(fields, |text| number::parse_scaled(text, scale))?,
-            Self::Text => out.extend_text(fields),
-            Self::Other(domain) => out.read_each(fields, |bytes, out| other(bytes, domain, out))?,
+            Self::Signed(Width::One) => fields.integers(out, i8::from_le_bytes),
+            Self::Signed(Width::Two) => fields.integers(out, i16::from_le_bytes),
+            Self::Signed(Width::Four) => fields.integers(out, i32::from_le_bytes),
+            Self::Signed(Width::Eight) => fields.integers(out, i64::from_le_bytes),
+            Self::Unsigned(Width::One) => fields.integers(out, u8::from_le_bytes),
+            Self::Unsigned(Width::Two) => fields.integers(out, u16::from_le_bytes),
+            Self::Unsigned(Width::Four) => fields.integers(out, u32::from_le_bytes),
+            Self::Unsigned(Width::Eight) => fields.integers(out, u64::from_le_bytes),
+            Self::Float => fields.floats(out, f32::from_le_bytes),
+            Self::Double => fields.floats(out, f64::from_le_bytes),
+            Self::Moment => fields.ints(out, |rest| moment(counted(rest)?)),
+            Self::Time => fields.ints(out, |rest| time(counted(rest)?)),
+            Self::Scaled(scale) => fields.ints(out, |rest| number::parse_scaled(counted(rest)?, scale)),
+            Self::Text => fields.cut(None).map(|texts| out.extend_text(texts)),
+            Self::Other(domain) => out.read_each(fields.cut(None)?, |bytes, out| other(bytes, domain, out)),
             Self::Unfaithful => {
-                for (row, own) in (out.len().checked_sub(fields.len())?..).zip(fields) {
+                let owns = fields.cut(None)?;
+                for (row, own) in (out.len().checked_sub(owns.len())?..).zip(owns) {
                     own.inspect(|own| out.flag(row, Risk::IllFormed, hex_text(own)));
                 }
+                Some(())
             }
-            Self::Skip(_) => {}
+            Self::Skip(width) => fields.cut(width).map(drop),
+        }
+    }
+}
+
+/// The next column of some rows. Each way to read it takes its values off the rows.
+struct Fields<'a, 'row> {
+    rests: &'a mut [&'row [u8]],
+    /// For each row, unless none is.
+    is_null: Option<&'a [bool]>,
+    /// Room for each row's value.
+    cut: &'a mut [Option<&'row [u8]>],
+}
+
+impl<'a, 'row> Fields<'a, 'row> {
+    /// Without a width, each value says its own.
+    #[inline(always)]
+    fn cut(self, width: Option<usize>) -> Option<&'a [Option<&'row [u8]>]> {
+        for (row, (field, rest)) in self.cut.iter_mut().zip(self.rests).enumerate() {
+            *field = match width {
+                _ if self.is_null.is_some_and(|is_null| is_null[row]) => None,
+                Some(width) => Some(rest.split_off(..width)?),
+                None => Some(counted(rest)?),
+            };
+        }
+        Some(self.cut)
+    }
+
+    #[inline(always)]
+    fn ints(self, out: &mut Vector, take: impl Fn(&mut &[u8]) -> Option<i128>) -> Option<()> {
+        let Some(is_null) = self.is_null else {
+            let mut is_sound = true;
+            out.extend_ints(self.rests.iter_mut().map(|rest| {
+                take(rest).unwrap_or_else(|| {
+                    is_sound = false;
+                    0
+                })
+            }));
+            return is_sound.then_some(());
+        };
+        for (rest, is_null) in self.rests.iter_mut().zip(is_null) {
+            if *is_null { out.push_null() } else { out.push_int(take(rest)?) }
         }
         Some(())
+    }
+
+    fn integers<const N: usize, T: Into<i128>>(self, out: &mut Vector, read: impl Fn([u8; N]) -> T) -> Option<()> {
+        self.ints(out, |rest| Some(read(rest.split_off(..N)?.try_into().ok()?).into()))
+    }
+
+    fn floats<const N: usize, T: Into<f64>>(self, out: &mut Vector, read: impl Fn([u8; N]) -> T) -> Option<()> {
+        let push =
+            |field: &[u8], out: &mut Vector| field.try_into().ok().map(|bytes| out.push_float(read(bytes).into()));
+        out.read_each(self.cut(Some(N))?, push)
     }
 }
 
@@ -146,28 +188,15 @@ impl<'a> Decoder<'a> {
         rows.iter_mut().try_for_each(|row| row.split_off(..head).map(|head| heads.push(head)))?;
         let mut any_null = vec![0; head];
         heads.iter().for_each(|head| any_null.iter_mut().zip(*head).for_each(|(any, own)| *any |= own));
-        let mut fields = vec![None; rows.len()];
+        let (mut cut, mut nulls) = (vec![None; rows.len()], Vec::new());
         for (bit, &(step, index)) in (8 + SPARE_BITS..).zip(&self.steps) {
             let is_null = |head: &[u8]| head[bit / 8] >> (bit % 8) & 1 == 1;
-            let has_nulls = is_null(&any_null);
-            let places = fields.iter_mut().zip(&mut *rows).zip(&heads);
-            match step.width() {
-                Some(width) if !has_nulls => {
-                    for ((field, rest), _) in places {
-                        *field = Some(rest.split_off(..width)?);
-                    }
-                }
-                width => {
-                    for ((field, rest), head) in places {
-                        *field = match width {
-                            _ if has_nulls && is_null(head) => None,
-                            Some(width) => Some(rest.split_off(..width)?),
-                            None => Some(counted(rest)?),
-                        };
-                    }
-                }
-            }
-            step.push(&fields, batch.get_mut(index)?)?;
+            let is_null = is_null(&any_null).then(|| {
+                nulls.clear();
+                nulls.extend(heads.iter().copied().map(is_null));
+                nulls.as_slice()
+            });
+            step.push(Fields { rests: rows, is_null, cut: &mut cut }, batch.get_mut(index)?)?;
         }
         rows.iter().all(|rest| rest.is_empty()).then_some(())
     }
@@ -176,22 +205,6 @@ impl<'a> Decoder<'a> {
 /// The value of a row that has one column, of bytes.
 pub(super) fn only_value(row: &[u8]) -> Option<&[u8]> {
     counted(&mut row.strip_prefix(&[0, 0])?)
-}
-
-fn integers<const N: usize, T: Into<i128>>(
-    fields: &[Option<&[u8]>],
-    out: &mut Vector,
-    read: impl Fn([u8; N]) -> T,
-) -> Option<()> {
-    out.read_ints(fields, |field| Some(read(field.try_into().ok()?).into()))
-}
-
-fn floats<const N: usize, T: Into<f64>>(
-    fields: &[Option<&[u8]>],
-    out: &mut Vector,
-    read: impl Fn([u8; N]) -> T,
-) -> Option<()> {
-    out.read_each(fields, |field, out| field.try_into().ok().map(|bytes| out.push_float(read(bytes).into())))
 }
 
 /// Bytes that follow their count.
@@ -209,7 +222,7 @@ fn counted<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// What is zero at the end of a date or time is left out.
-#[inline]
+#[inline(always)]
 fn clock(bytes: &[u8]) -> Option<i128> {
     let Some((&[hours, minutes, seconds], micros)) = bytes.split_first_chunk() else {
         return bytes.is_empty().then_some(0);
@@ -219,7 +232,7 @@ fn clock(bytes: &[u8]) -> Option<i128> {
     Some(i128::from(seconds) * SECOND + i128::from(micros) * MICROSECOND)
 }
 
-#[inline]
+#[inline(always)]
 fn moment(bytes: &[u8]) -> Option<i128> {
     let (&[low, high, month, day], rest) =
         if bytes.is_empty() { (&[0; 4], bytes) } else { bytes.split_first_chunk()? };

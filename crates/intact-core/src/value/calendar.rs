@@ -47,16 +47,12 @@ pub const fn midnight(year: i64, month: i64, day: i64) -> i128 {
     (year * 365 + leap_days + (153 * month + 2) / 5 + day - 719_469) as i128 * DAY
 }
 
+/// It does not branch on the month, which no processor can foresee.
 #[inline]
 fn is_real(year: i64, month: i64, day: i64) -> bool {
-    let last = match month {
-        2 if year % 4 == 0 && (year % 100 != 0 || year % 400 == 0) => 29,
-        2 => 28,
-        4 | 6 | 9 | 11 => 30,
-        1..=12 => 31,
-        _ => 0,
-    };
-    (1..=last).contains(&day)
+    const DAYS: [i64; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    let last = usize::try_from(month).ok().and_then(|month| DAYS.get(month)).unwrap_or(&0);
+    (1..=*last).contains(&day) || (month, day) == (2, 29) && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)
 }
 
 /// `None` for a day that the calendar does not have.
@@ -307,6 +303,13 @@ mod tests {
         assert_eq!(midnight(2000, 1, 1), 10_957 * DAY);
         assert_eq!(midnight(1, 1, 1), -719_162 * DAY);
         assert_eq!(midnight(-4713, 11, 24), -2_440_588 * DAY);
+    }
+
+    #[test]
+    fn the_real_days_of_four_centuries_follow_each_other() {
+        let months = (1800..2200).flat_map(|year| (-1..14).map(move |month| (year, month)));
+        let days = months.flat_map(|(year, month)| (-1..33).filter_map(move |day| real_midnight(year, month, day)));
+        assert!(days.eq((0..146_097).map(|day| midnight(1800, 1, 1) + day * DAY)));
     }
 
     #[test]
