@@ -51,6 +51,11 @@ impl Cancel {
         self.0.cancelled.load(Ordering::SeqCst)
     }
 
+    #[cfg(feature = "postgres")]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// A token that is cancelled with this one, and can also be cancelled alone.
     #[must_use]
     pub fn child(&self) -> Self {

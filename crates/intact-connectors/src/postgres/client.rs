@@ -26,7 +26,7 @@ pub(crate) struct Client {
     pub(super) driver: tokio_postgres::Client,
     /// After the driver, so that it is dropped after it.
     pub(super) link: Link,
-    cancel: Cancel,
+    pub(super) cancel: Cancel,
     /// Statements that go with the next, each with its semicolon.
     waiting: String,
     _interrupt: Hook,

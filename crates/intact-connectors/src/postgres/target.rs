@@ -1,6 +1,7 @@
 //! Writing: COPY into a table without a key, which is built once the rows are in.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
 
 use intact_core::Result;
 use intact_core::dialect::SqlDialect;
@@ -18,6 +19,9 @@ use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, TargetOptions, WriteError, expect_rows};
 use crate::{Cancel, Wire};
 
+/// A connection that has waited longer may have been dropped on the way.
+const SPARE_LASTS: Duration = Duration::from_secs(1);
+
 pub(super) struct PostgresTarget {
     settings: Settings,
     /// Puts the target schema first in a session's search path, which is where new types go.
@@ -26,6 +30,8 @@ pub(super) struct PostgresTarget {
     pub(super) grants: Grants,
     /// How a statement names each existing table's own rows.
     own_rows: Mutex<HashMap<TableName, String>>,
+    /// One that has only read the catalog, and when it was done. It saves the next step a login.
+    spare: Mutex<Option<(Client, Instant)>>,
 }
 
 fn connect(settings: &Settings, search_path: Option<&str>, cancel: &Cancel) -> Result<Client> {
@@ -43,12 +49,13 @@ impl PostgresTarget {
             );
             format!("SELECT set_config('search_path', {path}, false)")
         });
-        let client = &mut connect(settings, search_path.as_deref(), cancel)?;
-        let (mut server, grants) = (Server::read(client)?, Grants::read(client)?);
+        let mut client = connect(settings, search_path.as_deref(), cancel)?;
+        let (mut server, grants) = (Server::read(&mut client)?, Grants::read(&mut client)?);
         if let Some(schema) = &options.schema {
             server.default_schema.clone_from(schema);
         }
-        Ok(Self { settings: settings.clone(), search_path, server, grants, own_rows: Mutex::default() })
+        let spare = Mutex::new(Some((client, Instant::now())));
+        Ok(Self { settings: settings.clone(), search_path, server, grants, own_rows: Mutex::default(), spare })
     }
 
     fn existing(
@@ -107,16 +114,20 @@ impl SqlEngine for PostgresTarget {
     }
 
     fn connect(&self, cancel: &Cancel) -> Result<Client> {
-        connect(&self.settings, self.search_path.as_deref(), cancel)
+        let spare = self.spare.lock().take();
+        match spare.filter(|(client, since)| client.cancel.is(cancel) && since.elapsed() < SPARE_LASTS) {
+            Some((client, _)) => Ok(client),
+            None => connect(&self.settings, self.search_path.as_deref(), cancel),
+        }
     }
 
     fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
         let mut client = self.connect(cancel)?;
         let relations = self.server.describe(&mut client, names)?;
-        relations
-            .into_iter()
-            .map(|found| found.map(|found| self.existing(&mut client, found, names, if_exists)).transpose())
-            .collect()
+        let existing = |found: Option<_>| found.map(|found| self.existing(&mut client, found, names, if_exists));
+        let existing = relations.into_iter().map(existing).map(Option::transpose).collect::<Result<_>>()?;
+        *self.spare.lock() = Some((client, Instant::now()));
+        Ok(existing)
     }
 
     fn obstacles(&self, tables: &[TablePlan], follows: bool, cancel: &Cancel) -> Result<Vec<Obstacle>> {
