@@ -279,6 +279,17 @@ def test_values_at_the_edges_of_a_length_and_of_a_packet_arrive(source, target):
     assert target.query(sums) == source.query(sums) and len(target.query(sums)) == len(sizes)
 
 
+def test_a_server_that_takes_only_short_requests_is_read(source, new):
+    source.create("t", {"id": "int"}, [(1,)])
+    [(usual,)] = source.query("SELECT @@GLOBAL.max_allowed_packet")
+    source.run("SET GLOBAL max_allowed_packet = 32768")
+    try:
+        intact("copy", source, target := new("sqlite"))
+    finally:
+        source.run(f"SET GLOBAL max_allowed_packet = {usual}")
+    assert target.rows("t") == [(1,)]
+
+
 def test_many_tables_leave_few_statements_prepared(source, new):
     for number in range(100):
         source.create(f"t{number}", {"id": "int"}, [(number,)])

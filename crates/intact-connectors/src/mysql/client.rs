@@ -1,5 +1,7 @@
 //! One connection, with the session settings under which nothing is converted or cut short.
 
+use std::time::{Duration, Instant};
+
 use intact_core::dialect::SqlDialect;
 use intact_core::dialect::mysql::MySql;
 use intact_core::{Cause, Error, Result};
@@ -7,6 +9,7 @@ use intact_core::{Cause, Error, Result};
 use super::Settings;
 use super::driver::Driver;
 use super::link::Fault;
+use super::socket::BUFFER_BYTES;
 use crate::Cancel;
 use crate::cancel::Hook;
 use crate::sql::{Connection, Row};
@@ -16,8 +19,13 @@ const SESSION: &str = "SET NAMES utf8mb4, character_set_results = NULL, time_zon
     sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_safe_updates = 0, sql_notes = 1, \
     lc_messages = 'en_US', net_read_timeout = 86400, net_write_timeout = 86400, wait_timeout = 2147483";
 
+/// What the server adds to it must still fit two reads.
+const SERVERS_BUFFER_BYTES: usize = 2 * BUFFER_BYTES - (6 << 10);
+
 pub(crate) struct Client {
     pub(super) driver: Driver,
+    /// What its quickest statement has taken.
+    pub(super) round_trip: Duration,
     cancel: Cancel,
     /// Ends the running statement.
     _interrupt: Hook,
@@ -29,13 +37,19 @@ impl Client {
         let driver = cancel.await_thread(settings.timeout, move || Driver::open(&own).map_err(login_failure))?;
         let (kill, own) = (format!("KILL QUERY {}", driver.id), settings.clone());
         let interrupt = cancel.hook(move || drop(Driver::open(&own).and_then(|mut other| other.query(&kill))));
-        let mut client = Self { driver, cancel: cancel.clone(), _interrupt: interrupt };
+        let mut client = Self { driver, round_trip: Duration::MAX, cancel: cancel.clone(), _interrupt: interrupt };
         client.execute(SESSION)?;
         // MySQL and MariaDB each know one of these.
         if client.execute("SET max_execution_time = 0").is_err() {
             client.execute("SET max_statement_time = 0")?;
         }
         Ok(client)
+    }
+
+    /// The server sends rows a buffer at a time. That has 16 kB, until a longer request has made it grow.
+    pub(super) fn enlarge_servers_buffer(&mut self) -> Result<()> {
+        let most: usize = self.number("SELECT @@max_allowed_packet")?;
+        self.execute(&format!("DO 0{}", " ".repeat(SERVERS_BUFFER_BYTES.min(most / 2)))).map(drop)
     }
 
     /// The statement that gives this user a right on the whole server.
@@ -65,7 +79,8 @@ impl Connection for Client {
 
     fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
         self.cancel.check()?;
-        self.driver.query(sql).map_err(failure)
+        let asked = Instant::now();
+        self.driver.query(sql).map_err(failure).inspect(|_| self.round_trip = self.round_trip.min(asked.elapsed()))
     }
 }
 

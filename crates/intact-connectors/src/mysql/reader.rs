@@ -22,7 +22,9 @@ use crate::{Cancel, sql};
 const CUT_SHORT: [&str; 2] = ["1260", "1301"];
 const FIRST_PAGE_ROWS: usize = 1000;
 /// About the batches that a writer has room for, so that the turn is over before the reader has to wait.
-const LEAST_PAGE_BYTES: usize = 2 << 20;
+const LEAST_PAGE_BYTES: usize = 3 << 20;
+/// A page that lasts longer gains little, and the other writers run dry meanwhile.
+const ROUND_TRIPS_IN_A_PAGE: u32 = 32;
 /// Time for the worker that broke the connection to say why.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -73,14 +75,14 @@ struct Page {
     rows: usize,
     size: usize,
     last_key: Option<i128>,
-    /// Whether the writer kept the connection idle for longer than starting a page does.
-    was_held_up: bool,
+    /// Whether starting it kept the connection idle for a good share of its time, and for longer than the writer did.
+    was_too_short: bool,
 }
 
 impl Page {
     /// Short pages keep every writer busy, and long ones the connection.
     fn rows_for_next(&self) -> usize {
-        let rows = if self.was_held_up { self.rows / 2 } else { self.rows.saturating_mul(2) };
+        let rows = if self.was_too_short { self.rows.saturating_mul(2) } else { self.rows / 2 };
         rows.max(LEAST_PAGE_BYTES / (self.size / self.rows.max(1)).max(1)).max(1)
     }
 }
@@ -151,8 +153,9 @@ impl<'a> Selection<'a> {
             }
             block.hand_on(out, decode)?;
         }
-        let was_held_up = out.waited - waited > lag;
-        self.check_warnings(client).map(|()| Page { last_key: last_key.get(), was_held_up, ..page })
+        let worthwhile = client.round_trip.saturating_mul(ROUND_TRIPS_IN_A_PAGE).max(2 * lag);
+        let was_too_short = asked.elapsed() < worthwhile && out.waited - waited <= lag;
+        self.check_warnings(client).map(|()| Page { last_key: last_key.get(), was_too_short, ..page })
     }
 
     fn check_warnings(&self, client: &mut Client) -> Result<()> {
@@ -205,10 +208,11 @@ impl Reader for MySqlReader {
         let Some(key) = selection.key.map(|key| MySql::default().quote(&table.columns[key].name)) else {
             return self.in_turn(|client| selection.read(client, &query, &[], out)).map(drop);
         };
+        // The server tests every row against each bound, so the last key takes the place of the part's start.
+        let rest = selection.query(Part { from: None, only: Some(&format!("{key} > ?")), ..part })?;
         let (mut after, mut most) = (None, FIRST_PAGE_ROWS);
         loop {
-            let rest = after.iter().map(|_| format!(" AND {key} > ?")).collect::<String>();
-            let query = format!("{query}{rest} ORDER BY {key} LIMIT ?");
+            let query = format!("{} ORDER BY {key} LIMIT ?", if after.is_some() { &rest } else { &query });
             let parameters = Vec::from_iter(after.into_iter().chain([Value::from(most)]));
             let page = self.in_turn(|client| selection.read(client, &query, &parameters, out))?;
             let Some(last) = page.last_key.filter(|_| page.rows >= most) else { return Ok(()) };

@@ -120,6 +120,7 @@ impl Source for MySqlSource {
             if consistency == Consistency::Snapshot && !self.places_in_log || names.is_empty() { 1 } else { most };
         let mut clients =
             (0..count).map(|_| Client::connect(&self.settings, &self.cancel)).collect::<Result<Vec<_>>>()?;
+        clients.iter_mut().try_for_each(Client::enlarge_servers_buffer)?;
         let mut take_snapshots = || {
             clients.iter_mut().try_for_each(|client| {
                 client.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
