@@ -21,7 +21,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::Progress;
 use crate::feed::{Feed, Message};
-use crate::memory::{QUEUE, Ration};
+use crate::memory::{Pauses, Ration};
 use crate::pipeline::Limits;
 use crate::rejects::{self, Aside, Rejects, Whole};
 
@@ -171,7 +171,11 @@ pub(crate) fn run(
     // The largest go first, so that no worker is left alone with one at the end.
     parts.sort_by_key(|(job, _)| Reverse(job.split.rows));
     let workers = limits.jobs.min(parts.len()).max(1);
-    let pauses = destinations.iter().any(|destination| destination.target.pauses_between_batches());
+    let pauses = match &readers[..] {
+        _ if destinations.iter().any(|destination| destination.target.pauses_between_batches()) => Pauses::InWriting,
+        [reader, _, ..] if reader.another().is_some() => Pauses::InReading,
+        _ => Pauses::None,
+    };
     let crew = Crew {
         destinations,
         parts: Mutex::new(parts.into()),
@@ -299,7 +303,7 @@ impl Crew<'_> {
             let (mut senders, mut writers) = (Vec::new(), Vec::new());
             let each = self.destinations.iter().zip(sessions).enumerate();
             for (target, (destination, session)) in each.filter(|(target, _)| job.lacks(*target, part)) {
-                let (sender, receiver) = sync_channel(QUEUE);
+                let (sender, receiver) = sync_channel(self.ration.queue);
                 senders.push(sender);
                 writers.push(scope.spawn(move || {
                     let (load, record) = (&destination.loads[job.index], &job.standings[target].record);

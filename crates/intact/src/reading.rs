@@ -12,7 +12,7 @@ use intact_core::{Error, Result};
 use parking_lot::Mutex;
 
 use crate::Progress;
-use crate::memory::Ration;
+use crate::memory::{Pauses, Ration};
 use crate::pipeline::Limits;
 
 const BATCH_BYTES: usize = 512 << 10;
@@ -61,7 +61,7 @@ impl Reading {
         let part = |part| Part { stripe: stripe.map(|(_, stripe)| stripe), ..cuts.part(part) };
         let parts = Mutex::new(Vec::from_iter((0..cuts.count()).map(part)));
         // A verification reads two sides at once.
-        let ration = Ration::new(self.limits, self.readers.len().min(cuts.count()), 1, false);
+        let ration = Ration::new(self.limits, self.readers.len().min(cuts.count()), 1, Pauses::None);
         let work = |reader: &mut Box<dyn Reader>| {
             let mut state = start();
             let mut exchange = |mut batch: Batch| {

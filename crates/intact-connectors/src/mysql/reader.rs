@@ -21,8 +21,8 @@ use crate::{Cancel, sql};
 /// The warnings that a result was cut short or turned into NULL for its size.
 const CUT_SHORT: [&str; 2] = ["1260", "1301"];
 const FIRST_PAGE_ROWS: usize = 1000;
-/// About the batches that a writer has room for, so that the turn is over before the reader has to wait.
-const LEAST_PAGE_BYTES: usize = 3 << 20;
+/// Within the batches that a writer has room for, so that the turn is over before the reader has to wait.
+const LEAST_PAGE_BYTES: usize = 4 << 20;
 /// A page that lasts longer gains little, and the other writers run dry meanwhile.
 const ROUND_TRIPS_IN_A_PAGE: u32 = 32;
 /// Time for the worker that broke the connection to say why.
