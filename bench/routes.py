@@ -60,10 +60,10 @@ def side_by_side(commands: list[str]) -> str:
 
 
 class Bench:
-    """Each server has the database `source`, with the table, and `target`, which is emptied before each run."""
+    """Each server has a source database, with the table, and `target`, which is emptied before each run."""
 
-    def __init__(self, postgres: servers.Postgres, mysql: servers.MySql, scratch: Path) -> None:
-        self.postgres, self.mysql, self.scratch = postgres, mysql, scratch
+    def __init__(self, postgres: servers.Postgres, mysql: servers.MySql, scratch: Path, source: str = "source") -> None:
+        self.postgres, self.mysql, self.scratch, self.source = postgres, mysql, scratch, source
         self.file = scratch / "lineitem.parquet"
 
     def psql(self, database: str, *statements: str) -> str:
@@ -81,21 +81,21 @@ class Bench:
         """The engines' own clients, with the key built where each builds it fastest."""
         if route == "postgres-mysql":
             load = f"{CREATE}; LOAD DATA LOCAL INFILE '/dev/stdin' INTO TABLE lineitem"
-            return f"{self.psql('source', 'COPY lineitem TO STDOUT')} | {self.client(into, load)}"
+            return f"{self.psql(self.source, 'COPY lineitem TO STDOUT')} | {self.client(into, load)}"
         if route == "mysql-postgres":
             load = self.psql(into, KEYLESS, "COPY lineitem FROM STDIN", ADD_KEY)
-            return f"{self.client('source', 'SELECT * FROM lineitem')} | {load}"
+            return f"{self.client(self.source, 'SELECT * FROM lineitem')} | {load}"
         load = self.psql(into, KEYLESS, "COPY lineitem FROM STDIN (FORMAT binary)", ADD_KEY)
-        return f"{self.psql('source', 'COPY lineitem TO STDOUT (FORMAT binary)')} | {load}"
+        return f"{self.psql(self.source, 'COPY lineitem TO STDOUT (FORMAT binary)')} | {load}"
 
     def limit(self, route: str) -> tuple[str, str]:
         """What no tool can beat: reading the rows and dropping them, or loading ready bytes. On two connections."""
-        with self.postgres.connect("source") as source:
+        with self.postgres.connect(self.source) as source:
             [(pages,)] = source.execute("SELECT relpages FROM pg_class WHERE relname = 'lineitem'").fetchall()
         halves = {self.scratch / f"half{at}": f"ctid {test} '({pages // 2},0)'" for at, test in enumerate(["<", ">="])}
         form = "text" if route.endswith("mysql") else "binary"
         read = {
-            file: self.psql("source", f"COPY (SELECT * FROM lineitem WHERE {half}) TO STDOUT (FORMAT {form})")
+            file: self.psql(self.source, f"COPY (SELECT * FROM lineitem WHERE {half}) TO STDOUT (FORMAT {form})")
             for file, half in halves.items()
         }
 
@@ -117,7 +117,7 @@ class Bench:
 
     def contenders(self, route: str) -> dict[str, str]:
         start, end = route.split("-")
-        source, target = self.url(start, "source"), self.url(end, "target")
+        source, target = self.url(start, self.source), self.url(end, "target")
 
         def peer(name: str) -> str:
             return words(sys.executable, HERE / "peers.py", name, source, target)
@@ -132,12 +132,12 @@ class Bench:
     def fill(self, rows: int, mysql_too: bool) -> None:
         for server in (self.postgres, self.mysql):
             with server.connect() as connection:
-                connection.cursor().execute("CREATE DATABASE source")
-        load = words(self.postgres.programs / "psql", "-Xq", f"-vrows={rows}", self.postgres.url("source"))
+                connection.cursor().execute(f"CREATE DATABASE {self.source}")
+        load = words(self.postgres.programs / "psql", "-Xq", f"-vrows={rows}", self.postgres.url(self.source))
         subprocess.run(load, shell=True, input=SCRIPT.encode(), check=True)
         if mysql_too:
-            analyse = self.client("source", "ANALYZE TABLE lineitem")
-            subprocess.run(f"{self.pipe('postgres-mysql', 'source')} && {analyse} >/dev/null", shell=True, check=True)
+            analyse = self.client(self.source, "ANALYZE TABLE lineitem")
+            subprocess.run(f"{self.pipe('postgres-mysql', self.source)} && {analyse} >/dev/null", shell=True, check=True)
 
     def clear(self) -> None:
         self.file.unlink(missing_ok=True)
@@ -166,7 +166,7 @@ class Bench:
 
     def verify(self, route: str) -> Measure:
         start, end = route.split("-")
-        return timed(words(INTACT, "verify", self.url(start, "source"), self.url(end, "target")), self.scratch)
+        return timed(words(INTACT, "verify", self.url(start, self.source), self.url(end, "target")), self.scratch)
 
 
 def timed(command: str, scratch: Path) -> Measure:
