@@ -33,6 +33,8 @@ pub struct Flaw {
 pub struct Vector {
     layout: Layout,
     valid: Vec<bool>,
+    /// Spares a writer the reading of `valid`, which is in another core's cache.
+    has_nulls: bool,
     ints: Vec<i128>,
     floats: Vec<f64>,
     /// Starts with 0; row `n` is `bytes[offsets[n]..offsets[n + 1]]`.
@@ -46,6 +48,7 @@ impl Vector {
         Self {
             layout,
             valid: Vec::new(),
+            has_nulls: false,
             ints: Vec::new(),
             floats: Vec::new(),
             offsets: vec![0],
@@ -58,6 +61,7 @@ impl Vector {
         // One huge value must not keep its room in every buffer that it passed through.
         self.bytes.shrink_to(self.bytes.len().max(1 << 16) * 2);
         self.valid.clear();
+        self.has_nulls = false;
         self.ints.clear();
         self.floats.clear();
         self.offsets.truncate(1);
@@ -68,6 +72,7 @@ impl Vector {
     /// Makes it hold what `other` does, in the room that it has.
     pub fn copy_from(&mut self, other: &Self) {
         self.valid.clone_from(&other.valid);
+        self.has_nulls = other.has_nulls;
         self.ints.clone_from(&other.ints);
         self.floats.clone_from(&other.floats);
         self.offsets.clone_from(&other.offsets);
@@ -110,6 +115,7 @@ impl Vector {
     #[inline]
     pub fn push_null(&mut self) {
         self.valid.push(false);
+        self.has_nulls = true;
         match self.layout {
             Layout::Int => self.ints.push(0),
             Layout::Float => self.floats.push(0.0),
@@ -138,7 +144,7 @@ impl Vector {
         for ((int, is_valid), field) in self.ints[start..].iter_mut().zip(&mut self.valid[start..]).zip(fields) {
             match field {
                 Some(field) => *int = read(field)?,
-                None => *is_valid = false,
+                None => (*is_valid, self.has_nulls) = (false, true),
             }
         }
         Some(())
@@ -157,11 +163,24 @@ impl Vector {
     }
 
     pub fn extend_bytes(&mut self, values: &[Option<&[u8]>]) {
-        self.valid.extend(values.iter().map(Option::is_some));
+        if values.iter().all(Option::is_some) {
+            self.valid.resize(self.len() + values.len(), true);
+        } else {
+            self.valid.extend(values.iter().map(Option::is_some));
+            self.has_nulls = true;
+        }
+        let (start, mut end) = (self.bytes.len(), self.bytes.len());
         self.offsets.extend(values.iter().map(|value| {
-            self.bytes.extend_from_slice(value.unwrap_or_default());
-            self.bytes.len()
+            end += value.unwrap_or_default().len();
+            end
         }));
+        // A column of flags is common, and a call to copy costs more than a byte does.
+        if values.iter().all(|value| matches!(value, Some([_]))) {
+            self.bytes.extend(values.iter().map(|value| value.and_then(<[u8]>::first).copied().unwrap_or(0)));
+        } else {
+            self.bytes.reserve(end - start);
+            values.iter().flatten().for_each(|value| self.bytes.extend_from_slice(value));
+        }
     }
 
     /// As [`push_text`](Self::push_text) for each.
@@ -273,8 +292,9 @@ impl Vector {
         &self.valid
     }
 
+    #[inline]
     pub fn has_nulls(&self) -> bool {
-        !self.valid.iter().fold(true, |all, valid| all & valid)
+        self.has_nulls
     }
 
     /// One for each row, with 0 for NULL.
@@ -382,5 +402,35 @@ mod tests {
         assert_eq!(Vec::from_iter(column.flaws().iter().map(|flaw| flaw.row)), [2, 4]);
         assert_eq!(column.valid(), [true, false, true, false, true, true]);
         assert_eq!(column.all_bytes(), "éa\u{fffd}\u{fffd}b".as_bytes());
+    }
+
+    #[test]
+    fn values_stay_apart_whether_or_not_each_is_one_byte() {
+        let [none, empty, a, b, long]: [Option<&[u8]>; 5] = [None, Some(b""), Some(b"a"), Some(b"b"), Some(b"cd")];
+        let (runs, mut column) =
+            ([[a, b, a], [empty, long, a], [b, none, long], [b, b, a]], Vector::new(Layout::Bytes));
+        runs.iter().for_each(|run| column.extend_bytes(run));
+        assert_eq!(Vec::from_iter(column.cells()), Vec::from_iter(runs.concat().iter().map(|it| it.map(Cell::Bytes))));
+    }
+
+    #[test]
+    fn a_null_is_known_however_it_came_until_the_column_is_cleared() {
+        type Add = fn(&mut Vector, Option<&[u8]>);
+        let ways: [(Layout, Add); 4] = [
+            (Layout::Bytes, |column, value| column.extend_bytes(&[value])),
+            (Layout::Bytes, |column, value| column.extend_text(&[value, Some(b"\xff")])),
+            (Layout::Int, |column, value| column.read_ints(&[value], |_| Some(1)).unwrap()),
+            (Layout::Int, |column, value| if value.is_some() { column.push_int(1) } else { column.push_null() }),
+        ];
+        for (layout, add) in ways {
+            let (mut column, mut copy) = (Vector::new(layout), Vector::new(layout));
+            for (value, has_nulls) in [(Some(&b"1"[..]), false), (None, true), (Some(b"1"), true)] {
+                add(&mut column, value);
+                copy.copy_from(&column);
+                assert_eq!([&column, &copy, &column.pick(0..column.len())].map(Vector::has_nulls), [has_nulls; 3]);
+            }
+            column.clear();
+            assert!(!column.has_nulls());
+        }
     }
 }

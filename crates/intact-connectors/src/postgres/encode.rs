@@ -148,21 +148,23 @@ fn numeric(
 #[inline(always)]
 fn scaled(value: i128, scale: u16, out: &mut Vec<u8>) -> Option<()> {
     let padding = [1u64, 1000, 100, 10][usize::from(scale % 4)];
-    let size = u64::try_from(value.unsigned_abs()).ok().and_then(|size| size.checked_mul(padding));
+    let size = i64::try_from(value).ok().and_then(|value| value.unsigned_abs().checked_mul(padding));
     let Some(size) = size.filter(|size| *size < 10u64.pow(16)) else { return wide_scaled(value, scale, out) };
-    let two_groups = |digits: u64| ((digits / 10_000) << 16) | (digits % 10_000);
-    let groups = (two_groups(size / 100_000_000) << 32) | two_groups(size % 100_000_000);
+    // From base 10,000 to base 65,536, by quotients of which none waits for another.
+    let carry = |groups: u32| (size / 10_000u64.pow(groups)) << (16 * (groups - 1));
+    let groups = size + (carry(1) + carry(2) + carry(3)) * ((1 << 16) - 10_000);
     // Zero keeps its last group.
     let leading = (groups | 1).leading_zeros() / 16;
     let count = u16::try_from(4 - leading - groups.trailing_zeros() / 16 % 4).ok()?;
     let weight = 3 - i16::try_from(leading).ok()? - scale.div_ceil(4).cast_signed();
     let sign = if value < 0 { sign::NEGATIVE } else { sign::POSITIVE };
-    let mut field = [0; 20];
-    let head = [0, 8 + 2 * count, count, weight.cast_unsigned(), sign, scale];
-    field.as_chunks_mut().0.iter_mut().zip(head).for_each(|(place, word)| *place = word.to_be_bytes());
+    let head = (u64::from(8 + 2 * count) << 32) | (u64::from(count) << 16) | u64::from(weight.cast_unsigned());
+    let (mut field, end) = ([0; 20], out.len() + 12 + 2 * usize::from(count));
+    field[..8].copy_from_slice(&head.to_be_bytes());
+    field[8..12].copy_from_slice([sign, scale].map(u16::to_be_bytes).as_flattened());
     field[12..].copy_from_slice(&(groups << (16 * leading)).to_be_bytes());
     out.extend_from_slice(&field);
-    out.truncate(out.len() - 2 * usize::from(4 - count));
+    out.truncate(end);
     Some(())
 }
 

@@ -60,14 +60,18 @@ impl Strip<'_> {
     #[inline(always)]
     fn add<T>(
         &mut self,
-        valid: &[bool],
+        column: &Vector,
         values: impl Iterator<Item = T>,
         null: &[u8],
         write: impl Fn(T, &mut Vec<u8>) -> Option<()>,
     ) -> Result<(), usize> {
-        let places = self.rows.clone().zip(&valid[self.rows.clone()]).zip(&mut *self.lines);
-        for (((row, is_valid), line), value) in places.zip(values) {
-            if *is_valid { write(value, line).ok_or(row)? } else { line.extend_from_slice(null) }
+        let has_nulls = column.has_nulls();
+        for ((row, line), value) in self.rows.clone().zip(&mut *self.lines).zip(values) {
+            if !has_nulls || column.valid()[row] {
+                write(value, line).ok_or(row)?
+            } else {
+                line.extend_from_slice(null)
+            }
         }
         Ok(())
     }
@@ -80,7 +84,7 @@ impl Strip<'_> {
         write: impl Fn(i128, &mut Vec<u8>) -> Option<()>,
     ) -> Result<(), usize> {
         let ints = values.ints().get(self.rows.clone()).ok_or(self.rows.start)?;
-        self.add(values.valid(), ints.iter().copied(), null, write)
+        self.add(values, ints.iter().copied(), null, write)
     }
 
     #[inline(always)]
@@ -96,7 +100,7 @@ impl Strip<'_> {
             let start = std::mem::replace(&mut start, end);
             Field { onwards: &values.all_bytes()[start..], len: end - start }
         });
-        self.add(values.valid(), fields, null, write)
+        self.add(values, fields, null, write)
     }
 
     pub fn add_cells(
@@ -106,7 +110,7 @@ impl Strip<'_> {
         write: impl Fn(Cell<'_>, &mut Vec<u8>) -> Option<()>,
     ) -> Result<(), usize> {
         let cells = self.rows.clone().map(|row| values.get(row));
-        self.add(values.valid(), cells, null, |cell, line| write(cell?, line))
+        self.add(values, cells, null, |cell, line| write(cell?, line))
     }
 }
 
