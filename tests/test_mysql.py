@@ -184,7 +184,14 @@ def test_tables_and_ranges_share_one_moment_while_the_source_is_written(source, 
 
 
 @pytest.mark.parametrize(
-    ("ty", "first", "step"), [("bigint", -(1 << 63), 1), ("bigint unsigned", (1 << 64) - 1, -(1 << 49))]
+    ("ty", "first", "step"),
+    [
+        ("bigint", -(1 << 63), 1),
+        ("bigint", (1 << 63) - 1, -(1 << 49)),
+        ("bigint unsigned", (1 << 64) - 1, -(1 << 49)),
+        ("bigint unsigned", (1 << 63) - 10_000, 1),
+        ("int", -10_000, 1),
+    ],
 )
 def test_workers_that_take_turns_on_one_snapshot_get_each_row_once(source, new, ty, first, step):
     rows = [(first + n * step, n // 3, "x" * 700) for n in range(24_000)]

@@ -15,7 +15,7 @@ use parking_lot::FairMutex;
 
 use super::client::{Client, failure};
 use super::decode::{Decoder, Role};
-use crate::source::{Block, Outlet, Part, Reader};
+use crate::source::{Block, Bound, Outlet, Part, Reader};
 use crate::{Cancel, sql};
 
 /// The warnings that a result was cut short or turned into NULL for its size.
@@ -208,16 +208,22 @@ impl Reader for MySqlReader {
         let Some(key) = selection.key.map(|key| MySql::default().quote(&table.columns[key].name)) else {
             return self.in_turn(|client| selection.read(client, &query, &[], out)).map(drop);
         };
-        // The server tests every row against each bound, so the last key takes the place of the part's start.
-        let rest = selection.query(Part { from: None, only: Some(&format!("{key} > ?")), ..part })?;
-        let (mut after, mut most) = (None, FIRST_PAGE_ROWS);
+        // The server tests every row against each condition, so there is just one.
+        let (condition, step, end) = match part.to {
+            None => (format!("{key} > ?"), 0, i128::MAX),
+            Some(&Bound::Count(to)) => (format!("{key} BETWEEN ? AND {}", to.saturating_sub(1)), 1, to),
+            Some(Bound::Key(_)) => return Err(Error::failed("the table's key has changed")),
+        };
+        let rest = selection.query(Part { from: None, to: None, only: Some(&condition), ..part })?;
+        let (mut bound, mut most) = (None, FIRST_PAGE_ROWS);
         loop {
-            let query = format!("{} ORDER BY {key} LIMIT ?", if after.is_some() { &rest } else { &query });
-            let parameters = Vec::from_iter(after.into_iter().chain([Value::from(most)]));
+            let query = format!("{} ORDER BY {key} LIMIT ?", if bound.is_some() { &rest } else { &query });
+            let parameters = Vec::from_iter(bound.into_iter().chain([Value::from(most)]));
             let page = self.in_turn(|client| selection.read(client, &query, &parameters, out))?;
-            let Some(last) = page.last_key.filter(|_| page.rows >= most) else { return Ok(()) };
-            let last = i64::try_from(last).map(Value::Int).or_else(|_| u64::try_from(last).map(Value::UInt));
-            (after, most) = (Some(last.map_err(Error::failed)?), page.rows_for_next());
+            let next = page.last_key.map(|last| last + step).filter(|next| page.rows >= most && *next < end);
+            let Some(next) = next else { return Ok(()) };
+            let next = i64::try_from(next).map(Value::Int).or_else(|_| u64::try_from(next).map(Value::UInt));
+            (bound, most) = (Some(next.map_err(Error::failed)?), page.rows_for_next());
         }
     }
 }
