@@ -288,6 +288,18 @@ def test_a_row_that_is_lost_on_the_way_from_the_server_stops_the_run(source, tar
     assert "t" not in target.tables()
 
 
+def test_the_login_that_plans_a_copy_also_keeps_its_journal(source, new, postgres_server):
+    source.create("t", {"id": "int"}, [(1,)], key=["id"])
+
+    def logins():
+        with contextlib.closing(Relay(postgres_server)) as relay:
+            intact("copy", source, relay.url(new("postgres")), "--jobs", "1")
+            return len(relay.pairs)
+
+    # The others load and clear up. One that a busy machine has kept waiting is replaced.
+    assert any(logins() == 3 for _ in range(5))
+
+
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12e9, reason="it takes 8 GB of memory")
 def test_a_row_over_a_gigabyte_is_named_though_each_value_fits(target, tmp_path):
     half = pyarrow.array([b"a", bytes(520 << 20)]).dictionary_encode()

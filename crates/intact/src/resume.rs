@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use intact_connectors::journal::{self, Head, Ledger, Record, fingerprint};
+use intact_connectors::journal::{self, Head, Ledger, Record, Store, fingerprint};
 use intact_connectors::source::{Cuts, Grain, Lasting, Source, Split};
 use intact_connectors::target::Target;
 use intact_core::Result;
@@ -72,8 +72,8 @@ impl Course<'_> {
 
     /// For each table, the record of an earlier copy of it, if there is one with anything done.
     pub fn earlier(&self, names: &[TableName]) -> Result<Vec<Option<Record>>> {
-        let ledger =
-            self.target.store()?.map(|mut store| Ledger::read_sound(&mut *store)).transpose()?.unwrap_or_default();
+        let read = |mut store: Box<dyn Store + '_>| Ledger::read_sound(&mut *store).inspect(|_| store.release());
+        let ledger = self.target.store()?.map(read).transpose()?.unwrap_or_default();
         let own = ledger.records().filter(|record| record.head.source == self.source && record.has_work());
         let own: HashMap<_, _> = own.map(|record| ((record.head.key.clone(), &record.head.table), record)).collect();
         let record = |(name, table): (&TableName, &Table)| {

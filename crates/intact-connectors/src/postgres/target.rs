@@ -30,7 +30,7 @@ pub(super) struct PostgresTarget {
     pub(super) grants: Grants,
     /// How a statement names each existing table's own rows.
     own_rows: Mutex<HashMap<TableName, String>>,
-    /// One that has only read the catalog, and when it was done. It saves the next step a login.
+    /// One that has only read, and when it was done. It saves the next step a login.
     spare: Mutex<Option<(Client, Instant)>>,
 }
 
@@ -121,12 +121,16 @@ impl SqlEngine for PostgresTarget {
         }
     }
 
+    fn release(&self, client: Client) {
+        *self.spare.lock() = Some((client, Instant::now()));
+    }
+
     fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>> {
         let mut client = self.connect(cancel)?;
         let relations = self.server.describe(&mut client, names)?;
         let existing = |found: Option<_>| found.map(|found| self.existing(&mut client, found, names, if_exists));
         let existing = relations.into_iter().map(existing).map(Option::transpose).collect::<Result<_>>()?;
-        *self.spare.lock() = Some((client, Instant::now()));
+        self.release(client);
         Ok(existing)
     }
 

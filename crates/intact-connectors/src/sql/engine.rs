@@ -75,6 +75,9 @@ pub(crate) trait SqlEngine: Send + Sync {
 
     fn connect(&self, cancel: &Cancel) -> Result<Self::Connection>;
 
+    /// Takes back a connection that has only read, and may give it out again.
+    fn release(&self, _connection: Self::Connection) {}
+
     /// `has_rows` is looked up only for [`IfExists::Stop`], since it needs the right to read.
     fn describe(&self, names: &[TableName], if_exists: IfExists, cancel: &Cancel) -> Result<Vec<Option<Existing>>>;
 

@@ -127,6 +127,10 @@ impl<E: SqlEngine> Store for SqlStore<'_, E> {
         self.engine.unlock(&mut self.connection, DOOR)
     }
 
+    fn release(self: Box<Self>) {
+        self.engine.release(self.connection);
+    }
+
     fn look(&mut self, record: &Record) -> Result<Sight> {
         let (head, changed) = (&record.head, |how: &str| Ok(Sight::Changed(how.to_owned())));
         let (name, place) =
