@@ -269,18 +269,8 @@ pub fn exclusively<S: Store + ?Sized, T>(
 
 /// Forgets records of a journal, which has `total`, and only then removes their staged rows.
 pub fn discard(store: &mut dyn Store, journal: &TableName, records: &[&Record], total: usize) -> Result<()> {
-    let pieces = if records.is_empty() { Vec::new() } else { store.names()? };
-    discard_among(pieces, store, journal, records, total)
-}
-
-fn discard_among(
-    mut pieces: Vec<TableName>,
-    store: &mut dyn Store,
-    journal: &TableName,
-    records: &[&Record],
-    total: usize,
-) -> Result<()> {
     let stages: HashSet<&str> = records.iter().map(|record| record.stage.name.as_str()).collect();
+    let mut pieces = if stages.is_empty() { Vec::new() } else { store.names()? };
     pieces.retain(|piece| stages.contains(stage_of(piece)));
     records.iter().try_for_each(|record| store.tidy(record))?;
     if records.len() == total {
@@ -296,15 +286,14 @@ fn discard_among(
 pub(crate) fn close(store: &mut dyn Store, journal: &TableName, keep: &dyn Fn(&Record) -> bool) -> Result<Vec<Record>> {
     let records = own_records(store, journal)?;
     let placed: HashSet<&str> = records.iter().filter(|it| it.is_placed).map(|it| it.stage.name.as_str()).collect();
-    let pieces = if records.is_empty() { Vec::new() } else { store.names()? };
-    let (left_over, pieces): (Vec<_>, Vec<_>) = pieces.into_iter().partition(|it| placed.contains(stage_of(it)));
-    left_over.iter().try_for_each(|piece| store.destroy(piece))?;
+    let pieces = if placed.is_empty() { Vec::new() } else { store.names()? };
+    pieces.iter().filter(|piece| placed.contains(stage_of(piece))).try_for_each(|piece| store.destroy(piece))?;
     boundary("clearing");
     let total = records.len();
     // A shard's stage is the others' too.
     let stays = |record: &Record| record.head.shard().is_some() || (record.has_work() && keep(record));
     let (kept, spent): (Vec<_>, Vec<_>) = records.into_iter().partition(stays);
-    discard_among(pieces, store, journal, &Vec::from_iter(&spent), total).map(|()| kept)
+    discard(store, journal, &Vec::from_iter(&spent), total).map(|()| kept)
 }
 
 /// A boundary at which a test can hold a debug build, with `INTACT_PAUSE_AT=NAME:COUNT`, until it sends a line.
