@@ -137,7 +137,8 @@ class Bench:
         subprocess.run(load, shell=True, input=SCRIPT.encode(), check=True)
         if mysql_too:
             analyse = self.client(self.source, "ANALYZE TABLE lineitem")
-            subprocess.run(f"{self.pipe('postgres-mysql', self.source)} && {analyse} >/dev/null", shell=True, check=True)
+            pipe = self.pipe("postgres-mysql", self.source)
+            subprocess.run(f"{pipe} && {analyse} >/dev/null", shell=True, check=True)
 
     def clear(self) -> None:
         self.file.unlink(missing_ok=True)
