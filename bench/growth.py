@@ -1,12 +1,8 @@
-"""Times each route at two sizes, turn about on the same servers: the larger has ten times the rows."""
+"""Times each route at two sizes, turn about on the same servers: with --rows, and with ten times as many."""
 
-import argparse
 import statistics
-import tempfile
-from pathlib import Path
 
-import servers
-from routes import MYSQL_SETTINGS, POSTGRES_SETTINGS, ROUTES, Bench, Measure
+from routes import ROUTES, Bench, Measure, benches, route_options
 
 FACTOR = 10
 HEADING = """| Route | Seconds | At ten times the rows | Times as long | Least and most | Peak MB |
@@ -38,18 +34,9 @@ def compare(small: Bench, large: Bench, route: str, runs: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=2_000_000, help="of the smaller table")
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--route", action="append", choices=ROUTES, help="repeatable; all by default")
-    options = parser.parse_args()
+    options = route_options(__doc__).parse_args()
     routes = options.route or ROUTES
-    with (
-        servers.Postgres(POSTGRES_SETTINGS) as postgres,
-        servers.MySql(MYSQL_SETTINGS) as mysql,
-        tempfile.TemporaryDirectory() as scratch,
-    ):
-        small, large = (Bench(postgres, mysql, Path(scratch), source) for source in ("small", "large"))
+    with benches("small", "large") as [small, large]:
         large.fill(options.rows * FACTOR, mysql_too="mysql-postgres" in routes)
         small.fill(options.rows, mysql_too="mysql-postgres" in routes)
         print(HEADING)

@@ -1,6 +1,7 @@
 """Times Intact and its peers turn about on the same servers, and checks each result before it counts."""
 
 import argparse
+import contextlib
 import os
 import random
 import shlex
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def side_by_side(commands: list[str]) -> str:
 class Bench:
     """Each server has a source database, with the table, and `target`, which is emptied before each run."""
 
-    def __init__(self, postgres: servers.Postgres, mysql: servers.MySql, scratch: Path, source: str = "source") -> None:
+    def __init__(self, postgres: servers.Postgres, mysql: servers.MySql, scratch: Path, source: str) -> None:
         self.postgres, self.mysql, self.scratch, self.source = postgres, mysql, scratch, source
         self.file = scratch / "lineitem.parquet"
 
@@ -194,22 +195,33 @@ def report(route: str, results: dict[str, list[Measure]]) -> None:
         print(f"| {route} | {name} | {' | '.join(figures)} |", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def route_options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--route", action="append", choices=ROUTES, help="repeatable; all by default")
-    parser.add_argument("--against", action="append", help="repeatable; the start of a name, or none; all by default")
-    options = parser.parse_args()
-    routes = options.route or ROUTES
+    return parser
+
+
+@contextlib.contextmanager
+def benches(*sources: str) -> Iterator[list[Bench]]:
+    """One for each source database, all on the same servers."""
     with (
         servers.Postgres(POSTGRES_SETTINGS) as postgres,
         servers.MySql(MYSQL_SETTINGS) as mysql,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        bench = Bench(postgres, mysql, Path(scratch))
+        yield [Bench(postgres, mysql, Path(scratch), source) for source in sources]
+
+
+def main() -> None:
+    parser = route_options(__doc__)
+    parser.add_argument("--against", action="append", help="repeatable; the start of a name, or none; all by default")
+    options = parser.parse_args()
+    routes = options.route or ROUTES
+    with benches("source") as [bench]:
         bench.fill(options.rows, mysql_too="mysql-postgres" in routes)
-        expected = bench.fingerprint("postgres", "source")
+        expected = bench.fingerprint("postgres", bench.source)
         print(HEADING)
         for route in routes:
             chosen = tuple(options.against or [""])
