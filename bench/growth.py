@@ -9,19 +9,18 @@ HEADING = """| Route | Seconds | At ten times the rows | Times as long | Least a
 |---|--:|--:|--:|--:|--:|"""
 
 
-def copy(bench: Bench, route: str, expected: list[str]) -> Measure:
-    return bench.measure(bench.contenders(route)["intact"], route.split("-")[1], expected)
-
-
-def compare(small: Bench, large: Bench, route: str, runs: int) -> None:
+def compare(small: Bench, large: Bench, expected: dict[Bench, list[str]], route: str, runs: int) -> None:
     """Each large copy is set against the small ones just before and after it, since the machine's speed drifts."""
-    few, many = small.fingerprint("postgres", small.source), large.fingerprint("postgres", large.source)
+
+    def copy(bench: Bench) -> Measure:
+        return bench.measure(bench.contenders(route)["intact"], route.split("-")[1], expected[bench])
+
     short: list[float] = []
     long: list[Measure] = []
     for _ in range(runs):
-        before = copy(small, route, few)
-        long.append(copy(large, route, many))
-        short.append((before.seconds + copy(small, route, few).seconds) / 2)
+        before = copy(small)
+        long.append(copy(large))
+        short.append((before.seconds + copy(small).seconds) / 2)
     ratios = [measure.seconds / seconds for measure, seconds in zip(long, short, strict=True)]
     figures = [
         f"{statistics.median(short):.1f}",
@@ -39,9 +38,10 @@ def main() -> None:
     with benches("small", "large") as [small, large]:
         large.fill(options.rows * FACTOR, mysql_too="mysql-postgres" in routes)
         small.fill(options.rows, mysql_too="mysql-postgres" in routes)
+        expected = {bench: bench.fingerprint("postgres", bench.source) for bench in (small, large)}
         print(HEADING)
         for route in routes:
-            compare(small, large, route, options.runs)
+            compare(small, large, expected, route, options.runs)
 
 
 if __name__ == "__main__":
