@@ -11,7 +11,9 @@ from decimal import Decimal
 import pyarrow.parquet
 import pytest
 
+import servers
 from command import columns, intact, paused, stops_at, tables
+from following import until
 from judge import assert_same
 from mishaps import Relay
 from stores import PostgresStore
@@ -296,8 +298,36 @@ def test_the_login_that_plans_a_copy_also_keeps_its_journal(source, new, postgre
             intact("copy", source, relay.url(new("postgres")), "--jobs", "1")
             return len(relay.pairs)
 
-    # The others load and clear up. One that a busy machine has kept waiting is replaced.
+    # The others load and clear up. One that a busy machine has kept waiting is replaced, and a slow load adds one.
     assert any(logins() == 3 for _ in range(5))
+
+
+def test_the_wal_writer_is_woken_while_a_run_writes_and_only_if_it_is_behind(source):
+    source.create("t", {"id": "int"}, [(1,)], key=["id"])
+    with servers.Postgres(["fsync=off", "autovacuum=off", "wal_writer_delay=10s"]) as server:
+        target = PostgresStore(server, "target")
+        last_nudge = "SELECT query_start FROM pg_stat_activity WHERE query LIKE 'SELECT pg_current_xact_id()%'"
+        unflushed = "SELECT pg_current_wal_insert_lsn() - pg_current_wal_flush_lsn()"
+        ids_used = "SELECT pg_snapshot_xmax(pg_current_snapshot())"
+        run = paused("part-committed", "copy", source, target)
+        first, ids = until(lambda: target.query(last_nudge)), target.query(ids_used)
+        until(lambda: target.query(last_nudge) != first)
+        assert target.query(ids_used) == ids
+        with server.connect("target") as writer:
+            writer.execute("BEGIN; CREATE TABLE large AS SELECT generate_series(1, 100000)")
+            until(lambda: target.query(ids_used) != ids)
+            until(lambda: target.query(unflushed)[0][0] < 2_000_000)
+        run.communicate("\n")
+        assert (run.returncode, target.query("SELECT id FROM t")) == (0, [(1,)])
+
+
+def test_a_copy_goes_on_without_the_connection_that_wakes_the_wal_writer(source, target):
+    source.create("t", {"id": "int"}, [(1,)], key=["id"])
+    run = paused("part-committed", "copy", source, target)
+    end_it = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query LIKE 'SELECT pg_current_xact_id()%'"
+    until(lambda: target.query(end_it))
+    said = run.communicate("\n")[1]
+    assert (run.returncode, target.query("SELECT id FROM t")) == (0, [(1,)]) and "trying again" not in said
 
 
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12e9, reason="it takes 8 GB of memory")

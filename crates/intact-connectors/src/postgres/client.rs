@@ -10,6 +10,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Settings;
 use super::fault::{Fault, failure};
+use super::nudger::Nudging;
 use crate::Cancel;
 use crate::cancel::Hook;
 use crate::sql::{Connection, Row};
@@ -29,6 +30,8 @@ pub(crate) struct Client {
     pub(super) cancel: Cancel,
     /// Statements that go with the next, each with its semicolon.
     waiting: String,
+    /// Set once it writes for a run.
+    pub(super) nudging: Option<Nudging>,
     _interrupt: Hook,
 }
 
@@ -82,7 +85,8 @@ impl Client {
         let (driver, link) = cancel.await_thread(limit.unwrap_or(Duration::MAX), move || log_in(&own))?;
         let (token, tls) = (driver.cancel_token(), connector(settings));
         let interrupt = cancel.hook(move || drop(runtime().map(|own| own.block_on(token.cancel_query(tls.clone())))));
-        let mut client = Self { driver, link, cancel: cancel.clone(), waiting: String::new(), _interrupt: interrupt };
+        let mut client =
+            Self { driver, link, cancel: cancel.clone(), waiting: String::new(), nudging: None, _interrupt: interrupt };
         client.execute(SESSION)?;
         Ok(client)
     }

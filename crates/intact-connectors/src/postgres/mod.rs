@@ -11,6 +11,7 @@ mod fault;
 mod grants;
 mod load;
 mod login;
+mod nudger;
 mod reader;
 mod replay;
 mod settings;

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::catalog::{Relation, Server};
 use super::client::Client;
 use super::grants::Grants;
+use super::nudger::Nudger;
 use super::{Settings, alter};
 use crate::sql::{self, Connection, SqlEngine, Swap};
 use crate::target::{Inlet, TargetOptions, WriteError, expect_rows};
@@ -32,6 +33,7 @@ pub(super) struct PostgresTarget {
     own_rows: Mutex<HashMap<TableName, String>>,
     /// One that has only read, and when it was done. It saves the next step a login.
     spare: Mutex<Option<(Client, Instant)>>,
+    nudger: Nudger,
 }
 
 fn connect(settings: &Settings, search_path: Option<&str>, cancel: &Cancel) -> Result<Client> {
@@ -55,7 +57,15 @@ impl PostgresTarget {
             server.default_schema.clone_from(schema);
         }
         let spare = Mutex::new(Some((client, Instant::now())));
-        Ok(Self { settings: settings.clone(), search_path, server, grants, own_rows: Mutex::default(), spare })
+        Ok(Self {
+            settings: settings.clone(),
+            search_path,
+            server,
+            grants,
+            own_rows: Mutex::default(),
+            spare,
+            nudger: Nudger::default(),
+        })
     }
 
     fn existing(
@@ -179,6 +189,7 @@ impl SqlEngine for PostgresTarget {
 
     /// The mark is a lock on the two halves of the run's id, which `pg_locks` shows as it does the run's own.
     fn begin(&self, client: &mut Client, run: i64) -> Result<()> {
+        client.nudging = Some(self.nudger.keep_going(&self.settings, &client.cancel));
         let halves = format!("({run}::bigint >> 32)::int, {run}::bigint::bit(32)::int");
         client.execute_soon(&format!("{}; SELECT WHERE pg_advisory_xact_lock_shared({halves}) IS NULL", Self::BEGIN))
     }
