@@ -22,6 +22,8 @@ class Relay:
         self.last_words = None
         # These bytes of an answer do not arrive.
         self.swallowed = b""
+        # Whether a request has had these words.
+        self.noted, self.has_noted = None, False
         threading.Thread(target=self.accept, daemon=True).start()
 
     def url(self, store):
@@ -53,6 +55,8 @@ class Relay:
                 if is_request and self.last_words and self.last_words in data:
                     self.last_words, self.has_lost = None, True
                     self.cut(tells_server=False)
+                if is_request and self.noted and self.noted in data:
+                    self.has_noted = True
                 destination.sendall(data if is_request else data.replace(self.swallowed, b""))
         self.shut({origin, destination} - self.unnoticed)
 

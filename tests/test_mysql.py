@@ -1,5 +1,6 @@
 """What is particular to MySQL and MariaDB."""
 
+import contextlib
 import struct
 import threading
 from decimal import Decimal
@@ -8,6 +9,7 @@ import pytest
 
 from command import columns, intact, stops_at, tables
 from judge import assert_same
+from mishaps import Relay
 
 
 @pytest.fixture
@@ -199,6 +201,20 @@ def test_workers_that_take_turns_on_one_snapshot_get_each_row_once(source, new, 
     source.run("ANALYZE TABLE t")
     intact("copy", source, target := new("postgres"), "--jobs", "3")
     assert target.query("SELECT id, half FROM t ORDER BY id") == sorted(row[:2] for row in rows)
+
+
+@pytest.mark.parametrize(("connections", "has_scouts"), [(4, True), (2, False)])
+def test_a_table_beyond_the_servers_memory_is_fetched_ahead_if_connections_allow(source, new, connections, has_scouts):
+    rows = 100_000
+    source.create("digits", {"n": "int"}, [(n,) for n in range(10)]).run(f"""
+        CREATE TABLE t (id int PRIMARY KEY, pad text) SELECT ROW_NUMBER() OVER () * 3 AS id, REPEAT('x', 800) AS pad
+        FROM digits a, digits b, digits c, digits d, digits e ORDER BY 1; ANALYZE TABLE t;
+        DROP USER IF EXISTS few; CREATE USER few WITH MAX_USER_CONNECTIONS {connections}; GRANT SELECT ON t TO few""")
+    with contextlib.closing(Relay(source.server)) as relay:
+        relay.noted = b"FORCE INDEX (PRIMARY)"
+        intact("copy", relay.url(source).replace("root@", "few@"), target := new("postgres"), "--jobs", "2")
+        assert relay.has_noted == has_scouts and len(relay.pairs) == 4
+    assert target.query("SELECT count(*), sum(id) FROM t") == [(rows, 3 * rows * (rows + 1) // 2)]
 
 
 def test_a_key_that_the_user_names_is_not_trusted_to_page_by(source, new):

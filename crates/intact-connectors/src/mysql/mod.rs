@@ -14,6 +14,7 @@ mod login;
 mod probe;
 mod reader;
 mod replay;
+mod scout;
 mod sessions;
 mod settings;
 mod socket;

@@ -15,6 +15,7 @@ use parking_lot::FairMutex;
 
 use super::client::{Client, failure};
 use super::decode::{Decoder, Role};
+use super::scout::{Scout, Stretch};
 use crate::source::{Block, Bound, Outlet, Part, Reader};
 use crate::{Cancel, sql};
 
@@ -32,11 +33,11 @@ const GRACE: Duration = Duration::from_secs(1);
 /// whose rows could move between two pages.
 pub(super) type Keys = HashMap<TableName, Vec<String>>;
 
-#[derive(Clone)]
 pub(super) struct MySqlReader {
     /// `None` after a failure, since rows may be left unread.
     client: Arc<FairMutex<Option<Client>>>,
     keys: Arc<Keys>,
+    scout: Scout,
     cancel: Cancel,
 }
 
@@ -174,8 +175,8 @@ impl<'a> Selection<'a> {
 }
 
 impl MySqlReader {
-    pub fn new(client: Client, keys: Arc<Keys>, cancel: &Cancel) -> Self {
-        Self { client: Arc::new(FairMutex::new(Some(client))), keys, cancel: cancel.clone() }
+    pub fn new(client: Client, keys: Arc<Keys>, scout: Scout, cancel: &Cancel) -> Self {
+        Self { client: Arc::new(FairMutex::new(Some(client))), keys, scout, cancel: cancel.clone() }
     }
 
     /// The place of the column by which a part is read in pages: an integer that is all of the primary key.
@@ -199,7 +200,8 @@ impl MySqlReader {
 
 impl Reader for MySqlReader {
     fn another(&self) -> Option<Box<dyn Reader>> {
-        Some(Box::new(self.clone()))
+        let (client, keys, scout) = (self.client.clone(), self.keys.clone(), self.scout.another());
+        Some(Box::new(Self { client, keys, scout, cancel: self.cancel.clone() }))
     }
 
     fn read(&mut self, table: &Table, part: Part<'_>, out: &mut Outlet<'_>) -> Result<()> {
@@ -215,15 +217,22 @@ impl Reader for MySqlReader {
             Some(Bound::Key(_)) => return Err(Error::failed("the table's key has changed")),
         };
         let rest = selection.query(Part { from: None, to: None, only: Some(&condition), ..part })?;
+        let from = if let Some(&Bound::Count(from)) = part.from { Some(from) } else { None };
         let (mut bound, mut most) = (None, FIRST_PAGE_ROWS);
         loop {
             let query = format!("{} ORDER BY {key} LIMIT ?", if bound.is_some() { &rest } else { &query });
-            let parameters = Vec::from_iter(bound.into_iter().chain([Value::from(most)]));
+            let parameters = bound.map(integer).into_iter().chain([Ok(most.into())]).collect::<Result<Vec<_>>>()?;
             let page = self.in_turn(|client| selection.read(client, &query, &parameters, out))?;
             let next = page.last_key.map(|last| last + step).filter(|next| page.rows >= most && *next < end);
             let Some(next) = next else { return Ok(()) };
-            let next = i64::try_from(next).map(Value::Int).or_else(|_| u64::try_from(next).map(Value::UInt));
-            (bound, most) = (Some(next.map_err(Error::failed)?), page.rows_for_next());
+            most = page.rows_for_next();
+            if let Some(start) = bound.replace(next).or(from) {
+                self.scout.visit(&table.name, &key, &Stretch { keys: start..next, rows: page.rows }.next(most, end));
+            }
         }
     }
+}
+
+fn integer(key: i128) -> Result<Value> {
+    i64::try_from(key).map(Value::Int).or_else(|_| u64::try_from(key).map(Value::UInt)).map_err(Error::failed)
 }

@@ -1,6 +1,5 @@
 //! Reading: one snapshot for one reader, or for several if the tables may be locked while they take it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use intact_core::Result;
@@ -14,6 +13,7 @@ use super::catalog::Server;
 use super::changes::Place;
 use super::client::{Client, failure};
 use super::reader::{Keys, MySqlReader, range_column};
+use super::scout::{Scout, Sizes, Terrain};
 use crate::Cancel;
 use crate::source::{Consistency, Grain, Reader, Source, Split};
 use crate::sql::{self, Connection};
@@ -23,8 +23,7 @@ pub(super) struct MySqlSource {
     cancel: Cancel,
     client: Client,
     server: Server,
-    /// Each table's estimated rows and bytes.
-    sizes: HashMap<TableName, (Option<u64>, u64)>,
+    sizes: Sizes,
     keys: Keys,
     places_in_log: bool,
     moment: Option<String>,
@@ -41,7 +40,7 @@ impl MySqlSource {
             cancel: cancel.clone(),
             client,
             server,
-            sizes: HashMap::new(),
+            sizes: Sizes::new(),
             keys: Keys::new(),
             places_in_log: false,
             moment: None,
@@ -142,7 +141,12 @@ impl Source for MySqlSource {
             names.iter().try_for_each(|name| client.execute(&format!("SELECT * FROM {name} LIMIT 0")).map(drop))?;
         }
         let keys = Arc::new(self.keys.clone());
-        let reader = |client| Box::new(MySqlReader::new(client, keys.clone(), &self.cancel)) as Box<dyn Reader>;
+        // Not every server that speaks this protocol has InnoDB.
+        let pool_bytes = self.client.number("SELECT @@innodb_buffer_pool_size").unwrap_or(u64::MAX);
+        let terrain = Terrain::new(&self.settings, &self.cancel, &self.sizes, pool_bytes);
+        let reader = |client| {
+            Box::new(MySqlReader::new(client, keys.clone(), Scout::new(&terrain), &self.cancel)) as Box<dyn Reader>
+        };
         Ok(clients.into_iter().map(reader).collect())
     }
 
