@@ -150,7 +150,22 @@ impl Vector {
         Some(())
     }
 
-    /// The same, where `push` adds the value itself.
+    /// The same for the values of a column of text.
+    #[inline(always)]
+    pub(crate) fn parse_ints(&mut self, texts: &Self, read: impl Fn(&[u8]) -> Option<i128>) -> Option<()> {
+        let start = self.len();
+        self.valid.extend_from_slice(&texts.valid);
+        self.has_nulls |= texts.has_nulls;
+        self.ints.resize(self.valid.len(), 0);
+        let places = texts.offsets.array_windows().zip(&texts.valid);
+        for (int, (&[from, to], _)) in self.ints[start..].iter_mut().zip(places).filter(|(_, (_, is_valid))| **is_valid)
+        {
+            *int = read(&texts.bytes[from..to])?;
+        }
+        Some(())
+    }
+
+    /// As [`read_ints`](Self::read_ints), where `push` adds the value itself.
     #[inline(always)]
     pub fn read_each(&mut self, fields: &[Option<&[u8]>], push: impl Fn(&[u8], &mut Self) -> Option<()>) -> Option<()> {
         for field in fields {

@@ -37,6 +37,16 @@ fn unnamed(index: usize) -> String {
     format!("column_{}", index + 1)
 }
 
+#[inline(always)]
+fn unless_null<'t>(text: &'t [u8], is_quoted: bool, format: &Format) -> Option<&'t [u8]> {
+    let is_null = match format.null.as_deref() {
+        None => text.is_empty() && !is_quoted,
+        Some("\"\"") => text.is_empty(),
+        Some(null) => text == null.as_bytes() && !is_quoted,
+    };
+    (!is_null).then_some(text)
+}
+
 impl<'a> Csv<'a> {
     pub fn open(file: &'a TextFile, format: &'a Format) -> Result<Self> {
         let records = Records::new(file.open()?, format);
@@ -195,13 +205,7 @@ impl<'a> Csv<'a> {
     /// `None` is NULL.
     #[inline]
     pub fn value(&self, field: &Field) -> Option<&[u8]> {
-        let text = self.records.bytes(field);
-        let is_null = match self.format.null.as_deref() {
-            None => text.is_empty() && !field.quoted,
-            Some("\"\"") => text.is_empty(),
-            Some(null) => text == null.as_bytes() && !field.quoted,
-        };
-        (!is_null).then_some(text)
+        unless_null(self.records.bytes(field), field.quoted, self.format)
     }
 
     pub fn scan(mut self, spellings: &mut Spellings, cancel: &Cancel) -> Result<Scan> {
@@ -212,6 +216,14 @@ impl<'a> Csv<'a> {
                 self.value(field).into_iter().for_each(|text| seen.add(text, spellings));
             }
             rows += 1;
+            while let Some((plain, _)) = self.records.next_plain(self.names.len()) {
+                let is_tame = plain.text.is_ascii() && memchr::memchr(0, plain.text).is_none();
+                for (place, seen) in seen.iter_mut().enumerate() {
+                    let texts = plain.column(place).filter_map(|text| unless_null(text, false, self.format));
+                    seen.add_all(texts, is_tame, spellings);
+                }
+                rows += plain.len() as u64;
+            }
         }
         let mut columns: Vec<(String, Seen)> = self.names.into_iter().zip(seen).collect();
         // A delimiter at the end of each line makes no column.
@@ -239,6 +251,19 @@ impl<'a> Csv<'a> {
             }
             out.batch.lines.push(self.records.line);
             out.added(1, bytes)?;
+            while let Some((plain, line)) = self.records.next_plain(self.names.len()) {
+                let mut texts = Vec::with_capacity(plain.len());
+                for (place, values) in places.iter().zip(&mut out.batch.columns) {
+                    texts.clear();
+                    match *place {
+                        Some(place) => texts.extend(plain.column(place).map(|it| unless_null(it, false, self.format))),
+                        None => texts.resize(plain.len(), None),
+                    }
+                    values.extend_bytes(&texts);
+                }
+                out.batch.lines.extend((line..).take(plain.len()));
+                out.added(plain.len(), plain.text.len())?;
+            }
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod folder;
 mod format;
 mod input;
 mod json;
+mod plain;
 mod records;
 mod scan;
 mod section;

@@ -9,6 +9,7 @@ use memchr::memmem::{self, Finder};
 
 use super::format::Format;
 use super::input::Input;
+use super::plain::{self, PlainRows};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Field {
@@ -31,6 +32,10 @@ pub(crate) struct Records<R> {
     quotes: bool,
     /// The current row is one line, with no quote in it.
     is_plain: bool,
+    /// Room for cutting many rows at once.
+    starts: Vec<usize>,
+    /// Among the lines up to here is one that must be cut by itself.
+    singly_until: usize,
     delimiter: Finder<'static>,
     terminator: Finder<'static>,
     /// The terminator with CR LF, until the first row has shown which of the two the file has.
@@ -55,6 +60,8 @@ impl<R: Read> Records<R> {
             line: 1,
             quotes: format.quotes,
             is_plain: false,
+            starts: Vec::new(),
+            singly_until: 0,
             delimiter: Finder::new(&format.delimiter).into_owned(),
             terminator: Finder::new(end).into_owned(),
             with_return: (format.any_line_end && end.contains('\n') && !end.contains('\r'))
@@ -72,10 +79,7 @@ impl<R: Read> Records<R> {
         let mut first_blank = None;
         self.skip_lines()?;
         loop {
-            let row = &self.input.text[self.start..self.end];
-            let ends = if self.is_plain { 1 } else { memchr::memchr_iter(b'\n', row).count() };
-            self.line += ends.max(usize::from(!row.is_empty())) as u64;
-            (self.start, self.is_plain) = (self.end, false);
+            self.pass_row();
             self.end = loop {
                 if self.input.ended && self.start == self.input.text.len() {
                     return Ok(false);
@@ -105,8 +109,30 @@ impl<R: Read> Records<R> {
         }
     }
 
+    /// Moves past the next few rows, if they are plain, and gives them with the line of the first.
+    pub(super) fn next_plain(&mut self, width: usize) -> Option<(PlainRows<'_>, u64)> {
+        let &[delimiter] = self.delimiter.needle() else { return None };
+        // With one column, a blank line is a row.
+        if !self.quotes || width < 2 || self.input.is_ill_formed || self.end < self.singly_until {
+            return None;
+        }
+        self.pass_row();
+        let lines = Some(plain::first_lines(&self.input.text[self.end..])).filter(|lines| !lines.is_empty())?;
+        self.singly_until = self.end + lines.len();
+        let (rows, line) = (PlainRows::cut(lines, delimiter, width, &mut self.starts)?, self.line);
+        (self.start, self.end, self.line) = (self.singly_until, self.singly_until, line + rows.len() as u64);
+        Some((rows, line))
+    }
+
+    fn pass_row(&mut self) {
+        let row = &self.input.text[self.start..self.end];
+        let ends = if self.is_plain { 1 } else { memchr::memchr_iter(b'\n', row).count() };
+        self.line += ends.max(usize::from(!row.is_empty())) as u64;
+        (self.start, self.is_plain) = (self.end, false);
+    }
+
     fn fill(&mut self) -> Result<(), String> {
-        self.end = 0;
+        (self.end, self.singly_until) = (0, 0);
         self.input.fill(std::mem::take(&mut self.start))
     }
 
@@ -127,10 +153,9 @@ impl<R: Read> Records<R> {
         Ok(())
     }
 
-    /// Cuts a row that has no quotes, where the delimiter is one byte. Fields are short, so it looks at a word at a time.
+    /// Cuts a row that has no quotes, where the delimiter is one byte.
     #[inline]
     fn cut_plain(&mut self) -> Option<usize> {
-        const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
         let (&[delimiter], rest) = (self.delimiter.needle(), &self.input.text[self.start..]) else { return None };
         let length = memchr::memchr3(b'\n', b'\r', b'"', rest)?;
         let end = match rest[length..] {
@@ -138,20 +163,13 @@ impl<R: Read> Records<R> {
             [b'\n', ..] => length + 1,
             _ => return None,
         };
-        let ((words, tail), mut from) = (rest[..length].as_chunks::<8>(), self.start);
-        let mut cut =
-            |at: usize| self.fields.push(Field { range: std::mem::replace(&mut from, at + 1)..at, quoted: false });
-        for (index, word) in words.iter().enumerate() {
-            let others = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([delimiter; 8]);
-            // The top bit of each byte that is zero.
-            let mut found = !(((others & LOW) + LOW) | others | LOW);
-            while found != 0 {
-                cut(self.start + 8 * index + found.trailing_zeros() as usize / 8);
-                found &= found - 1;
-            }
-        }
-        let in_tail = tail.iter().zip(self.start + 8 * words.len()..).filter(|(byte, _)| **byte == delimiter);
-        in_tail.map(|(_, at)| at).chain([self.start + length]).for_each(cut);
+        let mut from = self.start;
+        let mut cut = |at: usize| {
+            let end = self.start + at;
+            self.fields.push(Field { range: std::mem::replace(&mut from, end + 1)..end, quoted: false });
+        };
+        plain::find_ends(&rest[..length], delimiter, &mut cut);
+        cut(length);
         self.is_plain = true;
         Some(self.start + end)
     }
@@ -272,5 +290,59 @@ impl<R: Read> Records<R> {
             from = self.start + found + self.delimiter.needle().len();
         }
         Ok(Some(self.start + end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::text::TextFormat;
+
+    type Row = (u64, Vec<Vec<u8>>);
+
+    /// Each row with its line, how the text ends, and how many of the rows came together.
+    fn rows(text: &[u8], width: usize, takes_many: bool) -> (Vec<Row>, Result<u64, String>, usize) {
+        let format = TextFormat::default().for_file(Path::new("t.csv")).unwrap();
+        let (mut records, mut rows, mut together) = (Records::new(text, &format), Vec::new(), 0);
+        loop {
+            match records.next(width) {
+                Ok(true) => {
+                    rows.push((records.line, records.fields.iter().map(|it| records.bytes(it).into()).collect()))
+                }
+                end => return (rows, end.map(|_| records.line), together),
+            }
+            while takes_many && let Some((plain, line)) = records.next_plain(width) {
+                let field = |row: usize, place| plain.column(place).nth(row).unwrap().to_vec();
+                let fields = |row: usize| Vec::from_iter((0..width).map(|place| field(row, place)));
+                assert!((0..plain.len()).all(|row| !fields(row).concat().is_empty()));
+                assert!((0..width).all(|place| plain.column(place).len() == plain.len()));
+                rows.extend((line..).zip((0..plain.len()).map(fields)));
+                together += plain.len();
+            }
+        }
+    }
+
+    #[test]
+    fn rows_are_the_same_whether_cut_singly_or_together() {
+        let (mut random, mut together) = (fastrand::Rng::with_seed(7), 0);
+        let odd = ["\"a,\n\"\"b\"", "\"\"", "a\"b", "\r", "\n", "\r\n", ",", " ", "\0", "é", "\"open"];
+        for round in 0..300 {
+            let (width, rarity, mut text) = (random.usize(1..6), random.usize(2..400), String::new());
+            for _ in 0..if round == 0 { 9000 } else { random.usize(..200) } {
+                let field = |_| match random.usize(..rarity) {
+                    0 if round > 0 => random.choice(odd).unwrap().to_owned(),
+                    _ => "7".repeat(random.choice([0, 1, 1, 9, 63, 70]).unwrap()),
+                };
+                text += &Vec::from_iter((0..width).map(field)).join(",");
+                text += if round % 3 == 0 || random.usize(..rarity) == 0 { "\r\n" } else { "\n" };
+            }
+            let text = if round % 5 == 1 { text.trim_end() } else { &text }.as_bytes();
+            let (singly, mixed) = (rows(text, width, false), rows(text, width, true));
+            assert_eq!((singly.0, singly.1), (mixed.0, mixed.1), "round {round}");
+            together += mixed.2;
+        }
+        assert!(together > 2000, "{together}");
     }
 }

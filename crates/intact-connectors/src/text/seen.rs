@@ -137,9 +137,9 @@ impl Numbers {
     /// Says whether the text is a number that would come back as it is written. `007`, `+1` and `1E5` are codes.
     #[inline]
     fn add(&mut self, text: &[u8], is_json: bool) -> bool {
-        let Some((digits, scale)) =
-            number::parse_plain(text).filter(|(digits, _)| *digits != 0 && text.len() <= DOUBLE_DIGITS)
-        else {
+        let is_usual =
+            |(digits, _): &(i64, u32)| (*digits != 0 || !text.starts_with(b"-")) && text.len() <= DOUBLE_DIGITS;
+        let Some((digits, scale)) = number::parse_plain(text).filter(is_usual) else {
             return self.add_unusual(text, is_json);
         };
         let whole = text.len() - usize::from(digits < 0) - if scale > 0 { scale as usize + 1 } else { 0 };
@@ -209,7 +209,15 @@ impl Numbers {
 }
 
 impl Moments {
+    #[inline]
     fn add(&mut self, text: &[u8]) -> bool {
+        let Some(midnight) = calendar::parse_plain_date(text) else { return self.add_unusual(text) };
+        let (min, max) = self.range.unwrap_or((midnight, midnight));
+        (self.range, self.has_date) = (Some((min.min(midnight), max.max(midnight))), true);
+        true
+    }
+
+    fn add_unusual(&mut self, text: &[u8]) -> bool {
         let is_infinite = text.ends_with(b"infinity");
         let is_real = |parsed: &calendar::Parsed| {
             is_infinite
@@ -322,6 +330,49 @@ impl Seen {
                 self.note_first_text(text, !spellings.notation.dates.is_empty());
             }
         }
+    }
+
+    /// As [`add`](Self::add) for each. They are tame if all are known to be ASCII without a NUL.
+    #[inline]
+    pub fn add_all<'a>(
+        &mut self,
+        mut texts: impl Iterator<Item = &'a [u8]>,
+        are_tame: bool,
+        spellings: &mut Spellings,
+    ) {
+        let are_canonical = spellings.number.is_none() && spellings.moment.is_none();
+        while let Some(text) = texts.next() {
+            self.add(text, spellings);
+            if are_canonical && let Some(odd) = self.add_alike(&mut texts, are_tame) {
+                self.add(odd, spellings);
+            }
+        }
+    }
+
+    /// Once the column can be of only one kind: adds values until one is not of that, and gives this one.
+    #[inline(always)]
+    fn add_alike<'a>(&mut self, texts: &mut impl Iterator<Item = &'a [u8]>, are_tame: bool) -> Option<&'a [u8]> {
+        let (mut count, mut longest) = (0, 0);
+        let mut is_odd = |text: &[u8], is_alike: bool| {
+            if is_alike {
+                (count, longest) = (count + 1, longest.max(text.len()));
+            }
+            !is_alike
+        };
+        let odd = match (&mut self.numbers, &mut self.moments) {
+            _ if self.booleans || self.uuids || self.times.is_some() => None,
+            (Some(numbers), None) => texts.find(|text| is_odd(text, numbers.add(text, false))),
+            (None, Some(moments)) => texts.find(|text| is_odd(text, moments.add(text))),
+            (None, None) if are_tame => texts.find(|text| {
+                self.has_empty |= text.is_empty();
+                self.has_trailing_blank |= text.ends_with(b" ");
+                is_odd(text, true)
+            }),
+            _ => None,
+        };
+        // Those are all ASCII.
+        (self.values, self.chars, self.bytes) = (self.values + count, self.chars.max(longest), self.bytes.max(longest));
+        odd
     }
 
     #[cold]
@@ -506,5 +557,47 @@ impl Seen {
         column.traits.written =
             Some(Box::new(Written { is_json, holds, notation: notation.clone(), is_spelled, hint }));
         column
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KINDS: [&[&str]; 5] = [
+        &["0", "7", "-12", "0.00", "-0", "-0.0", "0.5", "123456.75", "1e-3", "NaN", "12345678901234567890"],
+        &["2024-02-29", "0001-01-01", "9999-12-31", "2024-01-01 10:00:00.5", "2024-01-01T10:00:00Z", "infinity"],
+        &["", "a ", "some words", "007", "2023-02-29", "NULL", "1,5"],
+        &["t", "false", "10:00:00", "123e4567-e89b-12d3-a456-426614174000"],
+        &["é", "ééééééééé", "a\0"],
+    ];
+
+    #[test]
+    fn values_show_the_same_whether_added_singly_or_together() {
+        let (mut random, mut spellings) = (fastrand::Rng::with_seed(7), Spellings::new(Notation::default()).unwrap());
+        for _ in 0..3000 {
+            let (usual, mut singly, mut together) = (random.choice(KINDS).unwrap(), Seen::default(), Seen::default());
+            for _ in 0..3 {
+                let text = |_| {
+                    let kind = if random.u8(..12) == 0 { random.choice(KINDS).unwrap() } else { usual };
+                    random.choice(kind).unwrap().as_bytes()
+                };
+                let texts = Vec::from_iter((0..5).map(text));
+                let are_tame = texts.concat().iter().all(|byte| (1..0x80).contains(byte));
+                texts.iter().for_each(|text| singly.add(text, &mut spellings));
+                together.add_all(texts.iter().copied(), are_tame, &mut spellings);
+                assert_eq!(format!("{singly:?}"), format!("{together:?}"));
+            }
+        }
+    }
+
+    #[test]
+    fn a_usual_value_shows_what_it_would_by_the_full_route() {
+        for text in KINDS.concat().into_iter().map(str::as_bytes) {
+            let (mut quick, mut full) = (Moments::default(), Moments::default());
+            assert_eq!((quick.add(text), quick.domain()), (full.add_unusual(text), full.domain()));
+            let [mut quick, mut full] = [(); 2].map(|()| Seen::default().numbers.unwrap());
+            assert_eq!((quick.add(text, false), quick.domains()), (full.add_unusual(text, false), full.domains()));
+        }
     }
 }

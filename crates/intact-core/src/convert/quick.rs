@@ -23,14 +23,15 @@ impl Quick {
 
     /// Reads a whole column into `out`, which is empty, unless a value needs the full route.
     pub fn read_all(self, input: &Vector, out: &mut Vector) -> Option<()> {
-        for (row, is_valid) in input.valid().iter().enumerate() {
-            if *is_valid { out.push_int(self.read(input.bytes(row))?) } else { out.push_null() }
+        // Each arm gets a loop of its own.
+        match self {
+            Self::Number(_) => out.parse_ints(input, |text| self.read(text)),
+            Self::Time(_) => out.parse_ints(input, |text| self.read(text)),
         }
-        Some(())
     }
 
     /// What the conversion's transforms would give. Its checks are still to be made.
-    #[inline]
+    #[inline(always)]
     pub fn read(self, text: &[u8]) -> Option<i128> {
         match self {
             Self::Number(Scaled { min, max, scale }) => {

@@ -193,16 +193,19 @@ pub struct Parsed {
 /// Reads ISO 8601, with a blank or a `T` before the time, and PostgreSQL's `BC` and `infinity`.
 #[inline]
 pub fn parse(kind: TemporalKind, text: &[u8]) -> Option<Parsed> {
-    if let &[a, b, c, d, b'-', e, f, b'-', g, h] = text
-        && let digits @ [a, b, c, d, e, f, g, h] =
-            [a, b, c, d, e, f, g, h].map(|digit| i64::from(digit.wrapping_sub(b'0')))
-        && kind != TemporalKind::Time
-        && digits.iter().all(|digit| *digit < 10)
-        && let Some(local) = real_midnight(a * 1000 + b * 100 + c * 10 + d, e * 10 + f, g * 10 + h)
-    {
-        return Some(Parsed { local, offset: 0 });
-    }
-    parse_any(kind, text)
+    let date = parse_plain_date(text).filter(|_| kind != TemporalKind::Time);
+    date.map(|local| Parsed { local, offset: 0 }).or_else(|| parse_any(kind, text))
+}
+
+/// Midnight on a day of the calendar that is written `YYYY-MM-DD`.
+#[inline]
+pub fn parse_plain_date(text: &[u8]) -> Option<i128> {
+    let &[a, b, c, d, b'-', e, f, b'-', g, h] = text else { return None };
+    let digits @ [a, b, c, d, e, f, g, h] = [a, b, c, d, e, f, g, h].map(|digit| i64::from(digit.wrapping_sub(b'0')));
+    digits
+        .iter()
+        .all(|digit| *digit < 10)
+        .then(|| real_midnight(a * 1000 + b * 100 + c * 10 + d, e * 10 + f, g * 10 + h))?
 }
 
 fn parse_any(kind: TemporalKind, text: &[u8]) -> Option<Parsed> {

@@ -154,15 +154,19 @@ pub fn parse_plain(text: &[u8]) -> Option<(i64, u32)> {
     if digits.len() > 18 || matches!(digits, [] | [b'0', b'0'..=b'9', ..] | [b'.', ..] | [.., b'.']) {
         return None;
     }
-    let (mut size, mut decimals) = (0i64, None);
-    for byte in digits {
-        match byte {
-            b'0'..=b'9' => (size, decimals) = (size * 10 + i64::from(byte - b'0'), decimals.map(|count| count + 1)),
-            b'.' if decimals.is_none() => decimals = Some(0),
-            _ => return None,
+    let (mut size, mut rest) = (0i64, digits);
+    let mut take_digits = |rest: &mut &[u8]| {
+        while let [digit @ b'0'..=b'9', after @ ..] = *rest {
+            (size, *rest) = (size * 10 + i64::from(digit - b'0'), after);
         }
+    };
+    take_digits(&mut rest);
+    let mut decimals = 0;
+    if let [b'.', after @ ..] = rest {
+        (decimals, rest) = (after.len().try_into().ok()?, after);
+        take_digits(&mut rest);
     }
-    Some((if digits.len() < text.len() { -size } else { size }, decimals.unwrap_or(0)))
+    rest.is_empty().then_some((if digits.len() < text.len() { -size } else { size }, decimals))
 }
 
 /// As SQLite's numeric affinity sees it: blanks around the number do not count, nor does an exponent's size.
