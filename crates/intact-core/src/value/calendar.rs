@@ -191,14 +191,14 @@ pub struct Parsed {
 }
 
 /// Reads ISO 8601, with a blank or a `T` before the time, and PostgreSQL's `BC` and `infinity`.
-#[inline]
+#[inline(always)]
 pub fn parse(kind: TemporalKind, text: &[u8]) -> Option<Parsed> {
     let date = parse_plain_date(text).filter(|_| kind != TemporalKind::Time);
     date.map(|local| Parsed { local, offset: 0 }).or_else(|| parse_any(kind, text))
 }
 
 /// Midnight on a day of the calendar that is written `YYYY-MM-DD`.
-#[inline]
+#[inline(always)]
 pub fn parse_plain_date(text: &[u8]) -> Option<i128> {
     let &[a, b, c, d, b'-', e, f, b'-', g, h] = text else { return None };
     let digits @ [a, b, c, d, e, f, g, h] = [a, b, c, d, e, f, g, h].map(|digit| i64::from(digit.wrapping_sub(b'0')));

@@ -1,20 +1,18 @@
 //! What a column's values show of its type, once every one has been seen.
 
-use intact_core::domain::{
-    Charset, DecimalDomain, Domain, FloatDomain, IntDomain, IntForm, JsonForm, TemporalDomain, TemporalKind,
-    TextDomain, ZonedDomain,
-};
+mod hint;
+mod moments;
+mod numbers;
+
+use hint::hint;
+use intact_core::domain::{Charset, Domain, JsonForm, TemporalDomain, TemporalKind, TextDomain};
 use intact_core::notation::{Notation, Spelling};
 use intact_core::plan::stray_value;
 use intact_core::schema::{Column, ColumnType, Written};
-use intact_core::value::calendar::{self, DAY, MINUTE, precision};
-use intact_core::value::number::{self, Number};
+use intact_core::value::calendar::{self, DAY, precision};
 use intact_core::value::{self, json};
-
-/// A double keeps any number of this many digits.
-const DOUBLE_DIGITS: usize = 15;
-/// No engine declares a wider decimal.
-const MAX_DIGITS: i64 = 1000;
+use moments::Moments;
+use numbers::Numbers;
 
 /// How a file spells values, beside their canonical text.
 #[derive(Clone)]
@@ -31,34 +29,6 @@ impl Spellings {
         let (number, moment) = (notation.spelling(&Domain::signed(64), true)?, notation.spelling(&moment, true)?);
         Ok(Self { notation, number, moment, scratch: Vec::new() })
     }
-}
-
-#[derive(Clone, Debug)]
-struct Numbers {
-    min: i128,
-    max: i128,
-    whole: i64,
-    scale: i64,
-    is_integer: bool,
-    is_double: bool,
-    has_finite: bool,
-    has_exponent: bool,
-    negative_zero: bool,
-    nan: bool,
-    infinity: bool,
-    is_spelled: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-struct Moments {
-    range: Option<(i128, i128)>,
-    precision: u32,
-    has_date: bool,
-    has_local: bool,
-    /// The largest offset, in minutes, if any value has one.
-    offset: Option<u32>,
-    infinity: bool,
-    is_spelled: bool,
 }
 
 /// Each kind is `None`, or false, once a value has been none of it.
@@ -91,23 +61,9 @@ pub(super) struct Seen {
 
 impl Default for Seen {
     fn default() -> Self {
-        let numbers = Numbers {
-            min: i128::MAX,
-            max: i128::MIN,
-            whole: 1,
-            scale: 0,
-            is_integer: true,
-            is_double: true,
-            has_finite: false,
-            has_exponent: false,
-            negative_zero: false,
-            nan: false,
-            infinity: false,
-            is_spelled: false,
-        };
         Self {
             values: 0,
-            numbers: Some(numbers),
+            numbers: Some(Numbers::default()),
             moments: Some(Moments::default()),
             times: Some(0),
             booleans: true,
@@ -124,186 +80,6 @@ impl Default for Seen {
             hint: None,
             odd_first: None,
         }
-    }
-}
-
-fn is_double(text: &[u8], number: &Number<'_>) -> bool {
-    let mut shortest = Vec::new();
-    number::parse_float(text, false).into_iter().for_each(|float| number::write_float(float, false, &mut shortest));
-    Number::parse(&shortest).is_some_and(|shortest| shortest.equals(number))
-}
-
-impl Numbers {
-    /// Says whether the text is a number that would come back as it is written. `007`, `+1` and `1E5` are codes.
-    #[inline]
-    fn add(&mut self, text: &[u8], is_json: bool) -> bool {
-        let is_usual =
-            |(digits, _): &(i64, u32)| (*digits != 0 || !text.starts_with(b"-")) && text.len() <= DOUBLE_DIGITS;
-        let Some((digits, scale)) = number::parse_plain(text).filter(is_usual) else {
-            return self.add_unusual(text, is_json);
-        };
-        let whole = text.len() - usize::from(digits < 0) - if scale > 0 { scale as usize + 1 } else { 0 };
-        (self.min, self.max) = (self.min.min(digits.into()), self.max.max(digits.into()));
-        (self.whole, self.scale) = (self.whole.max(whole.try_into().unwrap_or(i64::MAX)), self.scale.max(scale.into()));
-        (self.is_integer, self.has_finite) = (self.is_integer && scale == 0, true);
-        true
-    }
-
-    fn add_unusual(&mut self, text: &[u8], is_json: bool) -> bool {
-        if [&b"NaN"[..], b"Infinity", b"-Infinity"].contains(&text) {
-            *(if text == b"NaN" { &mut self.nan } else { &mut self.infinity }) = true;
-            self.is_integer = false;
-            return true;
-        }
-        let has_exponent = text.iter().any(|byte| matches!(byte, b'e' | b'E'));
-        let is_code = !is_json && has_exponent && !text[1..].iter().any(|byte| matches!(byte, b'.' | b'-' | b'+'));
-        let is_plain = |number: &Number<'_>| {
-            !number.has_leading_zero() && !text.starts_with(b"+") && !text.ends_with(b".") && !is_code
-        };
-        let Some(number) = Number::parse(text).filter(is_plain) else { return false };
-        let integer = number::parse_scaled(text, 0).filter(|_| !has_exponent && !text.contains(&b'.'));
-        (self.min, self.max) = integer.map_or((self.min, self.max), |it| (self.min.min(it), self.max.max(it)));
-        self.whole = self.whole.max(number.highest().unwrap_or(0) + 1);
-        self.scale = self.scale.max(number.written_scale());
-        self.negative_zero |= number.negative && number.highest().is_none();
-        self.is_double = self.is_double && (number.highest().is_none() || is_double(text, &number));
-        (self.is_integer, self.has_finite, self.has_exponent) =
-            (self.is_integer && integer.is_some(), true, self.has_exponent || has_exponent);
-        true
-    }
-
-    fn merge(self, other: Self) -> Self {
-        Self {
-            min: self.min.min(other.min),
-            max: self.max.max(other.max),
-            whole: self.whole.max(other.whole),
-            scale: self.scale.max(other.scale),
-            is_integer: self.is_integer && other.is_integer,
-            is_double: self.is_double && other.is_double,
-            has_finite: self.has_finite || other.has_finite,
-            has_exponent: self.has_exponent || other.has_exponent,
-            negative_zero: self.negative_zero || other.negative_zero,
-            nan: self.nan || other.nan,
-            infinity: self.infinity || other.infinity,
-            is_spelled: self.is_spelled || other.is_spelled,
-        }
-    }
-
-    fn domains(&self) -> Vec<Domain> {
-        let (nan, infinity, digits) = (self.nan, self.infinity, self.whole + self.scale);
-        let int = Some(IntDomain { min: self.min, max: self.max, form: IntForm::Plain })
-            .filter(|int| self.is_integer && int.fits_signed(64));
-        let sized = u32::try_from(digits).ok().zip(i32::try_from(self.scale).ok()).filter(|_| digits <= MAX_DIGITS);
-        let decimal = sized.map(|(precision, scale)| {
-            Domain::Decimal(DecimalDomain { nan, infinity, ..DecimalDomain::new(precision, scale) })
-        });
-        let exact = int.map(Domain::Int).or(decimal).filter(|_| !self.negative_zero);
-        let float = FloatDomain { nan, infinity, negative_zero: self.negative_zero, ..FloatDomain::DOUBLE };
-        let mut domains: Vec<Domain> =
-            exact.into_iter().chain(self.is_double.then_some(Domain::Float(float))).collect();
-        if self.has_exponent && digits > 38 {
-            domains.reverse();
-        }
-        domains
-    }
-}
-
-impl Moments {
-    #[inline]
-    fn add(&mut self, text: &[u8]) -> bool {
-        let Some(midnight) = calendar::parse_plain_date(text) else { return self.add_unusual(text) };
-        let (min, max) = self.range.unwrap_or((midnight, midnight));
-        (self.range, self.has_date) = (Some((min.min(midnight), max.max(midnight))), true);
-        true
-    }
-
-    fn add_unusual(&mut self, text: &[u8]) -> bool {
-        let is_infinite = text.ends_with(b"infinity");
-        let is_real = |parsed: &calendar::Parsed| {
-            is_infinite
-                || (text.get(4) == Some(&b'-') && !calendar::is_irregular(parsed.local) && !text.ends_with(b"BC"))
-        };
-        let Some(parsed) = calendar::parse(TemporalKind::Instant, text).filter(is_real) else { return false };
-        let mut own = Self { range: Some((parsed.local, parsed.local)), ..Self::default() };
-        match text.get(10..).unwrap_or_default() {
-            _ if is_infinite => own = Self { infinity: true, ..Self::default() },
-            [] => own.has_date = true,
-            time if time.iter().any(|byte| matches!(byte, b'Z' | b'+' | b'-')) => {
-                own.offset = u32::try_from(parsed.offset.abs() / MINUTE).ok()
-            }
-            _ => own.has_local = true,
-        }
-        if !own.has_date && !is_infinite {
-            own.precision = precision(parsed.local);
-        }
-        self.merge(&own);
-        parsed.offset % MINUTE == 0
-    }
-
-    #[inline]
-    fn merge(&mut self, other: &Self) {
-        self.range =
-            self.range.zip(other.range).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))).or(self.range).or(other.range);
-        (self.precision, self.offset) = (self.precision.max(other.precision), self.offset.max(other.offset));
-        self.has_date |= other.has_date;
-        self.has_local |= other.has_local;
-        self.infinity |= other.infinity;
-        self.is_spelled |= other.is_spelled;
-    }
-
-    fn domain(&self) -> Option<Domain> {
-        let (min, max) = self.range?;
-        let time = |kind| TemporalDomain {
-            max,
-            infinity: self.infinity,
-            ..TemporalDomain::new(kind, self.precision, min, max)
-        };
-        Some(match (self.offset, self.has_local, self.has_date) {
-            (None, false, _) => Domain::Temporal(time(TemporalKind::Date)),
-            (None, true, _) => Domain::Temporal(time(TemporalKind::Timestamp)),
-            (Some(0), false, false) => Domain::Temporal(time(TemporalKind::Instant)),
-            (Some(max_offset), false, false) => {
-                Domain::Zoned(ZonedDomain { instant: time(TemporalKind::Instant), max_offset, regions: false })
-            }
-            _ => return None,
-        })
-    }
-}
-
-/// What would make such text another type.
-fn hint(text: &[u8], is_first: bool) -> Option<&'static str> {
-    let groups = |marks: &[u8]| {
-        text.split(|byte| marks.contains(byte))
-            .map(|group| (!group.is_empty() && group.iter().all(u8::is_ascii_digit)).then_some(group.len()))
-            .collect::<Option<Vec<_>>>()
-    };
-    let parts: Vec<&[u8]> = text.split(|byte| b"/.- ".contains(byte)).collect();
-    let is_number =
-        |part: &[u8], lengths: &[usize]| lengths.contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
-    match (text, parts.as_slice()) {
-        (b"", _) if !is_first => {
-            Some("it has \"\", which is an empty text; if that stands for NULL, add --null '\"\"'")
-        }
-        ([b' ', rest @ ..], _) if Number::parse(rest.trim_ascii()).is_some() => {
-            Some("it has blanks around its numbers; cast it to read them as numbers")
-        }
-        (b"NULL" | b"null" | b"\\N" | b"NA" | b"N/A", _) => {
-            Some("it has a word that may stand for NULL; if it does, name it with --null")
-        }
-        (_, [a, b, c, ..])
-            if is_number(a, &[1, 2, 4])
-                && (1..=3).contains(&b.len())
-                && is_number(c, &[1, 2, 4])
-                && a.len().max(c.len()) > 1
-                && (parts.len() == 3 || text.contains(&b':'))
-                && text.get(4) != Some(&b'-') =>
-        {
-            Some("it looks like dates that are not ISO 8601; say how they are written, as in --date-format dd/MM/yyyy")
-        }
-        _ if text.contains(&b',') && groups(b",. ").is_some() => {
-            Some("it looks like numbers with commas; name their culture, as in --culture de-DE or --culture en-US")
-        }
-        _ => None,
     }
 }
 
@@ -588,16 +364,6 @@ mod tests {
                 together.add_all(texts.iter().copied(), are_tame, &mut spellings);
                 assert_eq!(format!("{singly:?}"), format!("{together:?}"));
             }
-        }
-    }
-
-    #[test]
-    fn a_usual_value_shows_what_it_would_by_the_full_route() {
-        for text in KINDS.concat().into_iter().map(str::as_bytes) {
-            let (mut quick, mut full) = (Moments::default(), Moments::default());
-            assert_eq!((quick.add(text), quick.domain()), (full.add_unusual(text), full.domain()));
-            let [mut quick, mut full] = [(); 2].map(|()| Seen::default().numbers.unwrap());
-            assert_eq!((quick.add(text, false), quick.domains()), (full.add_unusual(text, false), full.domains()));
         }
     }
 }
