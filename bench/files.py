@@ -17,12 +17,13 @@ from routes import (
     SCRIPT,
     Measure,
     report,
+    shuffled,
     side_by_side,
     timed,
     words,
 )
 
-RUNS = 3
+RUNS = 9
 CSV_ROWS, JSON_ROWS = 2_000_000, 5_400_000
 BARE = CREATE.replace(" PRIMARY KEY", "")
 
@@ -59,8 +60,9 @@ class Bench:
     def race(self, route: str, commands: dict[str, tuple[list[str], str]], expected: list[str], runs: int) -> None:
         """Each contender has the statements that come before it, and its command."""
         results: dict[str, list[Measure]] = {name: [] for name in commands}
-        for _ in range(runs):
-            for name, (before, command) in commands.items():
+        for run in range(runs):
+            for name in shuffled(commands, run):
+                before, command = commands[name]
                 self.run("DROP TABLE IF EXISTS lineitem", *before, "CHECKPOINT")
                 results[name].append(timed(command, self.scratch))
                 if self.fingerprint() != expected:
