@@ -137,7 +137,11 @@ impl Vector {
 
     /// Adds what `read` makes of each field, with NULL for a missing one. `None` if it has failed on any.
     #[inline(always)]
-    pub fn read_ints(&mut self, fields: &[Option<&[u8]>], read: impl Fn(&[u8]) -> Option<i128>) -> Option<()> {
+    pub fn read_ints<'a>(
+        &mut self,
+        fields: impl ExactSizeIterator<Item = Option<&'a [u8]>>,
+        read: impl Fn(&[u8]) -> Option<i128>,
+    ) -> Option<()> {
         let start = self.len();
         self.valid.resize(start + fields.len(), true);
         self.ints.resize(start + fields.len(), 0);
@@ -150,22 +154,7 @@ impl Vector {
         Some(())
     }
 
-    /// The same for the values of a column of text.
-    #[inline(always)]
-    pub(crate) fn parse_ints(&mut self, texts: &Self, read: impl Fn(&[u8]) -> Option<i128>) -> Option<()> {
-        let start = self.len();
-        self.valid.extend_from_slice(&texts.valid);
-        self.has_nulls |= texts.has_nulls;
-        self.ints.resize(self.valid.len(), 0);
-        let places = texts.offsets.array_windows().zip(&texts.valid);
-        for (int, (&[from, to], _)) in self.ints[start..].iter_mut().zip(places).filter(|(_, (_, is_valid))| **is_valid)
-        {
-            *int = read(&texts.bytes[from..to])?;
-        }
-        Some(())
-    }
-
-    /// As [`read_ints`](Self::read_ints), where `push` adds the value itself.
+    /// The same, where `push` adds the value itself.
     #[inline(always)]
     pub fn read_each(&mut self, fields: &[Option<&[u8]>], push: impl Fn(&[u8], &mut Self) -> Option<()>) -> Option<()> {
         for field in fields {
@@ -434,7 +423,7 @@ mod tests {
         let ways: [(Layout, Add); 4] = [
             (Layout::Bytes, |column, value| column.extend_bytes(&[value])),
             (Layout::Bytes, |column, value| column.extend_text(&[value, Some(b"\xff")])),
-            (Layout::Int, |column, value| column.read_ints(&[value], |_| Some(1)).unwrap()),
+            (Layout::Int, |column, value| column.read_ints([value].into_iter(), |_| Some(1)).unwrap()),
             (Layout::Int, |column, value| if value.is_some() { column.push_int(1) } else { column.push_null() }),
         ];
         for (layout, add) in ways {

@@ -52,24 +52,29 @@ impl Decoder {
     /// `None` if a field is malformed.
     pub fn push(self, fields: &[Option<&[u8]>], column: &mut Vector) -> Option<()> {
         match self {
-            Self::Signed => column.read_ints(fields, |field| signed(field).map(i128::from)),
-            Self::Unsigned => column.read_ints(fields, |field| Some(u32::from_be_bytes(field.try_into().ok()?).into())),
-            Self::Scaled(scale) => column.read_ints(fields, |field| Numeric::parse(field)?.scaled(scale)),
-            Self::Date => column.read_ints(fields, |field| {
+            Self::Signed => column.read_ints(fields.iter().copied(), |field| signed(field).map(i128::from)),
+            Self::Unsigned => column
+                .read_ints(fields.iter().copied(), |field| Some(u32::from_be_bytes(field.try_into().ok()?).into())),
+            Self::Scaled(scale) => {
+                column.read_ints(fields.iter().copied(), |field| Numeric::parse(field)?.scaled(scale))
+            }
+            Self::Date => column.read_ints(fields.iter().copied(), |field| {
                 Some(match i32::from_be_bytes(field.try_into().ok()?) {
                     i32::MAX => INFINITY,
                     i32::MIN => NEGATIVE_INFINITY,
                     days => EPOCH + i128::from(days) * DAY,
                 })
             }),
-            Self::Timestamp => column.read_ints(fields, |field| {
+            Self::Timestamp => column.read_ints(fields.iter().copied(), |field| {
                 Some(match signed(field)? {
                     i64::MAX => INFINITY,
                     i64::MIN => NEGATIVE_INFINITY,
                     micros => EPOCH + i128::from(micros) * MICROSECOND,
                 })
             }),
-            Self::Time => column.read_ints(fields, |field| Some(i128::from(signed(field)?) * MICROSECOND)),
+            Self::Time => {
+                column.read_ints(fields.iter().copied(), |field| Some(i128::from(signed(field)?) * MICROSECOND))
+            }
             Self::Float => column.read_each(fields, |field, column| {
                 let single = field.try_into().map(|single| f32::from_be_bytes(single).into());
                 single.or_else(|_| field.try_into().map(f64::from_be_bytes)).ok().map(|it| column.push_float(it))

@@ -23,11 +23,8 @@ impl Quick {
 
     /// Reads a whole column into `out`, which is empty, unless a value needs the full route.
     pub fn read_all(self, input: &Vector, out: &mut Vector) -> Option<()> {
-        // Each arm gets a loop of its own.
-        match self {
-            Self::Number(_) => out.parse_ints(input, |text| self.read(text)),
-            Self::Time(_) => out.parse_ints(input, |text| self.read(text)),
-        }
+        let texts = input.valid().iter().enumerate().map(|(row, is_valid)| is_valid.then(|| input.bytes(row)));
+        out.read_ints(texts, |text| self.read(text))
     }
 
     /// What the conversion's transforms would give. Its checks are still to be made.
