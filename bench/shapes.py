@@ -39,8 +39,8 @@ SHAPES = {
     "large values": Shape(f"g AS n, {NOISE} AS v, decode({NOISE}, 'hex') AS b", 10_000),
     "uuid key": Shape(f"md5(g::text)::uuid AS id, g AS n, {PLAIN}", 5_000_000, key="id"),
     "composite key": Shape(f"'region ' || g % 5 AS r, g AS n, {PLAIN}", 4_500_000, key="r, n"),
-    "skewed key": Shape(f"CASE WHEN g % 100 = 0 THEN g * 1000000::bigint ELSE g END AS n, {PLAIN}", 4_500_000),
-    "no key": Shape(f"g AS n, {PLAIN}", 8_000_000, key=""),
+    "skewed key": Shape(f"CASE WHEN g % 100 = 0 THEN g * 1000000::bigint ELSE g END AS n, {PLAIN}", 6_500_000),
+    "no key": Shape(f"g AS n, {PLAIN}", 11_000_000, key=""),
     "2,000 tables": Shape(f"g AS n, {PLAIN}", 500, tables=2000),
     "20 ms away": Shape(f"g AS n, {PLAIN}", 50_000, tables=40, is_far=True),
 }
